@@ -1,0 +1,345 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: modeltunings.myorg.example.com
+spec:
+  group: myorg.example.com
+  names:
+    kind: ModelTuning
+    listKind: ModelTuningList
+    plural: modeltunings
+    shortNames:
+    - mt
+    singular: modeltuning
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.loss
+      name: Loss
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.attempts
+      name: Attempts
+      priority: 1
+      type: integer
+    - jsonPath: .status.output
+      name: Output
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: ModelTuning is one run that tunes a model on a dataset.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              Spec defines a run. Only suspend, retries, activeDeadlineSeconds and ttlSecondsAfterFinished
+              can change later: a checkpoint is only good for the settings that made it.
+            properties:
+              activeDeadlineSeconds:
+                description: The run fails this long after status.startTime.
+                format: int32
+                minimum: 1
+                type: integer
+              baseModel:
+                default: Qwen/Qwen3-0.6B
+                description: A Hugging Face id, or a path on the volume.
+                maxLength: 1024
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              command:
+                description: 'Your own trainer''s command. It reaches the container
+                  as typed: nothing is split or expanded.'
+                items:
+                  maxLength: 65536
+                  type: string
+                maxItems: 256
+                type: array
+              dataSetName:
+                description: A ConfigMap of this name, a path under datasets/ on the
+                  volume, or a Hugging Face id.
+                maxLength: 1024
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              gpus:
+                default: 1
+                description: GPUs on each node. 0 trains on CPU.
+                format: int32
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              image:
+                description: Your own trainer's image. Without command, its entrypoint
+                  runs.
+                maxLength: 1024
+                pattern: ^\S+$
+                type: string
+              method:
+                default: lora
+                description: 'Which weights are trained: an adapter (lora), an adapter
+                  on a 4-bit model (qlora), or all (full).'
+                enum:
+                - lora
+                - qlora
+                - full
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              modelType:
+                default: transformer
+                description: The kind of model. Any value but transformer needs image.
+                maxLength: 63
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              nodes:
+                default: 1
+                description: Nodes in the run, one pod for each.
+                format: int32
+                maximum: 1000
+                minimum: 1
+                type: integer
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              objective:
+                default: sft
+                description: 'What is learnt from: examples (sft) or preferences (dpo).'
+                enum:
+                - sft
+                - dpo
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              parameters:
+                additionalProperties:
+                  description: Text is a parameter's value. The limit keeps all of
+                    them within a pod's annotations.
+                  maxLength: 2048
+                  type: string
+                description: 'Training parameters, such as learningRate and numberOfEpochs.
+                  Values are strings: quote numbers.'
+                maxProperties: 64
+                type: object
+              pool:
+                default: gpu
+                description: The stack's GPU pool to run on.
+                maxLength: 63
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
+              retries:
+                default: 2
+                description: How often the run is tried again after an error. Preemptions
+                  are not counted.
+                format: int32
+                minimum: 0
+                type: integer
+              suspend:
+                description: Stops the run and frees its GPUs. It goes on from its
+                  last checkpoint when this is false again.
+                type: boolean
+              ttlSecondsAfterFinished:
+                description: The ModelTuning is deleted this long after it finishes.
+                  Its results stay on the volume.
+                format: int32
+                minimum: 0
+                type: integer
+            required:
+            - dataSetName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .modelType
+              message: the built-in trainer only tunes modelType transformer; set
+                image to bring your own
+              rule: self.modelType == 'transformer' || has(self.image)
+            - fieldPath: .parameters
+              message: is immutable; create a new ModelTuning
+              rule: self.?parameters.orValue({}) == oldSelf.?parameters.orValue({})
+            - fieldPath: .image
+              message: is immutable; create a new ModelTuning
+              rule: self.?image == oldSelf.?image
+            - fieldPath: .command
+              message: is immutable; create a new ModelTuning
+              rule: self.?command.orValue([]) == oldSelf.?command.orValue([])
+          status:
+            default:
+              message: The operator has not seen this run yet.
+              reason: Created
+              state: Pending
+            description: Status is where a run stands. It is also all that the operator
+              remembers about it.
+            properties:
+              attempts:
+                description: How many times the run has been started. Each attempt
+                  has a Job of its own.
+                format: int32
+                type: integer
+              completionTime:
+                description: When the run succeeded or failed.
+                format: date-time
+                type: string
+              conditions:
+                description: Running, Succeeded and Failed, for kubectl wait.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              job:
+                description: The Job of the attempt in progress, or of the one that
+                  ended the run.
+                type: string
+              loss:
+                description: The last loss that the trainer reported.
+                type: string
+              message:
+                description: The cause and, where there is one, the remedy.
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                type: integer
+              output:
+                description: Where the trainer says the model is, relative to the
+                  volume.
+                type: string
+              progress:
+                description: Steps done and steps in all, such as 12/100.
+                type: string
+              reason:
+                description: Why the run is in this state, in one word.
+                type: string
+              retriesUsed:
+                description: How many of spec.retries are used up.
+                format: int32
+                type: integer
+              startTime:
+                description: When the run first left the queue. Suspending it clears
+                  this.
+                format: date-time
+                type: string
+              state:
+                description: State is a run's stage of life.
+                enum:
+                - Pending
+                - Queued
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+              timestamp:
+                description: When state last changed.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

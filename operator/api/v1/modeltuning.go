@@ -1,0 +1,150 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ModelTuning is one run that tunes a model on a dataset.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=mt
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=`.status.progress`
+// +kubebuilder:printcolumn:name=Loss,type=string,JSONPath=`.status.loss`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Attempts,type=integer,JSONPath=`.status.attempts`,priority=1
+// +kubebuilder:printcolumn:name=Output,type=string,JSONPath=`.status.output`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+type ModelTuning struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec Spec `json:"spec"`
+
+	// +kubebuilder:default={state: Pending, reason: Created, message: "The operator has not seen this run yet."}
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// ModelTuningList is a list of runs.
+//
+// +kubebuilder:object:root=true
+type ModelTuningList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []ModelTuning `json:"items"`
+}
+
+// Spec defines a run. Only suspend, retries, activeDeadlineSeconds and ttlSecondsAfterFinished
+// can change later: a checkpoint is only good for the settings that made it.
+//
+// +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
+// +kubebuilder:validation:XValidation:rule="self.?parameters.orValue({}) == oldSelf.?parameters.orValue({})",fieldPath=".parameters",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="self.?image == oldSelf.?image",fieldPath=".image",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="self.?command.orValue([]) == oldSelf.?command.orValue([])",fieldPath=".command",message="is immutable; create a new ModelTuning"
+type Spec struct {
+	// The kind of model. Any value but transformer needs image.
+	// +kubebuilder:default=transformer
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	ModelType string `json:"modelType,omitempty"`
+
+	// A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	DataSetName string `json:"dataSetName"`
+
+	// Training parameters, such as learningRate and numberOfEpochs. Values are strings: quote numbers.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Parameters map[string]Text `json:"parameters,omitempty"`
+
+	// A Hugging Face id, or a path on the volume.
+	// +kubebuilder:default="Qwen/Qwen3-0.6B"
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	BaseModel string `json:"baseModel,omitempty"`
+
+	// Which weights are trained: an adapter (lora), an adapter on a 4-bit model (qlora), or all (full).
+	// +kubebuilder:default=lora
+	// +kubebuilder:validation:Enum=lora;qlora;full
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	Method string `json:"method,omitempty"`
+
+	// What is learnt from: examples (sft) or preferences (dpo).
+	// +kubebuilder:default=sft
+	// +kubebuilder:validation:Enum=sft;dpo
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	Objective string `json:"objective,omitempty"`
+
+	// GPUs on each node. 0 trains on CPU.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	GPUs int32 `json:"gpus"`
+
+	// Nodes in the run, one pod for each.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	Nodes int32 `json:"nodes,omitempty"`
+
+	// The stack's GPU pool to run on.
+	// +kubebuilder:default=gpu
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	Pool string `json:"pool,omitempty"`
+
+	// Stops the run and frees its GPUs. It goes on from its last checkpoint when this is false again.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// How often the run is tried again after an error. Preemptions are not counted.
+	// +kubebuilder:default=2
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	Retries int32 `json:"retries"`
+
+	// The run fails this long after status.startTime.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	ActiveDeadlineSeconds *int32 `json:"activeDeadlineSeconds,omitempty"`
+
+	// The ModelTuning is deleted this long after it finishes. Its results stay on the volume.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	TTLSecondsAfterFinished *int32 `json:"ttlSecondsAfterFinished,omitempty"`
+
+	// Your own trainer's image. Without command, its entrypoint runs.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^\S+$`
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// Your own trainer's command. It reaches the container as typed: nothing is split or expanded.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=65536
+	// +optional
+	Command []string `json:"command,omitempty"`
+}
+
+// Text is a parameter's value. The limit keeps all of them within a pod's annotations.
+//
+// +kubebuilder:validation:MaxLength=2048
+type Text string
+
+// TotalGPUs is what the whole run needs at once.
+func (s *Spec) TotalGPUs() int { return int(s.GPUs) * int(s.Nodes) }

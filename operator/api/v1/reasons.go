@@ -1,0 +1,44 @@
+package v1
+
+// Values of status.reason. docs/modeltuning.md gives each one's state and remedy.
+const (
+	ReasonNamespaceNotManaged = "NamespaceNotManaged"
+
+	ReasonWaitingForQuota       = "WaitingForQuota"
+	ReasonWaitingForPool        = "WaitingForPool"
+	ReasonReservedByDeployments = "ReservedByDeployments"
+
+	ReasonUnknownPool     = "UnknownPool"
+	ReasonExceedsNode     = "ExceedsNode"
+	ReasonExceedsPool     = "ExceedsPool"
+	ReasonExceedsQuota    = "ExceedsQuota"
+	ReasonVolumeNotShared = "VolumeNotShared"
+
+	ReasonStarting          = "Starting"
+	ReasonWaitingForNode    = "WaitingForNode"
+	ReasonNoCapacity        = "NoCapacity"
+	ReasonJobRefused        = "JobRefused"
+	ReasonPodRefused        = "PodRefused"
+	ReasonImagePull         = "ImagePull"
+	ReasonVolumeUnavailable = "VolumeUnavailable"
+	ReasonContainerConfig   = "ContainerConfig"
+
+	ReasonPreempted       = "Preempted"
+	ReasonRetrying        = "Retrying"
+	ReasonPlatformChanged = "PlatformChanged"
+
+	ReasonTraining  = "Training"
+	ReasonSuspended = "Suspended"
+	ReasonPaused    = "Paused"
+	ReasonCompleted = "Completed"
+
+	ReasonBadDataset       = "BadDataset"
+	ReasonBadParameter     = "BadParameter"
+	ReasonModelNotFound    = "ModelNotFound"
+	ReasonModelGated       = "ModelGated"
+	ReasonModelTooLarge    = "ModelTooLarge"
+	ReasonOutOfMemory      = "OutOfMemory"
+	ReasonLossDiverged     = "LossDiverged"
+	ReasonRetriesExhausted = "RetriesExhausted"
+	ReasonDeadlineExceeded = "DeadlineExceeded"
+)

@@ -1,0 +1,68 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Status is where a run stands. It is also all that the operator remembers about it.
+type Status struct {
+	// +optional
+	State State `json:"state,omitempty"`
+	// When state last changed.
+	// +optional
+	Timestamp *metav1.Time `json:"timestamp,omitempty"`
+	// Why the run is in this state, in one word.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// The cause and, where there is one, the remedy.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Running, Succeeded and Failed, for kubectl wait.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// The metadata.generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Steps done and steps in all, such as 12/100.
+	// +optional
+	Progress string `json:"progress,omitempty"`
+	// The last loss that the trainer reported.
+	// +optional
+	Loss string `json:"loss,omitempty"`
+	// How many times the run has been started. Each attempt has a Job of its own.
+	// +optional
+	Attempts int32 `json:"attempts,omitempty"`
+	// How many of spec.retries are used up.
+	// +optional
+	RetriesUsed int32 `json:"retriesUsed,omitempty"`
+	// The Job of the attempt in progress, or of the one that ended the run.
+	// +optional
+	Job string `json:"job,omitempty"`
+	// Where the trainer says the model is, relative to the volume.
+	// +optional
+	Output string `json:"output,omitempty"`
+	// When the run first left the queue. Suspending it clears this.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+	// When the run succeeded or failed.
+	// +optional
+	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
+}
+
+// State is a run's stage of life.
+//
+// +kubebuilder:validation:Enum=Pending;Queued;Running;Suspended;Succeeded;Failed
+type State string
+
+// The states of a run.
+const (
+	Pending   State = "Pending"
+	Queued    State = "Queued"
+	Running   State = "Running"
+	Suspended State = "Suspended"
+	Succeeded State = "Succeeded"
+	Failed    State = "Failed"
+)
+
+// Finished reports whether the state is one that a run never leaves.
+func (s State) Finished() bool { return s == Succeeded || s == Failed }
