@@ -1,0 +1,1 @@
+"""Tunes a language model as one ModelTuning asks. See docs/trainer.md."""

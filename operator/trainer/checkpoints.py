@@ -1,0 +1,48 @@
+"""A run's checkpoints. A bucket can't rename a folder in one step, so an empty file marks each one complete."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainer.report import Failure
+
+KEPT = 2
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+    # Of the training rows. It is part of the mark's name, since a step number means nothing on other rows.
+    fingerprint: str
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"checkpoint-{step}"
+
+    def complete_steps(self) -> list[int]:
+        marks = self.folder.glob("checkpoint-*/complete-*")
+        steps = (mark.parent.name.removeprefix("checkpoint-") for mark in marks)
+        return sorted(int(step) for step in steps if step.isdecimal())
+
+    def newest_step(self) -> int:
+        """Returns the step to go on from, which is 0 for a fresh start."""
+        step = max(self.complete_steps(), default=0)
+        if step and not (self.path(step) / f"complete-{self.fingerprint}").exists():
+            raise Failure(
+                "BadDataset",
+                f"the dataset has changed since the checkpoint at step {step}, so the run can't go on from it; "
+                f"create a new run (the weights so far are in {self.path(step)})",
+            )
+        return step
+
+    def mark_complete(self, step: int) -> None:
+        (self.path(step) / f"complete-{self.fingerprint}").touch()
+        self.prune()
+
+    def prune(self) -> None:
+        """Deletes all but the newest complete ones."""
+        kept = [self.path(step) for step in self.complete_steps()[-KEPT:]]
+        for path in set(self.folder.glob("checkpoint-*")) - set(kept):
+            # The mark goes first, so that a half-deleted checkpoint never looks whole.
+            for mark in path.glob("complete-*"):
+                mark.unlink()
+            shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,73 @@
+"""What the operator hears: progress lines on stdout, and the outcome in the termination log."""
+
+import fcntl
+import json
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+from trainer.settings import rank, world_size
+
+Reason = Literal[
+    "BadDataset",
+    "BadParameter",
+    "ModelNotFound",
+    "ModelGated",
+    "ModelTooLarge",
+    "OutOfMemory",
+    "LossDiverged",
+    "Interrupted",
+    "Error",
+]
+MAX_LOG_BYTES = 4000
+
+
+class Failure(Exception):
+    """Ends the run. The message gives the cause and the remedy."""
+
+    def __init__(self, reason: Reason, message: str, **figures: float) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.outcome = {"reason": reason, "message": message, **figures}
+        self.exit_code = 143 if reason == "Interrupted" else 1
+
+
+def causes(error: BaseException | None) -> list[BaseException]:
+    """The libraries wrap the error that matters in others."""
+    return [error, *causes(error.__cause__ or error.__context__)] if error else []
+
+
+def quote(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def say(message: str) -> None:
+    if rank() == 0:
+        print(message, file=sys.stderr, flush=True)
+
+
+def progress(step: int, total_steps: int, loss: float | None = None) -> None:
+    figures = {"step": step, "totalSteps": total_steps} | ({} if loss is None else {"loss": round(loss, 4)})
+    if rank() == 0:
+        # One write, so that another rank's output can't split the line.
+        print(f"TUNING_PROGRESS {json.dumps(figures)}\n", end="", flush=True)
+
+
+def precedence(outcome: dict[str, Any]) -> tuple[int, bool]:
+    """When one rank fails, the rest lose their peer or are told to stop. Neither may hide the cause."""
+    return {"Succeeded": 0, "Interrupted": 1, "Error": 2}.get(outcome["reason"], 3), "step" in outcome
+
+
+def write_outcome(path: Path, outcome: dict[str, Any]) -> None:
+    # The kubelet cuts a longer log, which would no longer be JSON. The remedy is at the end, so the middle goes.
+    while len(text := json.dumps(outcome)) > MAX_LOG_BYTES:
+        keep = len(outcome["message"]) // 3
+        outcome = outcome | {"message": f"{outcome['message'][:keep]} ... {outcome['message'][-keep:]}"}
+    with path.open("a+") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        log.seek(0)
+        earlier = log.read() if world_size() > 1 else ""
+        if not earlier.endswith("}") or precedence(outcome) > precedence(json.loads(earlier)):
+            log.truncate(0)
+            log.write(text)

@@ -1,0 +1,89 @@
+"""Watches the training loop: reports progress, decides when to checkpoint, and stops it when it must."""
+
+import math
+import time
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from transformers import TrainerCallback
+
+from trainer.checkpoints import Checkpoints
+from trainer.parameters import Parameters
+from trainer.report import Failure, progress, say
+from trainer.settings import rank, world_size
+from trainer.sigterm import Sigterm
+
+EVALUATIONS = 4
+
+
+def highest_of_all_ranks(values: list[int], device: Any) -> list[int]:
+    """Also waits until every rank has come this far."""
+    if not dist.is_initialized():
+        return values
+    tensor = torch.tensor(values, device=device)
+    dist.all_reduce(tensor, dist.ReduceOp.MAX)
+    return list(tensor.tolist())
+
+
+def diverged(what: str, state: Any, parameters: Parameters) -> Failure:
+    if state.global_step:
+        remedy = f"lower learningRate from {parameters.learningRate:g}; on a T4, try a GPU that has bf16"
+    else:
+        remedy = "the base model's weights are damaged, or overflow on a GPU without bf16, such as the T4"
+    message = f"{what} at step {state.global_step}; {remedy}"
+    return Failure("LossDiverged", message, step=state.global_step, totalSteps=state.max_steps)
+
+
+class Supervisor(TrainerCallback):
+    def __init__(self, parameters: Parameters, checkpoints: Checkpoints, sigterm: Sigterm, evaluate: bool) -> None:
+        self.parameters = parameters
+        self.checkpoints = checkpoints
+        self.sigterm = sigterm
+        self.evaluate = evaluate
+        self.stopping = False
+        self.saved_at = time.monotonic()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        progress(state.global_step, state.max_steps)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.sigterm.deferred = True
+        # Dropout then depends on the step alone, and not on where the run was broken off or evaluated.
+        torch.manual_seed(
+            (self.parameters.seed << 32) + self.parameters.seed + state.global_step * world_size() + rank()
+        )
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        step, every = state.global_step, self.parameters.checkpointSteps
+        overdue = time.monotonic() - self.saved_at >= self.parameters.checkpointSeconds
+        # Signals and clocks differ between ranks, and a rank that saved alone would wait for the rest for ever.
+        stop, due = highest_of_all_ranks([int(self.sigterm.received), int(overdue)], args.device)
+        # After the last step the model itself is saved. Resumed from there, transformers would take one step more.
+        last = step >= state.max_steps
+        self.stopping = bool(stop) and not last
+        control.should_save = not last and bool(stop or due or (every and step % every == 0))
+        scheduled = step % math.ceil(state.max_steps / EVALUATIONS) == 0
+        control.should_evaluate = self.evaluate and (last or (scheduled and not stop))
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        for key, name in (("loss", "the loss"), ("eval_loss", "the held-out loss")):
+            if not math.isfinite(logs.get(key, 0)):
+                raise diverged(f"{name} is {logs[key]}", state, self.parameters)
+        if "loss" in logs:
+            progress(state.global_step, state.max_steps, logs["loss"])
+        if "eval_loss" in logs:
+            say(f"held-out loss at step {state.global_step}: {logs['eval_loss']:.4f}")
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        step = state.global_step
+        # Every rank writes a part, and none may exit before the mark is there.
+        highest_of_all_ranks([0], args.device)
+        if rank() == 0:
+            self.checkpoints.mark_complete(step)
+        highest_of_all_ranks([0], args.device)
+        self.saved_at = time.monotonic()
+        say(f"saved a checkpoint at step {step}")
+        if self.stopping:
+            message = f"stopped at step {step} of {state.max_steps}, and saved a checkpoint to go on from"
+            raise Failure("Interrupted", message, step=step, totalSteps=state.max_steps)

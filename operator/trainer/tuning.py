@@ -1,0 +1,134 @@
+"""Loads the model and sets up TRL's trainer for the run's method and objective."""
+
+from typing import Any
+
+import torch
+from peft import LoraConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PrinterCallback, set_seed
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+
+from trainer.batches import LikeLengths
+from trainer.hardware import Hardware
+from trainer.memory import Plan, lora_targets
+from trainer.parameters import Parameters
+from trainer.report import Failure
+from trainer.settings import Settings, world_size
+from trainer.tokens import Examples
+
+
+class OurData:
+    """What both trainers do differently from TRL's."""
+
+    args: Any
+    state: Any
+    train_dataset: Any
+
+    def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
+        return dataset
+
+    def _get_train_sampler(self, *_: Any) -> LikeLengths:
+        rows_per_step = self.args.train_batch_size * self.args.gradient_accumulation_steps * world_size()
+        lengths = list(self.train_dataset["length"])
+        return LikeLengths(lengths, rows_per_step, self.args.seed, lambda: int(self.state.epoch or 0))
+
+    def create_model_card(self, **_: Any) -> None:
+        """TRL writes one before each checkpoint, and imports every experiment tracker it finds to do so."""
+
+
+class Supervised(OurData, SFTTrainer):
+    pass
+
+
+class Preference(OurData, DPOTrainer):
+    pass
+
+
+def model_options(method: str, hardware: Hardware) -> dict[str, Any]:
+    # Weights that are trained stay in 32 bits: in 16, small updates round away to nothing.
+    options = {"dtype": torch.float32 if method == "full" else hardware.dtype, "device_map": {"": hardware.device}}
+    if method == "qlora":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=hardware.dtype,
+        )
+    return options
+
+
+def load_model(name: str, method: str, hardware: Hardware) -> Any:
+    try:
+        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **model_options(method, hardware))
+    except OSError as error:
+        if "file named" in str(error):
+            raise Failure("ModelNotFound", f"{name} has no weights: {error} Use a whole model") from error
+        raise
+
+
+def training_options(parameters: Parameters, hardware: Hardware, plan: Plan) -> dict[str, Any]:
+    on_cpu = hardware.device == "cpu"
+    return {
+        "learning_rate": parameters.learningRate,
+        "num_train_epochs": parameters.numberOfEpochs,
+        "max_steps": parameters.maxSteps or -1,
+        "per_device_train_batch_size": parameters.batchSize // plan.passes,
+        "per_device_eval_batch_size": parameters.batchSize // plan.passes,
+        "gradient_accumulation_steps": parameters.gradientAccumulationSteps * plan.passes,
+        "gradient_checkpointing": plan.gradient_checkpointing,
+        "lr_scheduler_type": parameters.schedule.replace("constant", "constant_with_warmup"),
+        # Below 1, this is a share of the steps.
+        "warmup_steps": parameters.warmupRatio,
+        "weight_decay": parameters.weightDecay,
+        "max_grad_norm": parameters.maxGradNorm,
+        "seed": parameters.seed,
+        "max_length": None,
+        "bf16": hardware.precision == "bf16",
+        "fp16": hardware.precision == "fp16",
+        "use_cpu": on_cpu,
+        "dataloader_pin_memory": not on_cpu,
+        "ddp_backend": "gloo" if on_cpu and world_size() > 1 else None,
+        "ddp_find_unused_parameters": False,
+        # The supervisor decides when to save and evaluate, and must see every loss as it is.
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
+
+
+def build_trainer(
+    settings: Settings,
+    model_name: str,
+    parameters: Parameters,
+    hardware: Hardware,
+    plan: Plan,
+    tokenizer: Any,
+    examples: Examples,
+) -> Any:
+    options = training_options(parameters, hardware, plan) | {"output_dir": str(settings.output_dir / "checkpoints")}
+    dpo = settings.objective == "dpo"
+    # This joins the other ranks and selects this rank's GPU, so it comes before the weights.
+    args = DPOConfig(beta=parameters.dpoBeta, **options) if dpo else SFTConfig(**options)
+    parts = {"model": load_model(model_name, settings.method, hardware)}
+    if settings.method != "full":
+        parts["peft_config"] = LoraConfig(
+            task_type="CAUSAL_LM",
+            r=parameters.loraRank,
+            lora_alpha=parameters.loraAlpha,
+            lora_dropout=parameters.loraDropout,
+            target_modules=lora_targets(parameters) or "all-linear",
+        )
+    elif dpo:
+        parts["ref_model"] = load_model(model_name, settings.method, hardware)
+    # TRL makes the adapter's random weights before it sets the seed.
+    set_seed(parameters.seed)
+    trainer = (Preference if dpo else Supervised)(
+        args=args, train_dataset=examples.train, eval_dataset=examples.held_out, processing_class=tokenizer, **parts
+    )
+    trainer.remove_callback(PrinterCallback)
+    # TRL casts QLoRA's adapters to bf16, which fp16's gradient scaler refuses.
+    for weight in trainer.model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.float()
+    return trainer
