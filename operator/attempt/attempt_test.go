@@ -1,0 +1,140 @@
+package attempt
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
+)
+
+var now = time.Unix(1000, 0)
+
+func pod(phase corev1.PodPhase, state corev1.ContainerState) *corev1.Pod {
+	return &corev1.Pod{Status: corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: job.Container, State: state}}}}
+}
+
+func pending() *corev1.Pod { return pod(corev1.PodPending, corev1.ContainerState{}) }
+
+func running() *corev1.Pod {
+	return pod(corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}})
+}
+
+func exited(code int32, log string) *corev1.Pod {
+	phase := corev1.PodFailed
+	if code == 0 {
+		phase = corev1.PodSucceeded
+	}
+	return pod(phase, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: log, FinishedAt: metav1.NewTime(now)}})
+}
+
+func with(p *corev1.Pod, kind corev1.PodConditionType, status corev1.ConditionStatus) *corev1.Pod {
+	p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: kind, Status: status})
+	return p
+}
+
+func evicted(p *corev1.Pod) *corev1.Pod {
+	return with(p, corev1.DisruptionTarget, corev1.ConditionTrue)
+}
+
+func silent() *corev1.Pod {
+	return with(with(running(), corev1.ContainersReady, corev1.ConditionTrue), corev1.PodReady, corev1.ConditionFalse)
+}
+
+func deleted(p *corev1.Pod, grace int64) *corev1.Pod {
+	p.DeletionTimestamp, p.DeletionGracePeriodSeconds = new(metav1.NewTime(now)), &grace
+	return p
+}
+
+func of(pods ...*corev1.Pod) Attempt {
+	return Attempt{Run: &v1.ModelTuning{Spec: v1.Spec{Nodes: int32(len(pods)), GPUs: 1, Pool: "gpu"}}, Job: &batchv1.Job{}, Pods: pods, Now: now}
+}
+
+// lacking has one more node than it has pods.
+func lacking(state v1.State, counts batchv1.JobStatus, pods ...*corev1.Pod) Attempt {
+	a := of(pods...)
+	a.Run.Spec.Nodes++
+	a.Run.Status.State, a.Job.Status = state, counts
+	return a
+}
+
+func later(a Attempt) Attempt {
+	a.Now = now.Add(time.Hour)
+	return a
+}
+
+func TestOutcome(t *testing.T) {
+	const success, interrupted, badDataset = `{"reason":"Succeeded"}`, `{"reason":"Interrupted"}`, `{"reason":"BadDataset"}`
+	turnedAway := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "UnexpectedAdmissionError"}}
+	for name, c := range map[string]struct {
+		attempt Attempt
+		want    Phase
+	}{
+		"no pod yet":                                   {lacking(v1.Pending, batchv1.JobStatus{}), Starting},
+		"one of two started":                           {of(running(), pending()), Starting},
+		"one of two finished":                          {of(exited(0, ""), running()), Training},
+		"one of two finished and was removed":          {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}, running()), Training},
+		"a node that is silent for a while":            {of(silent()), Training},
+		"exit 0 with no report":                        {of(exited(0, "")), Succeeded},
+		"evicted just as it finished":                  {of(evicted(exited(0, success))), Succeeded},
+		"deleted after it finished":                    {of(deleted(exited(0, ""), 0)), Succeeded},
+		"finished and gone with its node":              {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}), Succeeded},
+		"exit 0 on eviction":                           {of(evicted(exited(0, ""))), Preempted},
+		"exit 0 on deletion":                           {of(deleted(exited(0, ""), 120)), Preempted},
+		"exit 0 but interrupted":                       {of(exited(0, interrupted)), Preempted},
+		"SIGTERM":                                      {of(exited(143, interrupted)), Preempted},
+		"turned away by the kubelet":                   {of(turnedAway), Preempted},
+		"gone while running":                           {lacking(v1.Running, batchv1.JobStatus{}), Preempted},
+		"gone before it started":                       {lacking(v1.Pending, batchv1.JobStatus{Failed: 1}), Preempted},
+		"an error because a peer was evicted":          {of(exited(1, ""), evicted(running())), Preempted},
+		"an error because a peer's node is lost":       {of(exited(1, ""), silent()), Preempted},
+		"an error that a peer may explain":             {of(exited(1, ""), running()), Undecided},
+		"an error that no peer explained":              {later(of(exited(1, ""), running())), Errored},
+		"errors on all nodes":                          {of(exited(1, ""), exited(1, "")), Errored},
+		"a rank crashed and torchrun stopped the rest": {of(exited(1, interrupted)), Errored},
+		"success reported, then a crash":               {of(exited(139, success)), Errored},
+		"a final cause on any node":                    {of(evicted(running()), exited(1, badDataset)), Failed},
+		"a final cause with exit 0":                    {of(exited(0, badDataset)), Failed},
+	} {
+		assert.Equal(t, c.want, c.attempt.Outcome().Phase, name)
+	}
+}
+
+func TestProgressIsTheLastWholeLine(t *testing.T) {
+	log := `loading
+TUNING_PROGRESS {"step":1,"totalSteps":9,"loss":2.5}
+ 22%|##   |TUNING_PROGRESS {"step":2,"totalSteps":9}` + "\r\n" + `TUNING_PROGRESS {"step":3,"tot`
+	assert.Equal(t, Report{Step: 2, TotalSteps: 9, Loss: new(2.5)}, Progress(log))
+	assert.Zero(t, Progress("no figures here"))
+}
+
+func TestWhyThereIsNoNode(t *testing.T) {
+	unscheduled := pending()
+	unscheduled.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.NewTime(now)}}
+	reasonAfter := func(a Attempt, reasons ...string) string {
+		var events []corev1.Event
+		for i, reason := range reasons {
+			events = append(events, corev1.Event{Reason: reason, LastTimestamp: metav1.Unix(int64(i), 0)})
+		}
+		reason, _ := a.Obstacle(events)
+		return reason
+	}
+	a := of(unscheduled)
+	assert.Equal(t, v1.ReasonWaitingForNode, reasonAfter(a))
+	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(later(a)))
+	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(a, "NotTriggerScaleUp"))
+	assert.Equal(t, v1.ReasonWaitingForNode, reasonAfter(a, "NotTriggerScaleUp", "TriggeredScaleUp"))
+	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(a, "FailedScaleUp", "TriggeredScaleUp"))
+}
+
+func TestBackOffDoesNotHideThePullError(t *testing.T) {
+	a := of(pod(corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}))
+	a.Run.Status = v1.Status{Reason: v1.ReasonImagePull, Message: "manifest unknown"}
+	_, message := a.Obstacle(nil)
+	assert.Equal(t, "manifest unknown", message)
+}

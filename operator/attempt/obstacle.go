@@ -1,0 +1,105 @@
+package attempt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+)
+
+// A new GPU node takes minutes. After this long, with no word from an autoscaler, none is coming.
+const scaleUpPatience = 15 * time.Minute
+
+// Obstacle says what keeps a starting attempt from training; reason is "" when nothing does.
+// Some causes show only in events, which must be those about the Job and its pods.
+func (a Attempt) Obstacle(events []corev1.Event) (reason, message string) {
+	for _, pod := range a.Pods {
+		if reason, message := a.podObstacle(pod, events); reason != "" {
+			return reason, message
+		}
+	}
+	if a.Job == nil || len(a.Pods)+a.collected() >= int(a.Run.Spec.Nodes) {
+		return "", ""
+	}
+	refusal := latest(events, a.Job.UID, "FailedCreate")
+	if refusal == nil {
+		return "", ""
+	}
+	// Each try names another pod, and the status should not change for that.
+	cause := refusal.Message
+	if _, after, found := strings.Cut(cause, "is forbidden: "); found {
+		cause = after
+	}
+	if strings.Contains(cause, "exceeded quota") {
+		return v1.ReasonWaitingForQuota, fmt.Sprintf("Other pods took the quota first (%s). The run starts when they end.", cause)
+	}
+	return v1.ReasonPodRefused, fmt.Sprintf("The API server refuses the run's pods: %s. They are tried again until that is mended.", cause)
+}
+
+func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, message string) {
+	if started(pod) {
+		return "", ""
+	}
+	if scheduled := condition(pod, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
+		return a.noNode(pod, scheduled, events)
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := container.State.Waiting
+		if waiting == nil {
+			continue
+		}
+		switch waiting.Reason {
+		case "ImagePullBackOff", "ErrImagePull", "InvalidImageName":
+			if waiting.Reason == "ImagePullBackOff" && a.Run.Status.Reason == v1.ReasonImagePull {
+				return v1.ReasonImagePull, a.Run.Status.Message // The pull's own error says more.
+			}
+			return v1.ReasonImagePull, fmt.Sprintf("Image %s can't be pulled: %s. Check its name, and registryAuth if it is private. "+
+				"The run holds its node until you delete or suspend it.", container.Image, waiting.Message)
+		case "CreateContainerConfigError", "CreateContainerError":
+			return v1.ReasonContainerConfig, fmt.Sprintf("Container %s can't be created: %s. It is tried again until that is mended.", container.Name, waiting.Message)
+		}
+	}
+	if mount := latest(events, pod.UID, "FailedMount", "FailedAttachVolume"); mount != nil {
+		return v1.ReasonVolumeUnavailable, fmt.Sprintf("A volume can't be mounted: %s. Check the claim, and that no other node holds it.", mount.Message)
+	}
+	return "", ""
+}
+
+func (a Attempt) noNode(pod *corev1.Pod, scheduled corev1.PodCondition, events []corev1.Event) (reason, message string) {
+	pool := "Pool " + a.Run.Spec.Pool
+	if a.Run.Spec.GPUs == 0 {
+		pool = "The CPU pool"
+	}
+	const remedy = "The run keeps waiting. Check stock, the cloud's quota and maxNodes, or use other gpuZones or another pool."
+	// The autoscaler triggers a scale-up again after each failure, so only a node ends this state.
+	if refusal := latest(events, pod.UID, "FailedScaleUp"); refusal != nil {
+		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, refusal.Message, remedy)
+	}
+	if answer := latest(events, pod.UID, "NotTriggerScaleUp", "TriggeredScaleUp"); answer != nil && answer.Reason == "NotTriggerScaleUp" {
+		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, answer.Message, remedy)
+	}
+	if a.Now.Sub(scheduled.LastTransitionTime.Time) >= scaleUpPatience {
+		return v1.ReasonNoCapacity, fmt.Sprintf("%s has not grown in %.0f minutes (%s). %s", pool, scaleUpPatience.Minutes(), scheduled.Message, remedy)
+	}
+	return v1.ReasonWaitingForNode, fmt.Sprintf("%s has no node with room yet; a new one takes a few minutes. The scheduler says: %s", pool, scheduled.Message)
+}
+
+func latest(events []corev1.Event, about types.UID, reasons ...string) (found *corev1.Event) {
+	for i := range events {
+		event := &events[i]
+		if event.InvolvedObject.UID != about || !slices.Contains(reasons, event.Reason) {
+			continue
+		}
+		// Times are whole seconds; an event's name ends in nanoseconds.
+		if found == nil || found.LastTimestamp.Before(&event.LastTimestamp) ||
+			found.LastTimestamp.Equal(&event.LastTimestamp) && found.Name < event.Name {
+			found = event
+		}
+	}
+	return found
+}

@@ -1,0 +1,189 @@
+// Package attempt reads a Job, its pods and their events, and says how one attempt at a run stands.
+package attempt
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
+)
+
+// How long a rank's error may turn out to be the loss of a peer's node, which Kubernetes takes
+// about a minute to notice.
+const peerPatience = 2 * time.Minute
+
+// The causes that another attempt would only repeat.
+var finalReasons = []string{
+	v1.ReasonBadDataset, v1.ReasonBadParameter, v1.ReasonModelNotFound, v1.ReasonModelGated,
+	v1.ReasonModelTooLarge, v1.ReasonOutOfMemory, v1.ReasonLossDiverged,
+}
+
+// Attempt is the evidence. Job is nil when it is not made yet, or gone.
+type Attempt struct {
+	Run  *v1.ModelTuning
+	Job  *batchv1.Job
+	Pods []*corev1.Pod
+	Now  time.Time
+}
+
+// Phase is how far an attempt has come.
+type Phase int
+
+// The phases. The last four end the attempt.
+const (
+	Starting  Phase = iota // some pod's trainer has not started
+	Training               // all have
+	Undecided              // one failed, and its peers may yet show why
+	Succeeded
+	Failed    // for a cause that is final
+	Errored   // for a cause that uses a retry
+	Preempted // for a cause outside the run
+)
+
+// Outcome is the phase, with the cause and the trainer's figures once the attempt has ended.
+type Outcome struct {
+	Phase Phase
+	Report
+}
+
+// Outcome weighs the evidence, the most telling first.
+func (a Attempt) Outcome() Outcome {
+	for _, judge := range []func() *Outcome{a.succeeded, a.failed, a.preempted, a.errored} {
+		if outcome := judge(); outcome != nil {
+			return *outcome
+		}
+	}
+	if a.count(started)+a.collected() >= int(a.Run.Spec.Nodes) {
+		return Outcome{Phase: Training}
+	}
+	return Outcome{Phase: Starting}
+}
+
+func (a Attempt) succeeded() *Outcome {
+	if a.count(finishedWell)+a.collected() < int(a.Run.Spec.Nodes) {
+		return nil
+	}
+	report := a.figures()
+	report.Reason = v1.ReasonCompleted
+	if report.Output != "" {
+		report.Message = fmt.Sprintf("The result is in %s on the volume.", report.Output)
+	} else {
+		report.Message = fmt.Sprintf("The pod exited 0 and reported no model. Anything it saved is in %s on the volume.", job.Folder(a.Run))
+	}
+	return &Outcome{Succeeded, report}
+}
+
+// finishedWell does not trust exit 0 from a pod that was told to stop: many trainers exit so on SIGTERM.
+func finishedWell(pod *corev1.Pod) bool {
+	if pod.Status.Phase != corev1.PodSucceeded {
+		return false
+	}
+	exit := exitOf(pod)
+	if reason := reportOf(exit).Reason; reason != "" {
+		return reason == reportSucceeded
+	}
+	// Deleting a pod that has already ended gives it no grace period.
+	tidiedAway := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+	return disruption(pod) == "" || tidiedAway && condition(pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue
+}
+
+func (a Attempt) failed() *Outcome {
+	for _, pod := range a.Pods {
+		exit := exitOf(pod)
+		if exit == nil {
+			continue
+		}
+		if report := reportOf(exit); slices.Contains(finalReasons, report.Reason) {
+			return &Outcome{Failed, report}
+		}
+		if exit.Reason == "OOMKilled" && disruption(pod) == "" {
+			return a.ended(Failed, v1.ReasonOutOfMemory, "Pod %s was killed for using more than its share of the node's memory (not GPU memory). "+
+				"Use a smaller model or dataset, ask for more gpus, or give the pool a larger machineType.", pod.Name)
+		}
+	}
+	return nil
+}
+
+func (a Attempt) preempted() *Outcome {
+	for _, pod := range a.Pods {
+		cause := disruption(pod)
+		// Exit 1 with this report is torchrun stopping the other ranks after one crashed.
+		if exit := exitOf(pod); exit != nil && exit.ExitCode != 1 && reportOf(exit).Reason == reportInterrupted {
+			cause = cmp.Or(cause, "it got SIGTERM")
+		}
+		if unreachable(pod) && a.count(crashed) > 0 {
+			cause = cmp.Or(cause, "its node stopped answering")
+		}
+		if cause != "" && !finishedWell(pod) {
+			return a.ended(Preempted, v1.ReasonPreempted, "Pod %s was stopped (%s).", pod.Name, cause)
+		}
+	}
+	nodes := int(a.Run.Spec.Nodes)
+	vanished := a.Job != nil && a.Job.Status.Failed > 0 && len(a.Pods)+a.collected() < nodes
+	if vanished || a.Run.Status.State == v1.Running && a.count(started)+a.collected() < nodes {
+		return a.ended(Preempted, v1.ReasonPreempted, "A pod of Job %s is gone: it was deleted, or its node was.", a.Run.Status.Job)
+	}
+	return nil
+}
+
+func (a Attempt) errored() *Outcome {
+	var pod *corev1.Pod // The first to fail has the cause; the rest lost a peer.
+	for _, candidate := range a.Pods {
+		if crashed(candidate) && (pod == nil || exitOf(candidate).FinishedAt.Before(&exitOf(pod).FinishedAt)) {
+			pod = candidate
+		}
+	}
+	if pod == nil {
+		return nil
+	}
+	exit := exitOf(pod)
+	peersLive := a.count(func(peer *corev1.Pod) bool { return exitOf(peer) == nil }) > 0
+	if peersLive && a.Now.Before(exit.FinishedAt.Add(peerPatience)) {
+		return &Outcome{Phase: Undecided}
+	}
+	return a.ended(Errored, v1.ReasonRetrying, "Pod %s exited %d: %s", pod.Name, exit.ExitCode,
+		cmp.Or(reportOf(exit).Message, "it left no message."))
+}
+
+func crashed(pod *corev1.Pod) bool { return exitOf(pod) != nil && !finishedWell(pod) }
+
+func (a Attempt) ended(phase Phase, reason, format string, args ...any) *Outcome {
+	report := a.figures()
+	report.Reason, report.Message, report.Output = reason, fmt.Sprintf(format, args...), ""
+	return &Outcome{phase, report}
+}
+
+func (a Attempt) figures() Report {
+	if leader := a.Leader(); leader != nil && exitOf(leader) != nil {
+		return reportOf(exitOf(leader))
+	}
+	return Report{}
+}
+
+// collected counts pods that succeeded and have since been removed, as with their node.
+func (a Attempt) collected() int {
+	if a.Job == nil {
+		return 0
+	}
+	succeeded := int(a.Job.Status.Succeeded)
+	if uncounted := a.Job.Status.UncountedTerminatedPods; uncounted != nil {
+		succeeded += len(uncounted.Succeeded)
+	}
+	present := a.count(func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
+	return max(min(succeeded-present, int(a.Run.Spec.Nodes)-len(a.Pods)), 0)
+}
+
+func (a Attempt) count(is func(*corev1.Pod) bool) (n int) {
+	for _, pod := range a.Pods {
+		if is(pod) {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,84 @@
+package controller
+
+import (
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/platform"
+)
+
+// The cache's indexes, which keep a pass over one run from scanning the others' objects.
+const (
+	byRun     = "run"
+	bySubject = "subject"
+)
+
+func runOf(object client.Object) []string { return []string{object.GetLabels()[job.RunLabel]} }
+
+func subjectOf(event client.Object) []string {
+	return []string{string(event.(*corev1.Event).InvolvedObject.UID)}
+}
+
+// CacheOptions watches runs everywhere, and the rest only where the operator has the right to.
+func CacheOptions(p *platform.Platform) (cache.Options, error) {
+	namespaces := map[string]cache.Config{}
+	for name := range p.Namespaces {
+		namespaces[name] = cache.Config{}
+	}
+	ofRuns, err := labels.NewRequirement(job.RunLabel, selection.Exists, nil)
+	if err != nil {
+		return cache.Options{}, err
+	}
+	return cache.Options{
+		DefaultNamespaces: namespaces,
+		DefaultTransform:  strip,
+		ByObject: map[client.Object]cache.ByObject{
+			&v1.ModelTuning{}: {Namespaces: map[string]cache.Config{cache.AllNamespaces: {}}},
+			&batchv1.Job{}:    {Label: labels.NewSelector().Add(*ofRuns)},
+			// A field selector has no "or", so this leaves out the common events that explain nothing.
+			&corev1.Event{}: {Field: fields.ParseSelectorOrDie("involvedObject.kind!=ModelTuning,source!=default-scheduler," +
+				"reason!=SuccessfulCreate,reason!=Completed,reason!=Pulling,reason!=Pulled,reason!=Created,reason!=Started")},
+		},
+	}, nil
+}
+
+// strip drops the bulk that the operator never reads.
+func strip(cached any) (any, error) {
+	switch object := cached.(type) {
+	case *batchv1.Job:
+		object.Spec.Template = corev1.PodTemplateSpec{}
+	case *corev1.Pod:
+		kept := map[string]string{}
+		for _, key := range []string{job.RunAnnotation, batchv1.JobCompletionIndexAnnotation} {
+			if value, found := object.Annotations[key]; found {
+				kept[key] = value
+			}
+		}
+		object.Annotations = kept
+		object.Spec = corev1.PodSpec{
+			NodeSelector:   object.Spec.NodeSelector,
+			Containers:     onlyGPUs(object.Spec.Containers),
+			InitContainers: onlyGPUs(object.Spec.InitContainers),
+		}
+	}
+	if object, ok := cached.(client.Object); ok {
+		object.SetManagedFields(nil)
+	}
+	return cached, nil
+}
+
+func onlyGPUs(containers []corev1.Container) (kept []corev1.Container) {
+	for _, container := range containers {
+		if gpus, found := container.Resources.Limits[platform.GPU]; found {
+			kept = append(kept, corev1.Container{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{platform.GPU: gpus}}})
+		}
+	}
+	return kept
+}

@@ -1,0 +1,100 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/attempt"
+	"gke-gpu-platform/operator/queue"
+)
+
+// Changes within this time share one plan, so a burst of runs costs a few plans and not one each.
+const planDelay = 200 * time.Millisecond
+
+var runsByState = prometheus.NewGaugeVec(
+	prometheus.GaugeOpts{Name: "modeltuning_runs", Help: "ModelTunings by state."}, []string{"state"})
+
+// planner feeds the queue from the cache, and wakes the runs whose verdict changed.
+type planner struct {
+	*reconciler
+	wake chan<- event.GenericEvent
+}
+
+func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	var (
+		runs   v1.ModelTuningList
+		pods   corev1.PodList
+		quotas corev1.ResourceQuotaList
+		claims corev1.PersistentVolumeClaimList
+	)
+	list := func(into client.ObjectList) error { return p.client.List(ctx, into, client.UnsafeDisableDeepCopy) }
+	if err := errors.Join(list(&runs), list(&pods), list(&quotas), list(&claims)); err != nil {
+		return reconcile.Result{}, err
+	}
+	cluster := queue.Cluster{
+		Platform: p.builder.Platform, Runs: runs.Items, Pods: pods.Items, Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
+	}
+	for _, run := range p.queue.Plan(cluster) {
+		select {
+		case p.wake <- event.GenericEvent{Object: run}:
+		case <-ctx.Done():
+		}
+	}
+	countStates(runs.Items)
+
+	// A pod that outstays its grace period stops counting without an event.
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; pod.DeletionTimestamp != nil && attempt.Live(pod, cluster.Now) {
+			return reconcile.Result{RequeueAfter: recheckInterval}, nil
+		}
+	}
+	return reconcile.Result{}, nil
+}
+
+func countStates(runs []v1.ModelTuning) {
+	counts := map[v1.State]float64{v1.Pending: 0, v1.Queued: 0, v1.Running: 0, v1.Suspended: 0, v1.Succeeded: 0, v1.Failed: 0}
+	for i := range runs {
+		counts[runs[i].Status.State]++
+	}
+	for state, count := range counts {
+		runsByState.WithLabelValues(string(state)).Set(count)
+	}
+}
+
+type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// replan asks for the one plan there is, under the empty key.
+var replan = handler.Funcs{
+	CreateFunc: func(_ context.Context, _ event.CreateEvent, q workQueue) { q.AddAfter(reconcile.Request{}, planDelay) },
+	DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q workQueue) { q.AddAfter(reconcile.Request{}, planDelay) },
+	UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workQueue) {
+		if affectsPlan(e.ObjectOld, e.ObjectNew) {
+			q.AddAfter(reconcile.Request{}, planDelay)
+		}
+	},
+}
+
+func affectsPlan(before, after client.Object) bool {
+	if before.GetUID() != after.GetUID() || !before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) {
+		return true
+	}
+	switch now := after.(type) {
+	case *v1.ModelTuning:
+		was := before.(*v1.ModelTuning)
+		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
+			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts
+	case *corev1.Pod:
+		return before.(*corev1.Pod).Status.Phase != now.Status.Phase
+	}
+	return true
+}

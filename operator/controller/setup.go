@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/queue"
+)
+
+// Setup adds two controllers to the manager: one plans the queue, and one drives each run.
+func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{
+		client:  mgr.GetClient(),
+		live:    mgr.GetAPIReader(),
+		readLog: logReader(core),
+		events:  mgr.GetEventRecorder("modeltuning-operator"),
+		clock:   clock.RealClock{},
+		queue:   &queue.Queue{},
+		builder: jobs,
+	}
+	wake, indexer := make(chan event.GenericEvent), mgr.GetFieldIndexer()
+	return errors.Join(
+		metrics.Registry.Register(runsByState),
+		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),
+		indexer.IndexField(ctx, &corev1.Pod{}, byRun, runOf),
+		indexer.IndexField(ctx, &corev1.Event{}, bySubject, subjectOf),
+		builder.ControllerManagedBy(mgr).Named("queue").
+			Watches(&v1.ModelTuning{}, replan).
+			Watches(&corev1.Pod{}, replan).
+			Watches(&corev1.ResourceQuota{}, replan).
+			Watches(&corev1.PersistentVolumeClaim{}, replan).
+			Complete(planner{r, wake}),
+		builder.ControllerManagedBy(mgr).For(&v1.ModelTuning{}).
+			Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).
+			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).
+			Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.ownerOfSubject)).
+			WatchesRawSource(source.Channel(wake, &handler.EnqueueRequestForObject{})).
+			WithOptions(controller.Options{
+				MaxConcurrentReconciles: 8,
+				// The default backs off to 16 minutes, far too long after an outage.
+				RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, recheckInterval),
+			}).
+			Complete(r),
+	)
+}
+
+func ownerOf(_ context.Context, object client.Object) []reconcile.Request {
+	name := object.GetAnnotations()[job.RunAnnotation]
+	if name == "" {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}}}
+}
+
+func (r *reconciler) ownerOfSubject(ctx context.Context, event client.Object) []reconcile.Request {
+	about := event.(*corev1.Event).InvolvedObject
+	subject := map[string]client.Object{"Job": &batchv1.Job{}, "Pod": &corev1.Pod{}}[about.Kind]
+	if subject == nil || r.client.Get(ctx, types.NamespacedName{Namespace: about.Namespace, Name: about.Name}, subject) != nil {
+		return nil
+	}
+	return ownerOf(ctx, subject)
+}
+
+func logReader(core corev1client.PodsGetter) func(context.Context, string, string) (string, error) {
+	return func(ctx context.Context, namespace, pod string) (string, error) {
+		// A lost node does not refuse the request; it never answers.
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		options := &corev1.PodLogOptions{Container: job.Container, TailLines: new(int64(100)), LimitBytes: new(int64(1 << 20))}
+		tail, err := core.Pods(namespace).GetLogs(pod, options).DoRaw(ctx)
+		return string(tail), err
+	}
+}

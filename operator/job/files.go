@@ -1,0 +1,111 @@
+package job
+
+import (
+	"io/fs"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/platform"
+)
+
+const (
+	volumeDir          = "/models"
+	datasetDir         = "/etc/tuning-dataset"
+	pythonPath         = "/opt/tuning"
+	settingsDir        = "/etc/tuning"
+	settingsFile       = "settings.json"
+	settingsAnnotation = "myorg.example.com/settings"
+)
+
+// TrainerConfigMap holds the trainer's files. It is named by its content, so that a new operator
+// never changes the code under a running pod. The namespace is left to the caller.
+func TrainerConfigMap(source fs.FS) (*corev1.ConfigMap, error) {
+	names, err := fs.Glob(source, "*.py")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{}
+	for _, name := range names {
+		content, err := fs.ReadFile(source, name)
+		if err != nil {
+			return nil, err
+		}
+		files[name] = string(content)
+	}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "modeltuning-trainer-" + digest(files)},
+		Immutable:  new(true),
+		Data:       files,
+	}, nil
+}
+
+// settings is the file that $TUNING_SETTINGS names.
+func (b Builder) settings(run *v1.ModelTuning) string {
+	poolMemory := map[string]float64{}
+	for name, pool := range b.Platform.Pools {
+		poolMemory[name] = pool.UnitMemoryGiB
+	}
+	spec, pool := run.Spec, b.pool(run)
+	if spec.Parameters == nil {
+		spec.Parameters = map[string]v1.Text{}
+	}
+	return string(encode(map[string]any{
+		"name":           run.Name,
+		"uid":            run.UID,
+		"modelType":      spec.ModelType,
+		"baseModel":      spec.BaseModel,
+		"dataSetName":    spec.DataSetName,
+		"method":         spec.Method,
+		"objective":      spec.Objective,
+		"parameters":     spec.Parameters,
+		"gpus":           spec.GPUs,
+		"nodes":          spec.Nodes,
+		"pool":           spec.Pool,
+		"gpuType":        pool.GPUType,
+		"gpuMemoryGiB":   pool.UnitMemoryGiB,
+		"poolMemoryGiB":  poolMemory,
+		"volumeDir":      volumeDir,
+		"configMapDir":   datasetDir,
+		"outputDir":      volumeDir + "/" + Folder(run),
+		"terminationLog": corev1.TerminationMessagePathDefault,
+	}))
+}
+
+func (b Builder) volumes(run *v1.ModelTuning) (volumes []corev1.Volume, mounts []corev1.VolumeMount) {
+	mount := func(name, path string, source corev1.VolumeSource) {
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: source})
+		mounts = append(mounts, corev1.VolumeMount{Name: name, MountPath: path})
+	}
+	_, limit := b.Platform.PodSize(b.pool(run), int(run.Spec.GPUs))
+
+	mount("models", volumeDir, corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: platform.ClaimName},
+	})
+	mount("trainer", pythonPath+"/trainer", configMap(b.Trainer.Name, false))
+	mount("settings", settingsDir, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+		Items: []corev1.DownwardAPIVolumeFile{{Path: settingsFile, FieldRef: annotation(settingsAnnotation)}},
+	}})
+	// NCCL and data loaders outgrow the default 64 MiB. What is in it counts against the memory limit.
+	mount("shm", "/dev/shm", corev1.VolumeSource{
+		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: mebibytes(limit.MemoryMiB / 2)},
+	})
+	mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	// Optional, so the trainer finds out whether it exists, and the operator needs no right to read it.
+	if len(validation.IsDNS1123Subdomain(run.Spec.DataSetName)) == 0 {
+		mount("dataset", datasetDir, configMap(run.Spec.DataSetName, true))
+	}
+	return volumes, mounts
+}
+
+func configMap(name string, optional bool) corev1.VolumeSource {
+	return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+		LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional,
+	}}
+}
+
+func annotation(key string) *corev1.ObjectFieldSelector {
+	return &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}
+}

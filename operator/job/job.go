@@ -1,0 +1,113 @@
+package job
+
+import (
+	"maps"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/platform"
+)
+
+// Time for the trainer to save a checkpoint on SIGTERM. Spot preemption gives less.
+const graceSeconds int64 = 120
+
+// Builder makes runs' objects for one platform and one version of the trainer.
+type Builder struct {
+	Platform *platform.Platform
+	Trainer  *corev1.ConfigMap
+}
+
+// Job is the attempt that run.Status.Job names. It never replaces a pod: the operator decides
+// whether the whole group starts again.
+func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
+	job := &batchv1.Job{
+		ObjectMeta: ownedBy(run, run.Status.Job),
+		Spec: batchv1.JobSpec{
+			Completions:  new(run.Spec.Nodes),
+			Parallelism:  new(run.Spec.Nodes),
+			BackoffLimit: new(int32(0)),
+			Template:     b.pod(run),
+		},
+	}
+	if run.Spec.Nodes > 1 {
+		job.Spec.CompletionMode = new(batchv1.IndexedCompletion)
+		job.Spec.Template.Spec.Subdomain = serviceName(run)
+		// With a limit for the whole Job, its controller would delete the peers of a failed pod,
+		// and that can't be told from a preemption.
+		job.Spec.BackoffLimit, job.Spec.BackoffLimitPerIndex = nil, new(int32(0))
+	}
+	job.Annotations[SpecAnnotation] = digest(job.Spec)
+	return job
+}
+
+// Service gives the pods of a run on several nodes their host names, before they are ready.
+func Service(run *v1.ModelTuning) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: ownedBy(run, serviceName(run)),
+		Spec: corev1.ServiceSpec{
+			ClusterIP:                corev1.ClusterIPNone,
+			Selector:                 map[string]string{RunLabel: string(run.UID)},
+			PublishNotReadyAddresses: true,
+		},
+	}
+}
+
+func (b Builder) pod(run *v1.ModelTuning) corev1.PodTemplateSpec {
+	namespace, pool := b.Platform.Namespaces[run.Namespace], b.pool(run)
+	volumes, mounts := b.volumes(run)
+	pod := corev1.PodTemplateSpec{
+		ObjectMeta: markedAs(run),
+		Spec: corev1.PodSpec{
+			RestartPolicy:                 corev1.RestartPolicyNever,
+			TerminationGracePeriodSeconds: new(graceSeconds),
+			ServiceAccountName:            namespace.ServiceAccount,
+			AutomountServiceAccountToken:  new(false),
+			EnableServiceLinks:            new(false),
+			NodeSelector:                  pool.NodeSelector,
+			Tolerations:                   pool.Tolerations,
+			SecurityContext: &corev1.PodSecurityContext{
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Containers: []corev1.Container{b.container(run, mounts)},
+			Volumes:    volumes,
+		},
+	}
+	maps.Copy(pod.Annotations, b.Platform.PodAnnotations)
+	pod.Annotations[settingsAnnotation] = b.settings(run)
+	// The autoscaler would otherwise interrupt training to pack nodes more tightly.
+	pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+	if pool.RuntimeClass != "" {
+		pod.Spec.RuntimeClassName = &pool.RuntimeClass
+	}
+	if namespace.ImagePullSecret != "" {
+		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: namespace.ImagePullSecret}}
+	}
+	return pod
+}
+
+// pool is empty for a run on CPU, which so gets no selector, toleration or GPU environment.
+func (b Builder) pool(run *v1.ModelTuning) platform.Pool {
+	if run.Spec.GPUs == 0 {
+		return platform.Pool{}
+	}
+	return b.Platform.Pools[run.Spec.Pool]
+}
+
+func markedAs(run *v1.ModelTuning) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Labels:      map[string]string{RunLabel: string(run.UID)},
+		Annotations: map[string]string{RunAnnotation: run.Name},
+	}
+}
+
+func ownedBy(run *v1.ModelTuning, name string) metav1.ObjectMeta {
+	meta := markedAs(run)
+	meta.Namespace, meta.Name = run.Namespace, name
+	meta.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: v1.GroupVersion.String(), Kind: "ModelTuning", Name: run.Name, UID: run.UID, Controller: new(true),
+	}}
+	return meta
+}

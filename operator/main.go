@@ -1,0 +1,91 @@
+// The operator runs ModelTunings as Kubernetes Jobs. The stack deploys it and gives it its flags.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/controller"
+	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/trainer"
+)
+
+var (
+	document       = flag.String("platform", "", "the stack's pools and namespaces, as JSON")
+	leaseNamespace = flag.String("leader-election-namespace", "modeltuning-system", "where the leader's lease is kept")
+	probeAddress   = flag.String("health-probe-bind-address", "127.0.0.1:8081", "serves /healthz and /readyz; 0 for none")
+	metricsAddress = flag.String("metrics-bind-address", "127.0.0.1:8080", "serves /metrics; 0 for none")
+)
+
+func main() {
+	flag.Parse()
+	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	stack, err := platform.Parse(*document)
+	if err != nil {
+		return err
+	}
+	source, err := job.TrainerConfigMap(trainer.Source)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(stack)
+	if err != nil {
+		return err
+	}
+	ctx := signals.SetupSignalHandler()
+	if err := errors.Join(
+		controller.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("ping", healthz.Ping),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(stack *platform.Platform) (manager.Manager, error) {
+	cluster, err := config.GetConfig()
+	if err != nil {
+		return nil, err
+	}
+	cache, err := controller.CacheOptions(stack)
+	if err != nil {
+		return nil, err
+	}
+	if err := v1.AddToScheme(scheme.Scheme); err != nil {
+		return nil, err
+	}
+	return manager.New(cluster, manager.Options{
+		Cache:                         cache,
+		HealthProbeBindAddress:        *probeAddress,
+		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
+		LeaderElection:                true,
+		LeaderElectionID:              "modeltuning-operator",
+		LeaderElectionNamespace:       *leaseNamespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+}

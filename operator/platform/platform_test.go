@@ -1,0 +1,56 @@
+package platform
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryFieldThatTheStackWritesIsUnderstood(t *testing.T) {
+	golden, err := os.ReadFile("../testdata/platform.json")
+	require.NoError(t, err)
+	p, err := Parse(string(golden))
+	require.NoError(t, err)
+	require.NotEmpty(t, p.Pools)
+	for _, pool := range p.Pools {
+		assert.True(t, pool.sized())
+		assert.NotEmpty(t, pool.NodeSelector)
+		assert.Equal(t, pool.MaxUnitsPerPod, p.Footprint(pool, pool.MaxUnitsPerPod), "the largest pod must fit its node")
+	}
+}
+
+func TestBadDocumentsAreRefused(t *testing.T) {
+	for document, cause := range map[string]string{
+		``:                                  "EOF",
+		`{}`:                                "needs a trainerImage",
+		`{"pools": {"gpu": {"colour": 1}}}`: `unknown field "colour"`,
+	} {
+		_, err := Parse(document)
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func TestPodGetsItsShareOfTheNode(t *testing.T) {
+	p := &Platform{Sidecar: Amount{250, 256}}
+	pool := func(units, milliCPU, memoryMiB int) Pool {
+		return Pool{UnitsPerNode: units, Amount: Amount{milliCPU, memoryMiB}}
+	}
+	for name, c := range map[string]struct {
+		pool           Pool
+		units          int
+		request, limit Amount
+		footprint      int
+	}{
+		"the whole node": {pool(1, 3000, 12000), 1, Amount{2750, 11744}, Amount{3000, 11744}, 1},
+		"a quarter":      {pool(8, 80000, 640000), 2, Amount{19750, 159744}, Amount{80000, 159744}, 2},
+		"a thin slice":   {pool(8, 3000, 12000), 1, Amount{500, 4096}, Amount{3000, 4096}, 3},
+		"a small node":   {pool(1, 600, 3000), 1, Amount{350, 2744}, Amount{600, 2744}, 1},
+		"unknown":        {Pool{}, 2, Amount{2000, 16384}, Amount{16000, 65536}, 2},
+		"no GPU":         {Pool{}, 0, Amount{1000, 4096}, Amount{4000, 8192}, 0},
+	} {
+		request, limit := p.PodSize(c.pool, c.units)
+		assert.Equal(t, []any{c.request, c.limit, c.footprint}, []any{request, limit, p.Footprint(c.pool, c.units)}, name)
+	}
+}

@@ -1,0 +1,36 @@
+package queue
+
+import "gke-gpu-platform/operator/platform"
+
+// nodes is a pool at its largest: nodes[n] of them have n units free. A sum would not do, since two
+// pods of 5 don't share a node of 8. It is nil, and has room for anything, when the size is unknown.
+type nodes []int
+
+func emptyNodes(pool platform.Pool) nodes {
+	if pool.UnitsPerNode == 0 {
+		return nil
+	}
+	n := make(nodes, pool.UnitsPerNode+1)
+	n[pool.UnitsPerNode] = pool.MaxNodes
+	return n
+}
+
+func (n nodes) fit(units, pods int) bool {
+	for free := units; free < len(n); free++ {
+		pods -= n[free] * (free / units)
+	}
+	return n == nil || pods <= 0
+}
+
+// place puts each pod on the fullest node that has room for it.
+func (n nodes) place(units, pods int) {
+	for range pods {
+		for free := units; free < len(n); free++ {
+			if n[free] > 0 {
+				n[free]--
+				n[free-units]++
+				break
+			}
+		}
+	}
+}
