@@ -89,10 +89,13 @@ spec:
                 description: 'Your own trainer''s command. It reaches the container
                   as typed: nothing is split or expanded.'
                 items:
-                  maxLength: 65536
+                  maxLength: 16384
                   type: string
-                maxItems: 256
+                maxItems: 128
                 type: array
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
               dataSetName:
                 description: A ConfigMap of this name, a path under datasets/ on the
                   volume, or a Hugging Face id.
@@ -117,6 +120,9 @@ spec:
                 maxLength: 1024
                 pattern: ^\S+$
                 type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
               method:
                 default: lora
                 description: 'Which weights are trained: an adapter (lora), an adapter
@@ -168,6 +174,9 @@ spec:
                   Values are strings: quote numbers.'
                 maxProperties: 64
                 type: object
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
               pool:
                 default: gpu
                 description: The stack's GPU pool to run on.
@@ -204,13 +213,15 @@ spec:
               rule: self.modelType == 'transformer' || has(self.image)
             - fieldPath: .parameters
               message: is immutable; create a new ModelTuning
-              rule: self.?parameters.orValue({}) == oldSelf.?parameters.orValue({})
+              rule: (has(self.parameters) && size(self.parameters) > 0) == (has(oldSelf.parameters)
+                && size(oldSelf.parameters) > 0)
             - fieldPath: .image
               message: is immutable; create a new ModelTuning
-              rule: self.?image == oldSelf.?image
+              rule: has(self.image) == has(oldSelf.image)
             - fieldPath: .command
               message: is immutable; create a new ModelTuning
-              rule: self.?command.orValue([]) == oldSelf.?command.orValue([])
+              rule: (has(self.command) && size(self.command) > 0) == (has(oldSelf.command)
+                && size(oldSelf.command) > 0)
           status:
             default:
               message: The operator has not seen this run yet.

@@ -40,9 +40,9 @@ type ModelTuningList struct {
 // can change later: a checkpoint is only good for the settings that made it.
 //
 // +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
-// +kubebuilder:validation:XValidation:rule="self.?parameters.orValue({}) == oldSelf.?parameters.orValue({})",fieldPath=".parameters",message="is immutable; create a new ModelTuning"
-// +kubebuilder:validation:XValidation:rule="self.?image == oldSelf.?image",fieldPath=".image",message="is immutable; create a new ModelTuning"
-// +kubebuilder:validation:XValidation:rule="self.?command.orValue([]) == oldSelf.?command.orValue([])",fieldPath=".command",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="(has(self.parameters) && size(self.parameters) > 0) == (has(oldSelf.parameters) && size(oldSelf.parameters) > 0)",fieldPath=".parameters",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="has(self.image) == has(oldSelf.image)",fieldPath=".image",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="(has(self.command) && size(self.command) > 0) == (has(oldSelf.command) && size(oldSelf.command) > 0)",fieldPath=".command",message="is immutable; create a new ModelTuning"
 type Spec struct {
 	// The kind of model. Any value but transformer needs image.
 	// +kubebuilder:default=transformer
@@ -60,6 +60,7 @@ type Spec struct {
 
 	// Training parameters, such as learningRate and numberOfEpochs. Values are strings: quote numbers.
 	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Parameters map[string]Text `json:"parameters,omitempty"`
 
@@ -131,12 +132,14 @@ type Spec struct {
 	// Your own trainer's image. Without command, its entrypoint runs.
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:Pattern=`^\S+$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Image string `json:"image,omitempty"`
 
 	// Your own trainer's command. It reaches the container as typed: nothing is split or expanded.
-	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:MaxLength=65536
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=16384
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Command []string `json:"command,omitempty"`
 }
