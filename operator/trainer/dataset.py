@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import itertools
 import json
 import os
 import re
@@ -16,7 +15,7 @@ from datasets.exceptions import DatasetNotFoundError
 from trainer.files import MAX_BYTES, READERS, Record, read_file
 from trainer.parameters import Parameters
 from trainer.report import Failure, quote, say
-from trainer.rows import FORMS, Row, find_form, fold, is_blank, to_row
+from trainer.rows import Row, find_form, fold, is_blank, to_row, unused
 from trainer.settings import Settings
 
 MAX_HELD_OUT_ROWS = 500
@@ -56,7 +55,8 @@ def visible_files(folder: Path) -> list[Path]:
 def convert(
     records: Iterable[Record], rows: Rows, objective: str | None, parameters: Parameters
 ) -> list[tuple[str, Row]]:
-    converted, problems, size = [], [], 0
+    converted: list[tuple[str, Row]] = []
+    problems, size = [], 0
     for where, pairs in records:
         if parameters.maxRows and len(converted) == parameters.maxRows:
             rows.note(f"rows after the first {parameters.maxRows} are left out (maxRows)")
@@ -72,8 +72,8 @@ def convert(
             if not rows.form or len(problems) == MAX_PROBLEMS:
                 break
             continue
-        for name in sorted(cells.keys() - set(itertools.chain(*FORMS[rows.form]))):
-            rows.note(f"the column {quote(name)} is not used")
+        for what in unused(cells, rows.form):
+            rows.note(f"{what} is not used")
         converted.append((where, row))
         if (size := size + len(str(row))) > MAX_BYTES:
             raise Failure("BadDataset", f"the dataset {TOO_LARGE}; set maxRows to {len(converted) - 1} or less")

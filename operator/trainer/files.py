@@ -49,10 +49,12 @@ def read_json(path: Path) -> Iterator[Record]:
         try:
             value, end = decoder.raw_decode(text, counted)
         except json.JSONDecodeError as error:
+            near = quote(text[max(error.pos - 15, counted) : error.pos + 15])
             raise Failure(
                 "BadDataset",
                 f"{path.name}: the JSON that starts on line {line} is broken at line {error.lineno}, column "
-                f"{error.colno} ({error.msg}); write one JSON object on each line, or one list of objects",
+                f"{error.colno} ({error.msg}, near {near}); write one object on each line, or one list of objects, "
+                "with no comments or trailing commas",
             ) from None
         for index, item in enumerate(value if isinstance(value, list) else [value], 1):
             where = f"{path.name} line {line}" + (f" item {index}" if isinstance(value, list) else "")

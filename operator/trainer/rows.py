@@ -1,5 +1,6 @@
 """Turns a record in any of the usual forms into a row: text, messages, prompt and completion, or a preference."""
 
+import contextlib
 import json
 from typing import Any
 
@@ -18,6 +19,8 @@ FORMS = {
     "preference": (["chosen", "rejected"], ["prompt", "system"]),
 }
 ROLES = ("system", "user", "assistant")
+# Leaving these out of a message would change what it teaches.
+UNSUPPORTED_KEYS = ("tool_calls", "function_call", "weight")
 
 
 def is_blank(value: Any) -> bool:
@@ -56,7 +59,7 @@ def find_form(columns: list[str], objective: str | None, chosen_form: str) -> st
     if fitting and chosen_form == "auto":
         remedy = f"these need objective {'sft' if objective == 'dpo' else 'dpo'}"
     else:
-        remedy = "rename them (a CSV's first line must be its header)"
+        remedy = "add or rename them (a CSV's first line must be its header)"
     raise ValueError(f"the columns are {found}, but the trainer needs {needs}; {remedy}")
 
 
@@ -76,7 +79,7 @@ def as_text(name: str, value: Any) -> str:
 
 def as_message(name: str, value: Any) -> Message:
     cells = fold(getattr(value, "pairs", None) or list(value.items())) if isinstance(value, dict) else {}
-    if extra := [key for key, cell in cells.items() if key not in ("role", "content") and not is_blank(cell)]:
+    if extra := [key for key in UNSUPPORTED_KEYS if not is_blank(cells.get(key))]:
         raise ValueError(f"{name} has {quote(extra[0])}, which the trainer can't use; keep to role and content")
     role = str(cells.get("role")).strip().lower()
     if role not in ROLES:
@@ -101,16 +104,26 @@ def as_answer(name: str, value: Any) -> Turns:
     return turns
 
 
+def as_list(value: Any) -> Any:
+    """A CSV cell can only hold a list as JSON."""
+    with contextlib.suppress(ValueError):
+        return json.loads(value) if isinstance(value, str) and value.lstrip().startswith("[") else value
+    return value
+
+
 def as_conversation(value: Any) -> Turns:
-    if isinstance(value, str) and value.strip():
-        # A CSV cell can only hold the list as JSON.
-        try:
-            value = json.loads(value)
-        except ValueError:
-            raise ValueError(f"messages is {quote(value)}, not JSON; write a list of role and content") from None
-    if not is_blank(value) and not isinstance(value, list):
-        raise ValueError(f"messages is {quote(value)}, not a list; write a list of role and content")
+    if not is_blank(value) and not isinstance(value := as_list(value), list):
+        raise ValueError(f"messages is {quote(value)}, not a list in JSON; write a list of role and content")
     return as_answer("messages", value)
+
+
+def unused(cells: dict[str, Any], form: str) -> list[str]:
+    """Names what to_row leaves out of a record that it has accepted."""
+    used = [name for names in FORMS[form] for name in names]
+    values = (as_list(cells[name]) if name == "messages" else cells.get(name) for name in used)
+    keys = {key.strip().lower() for value in values if isinstance(value, list) for item in value for key in item}
+    columns = [f"the column {quote(name)}" for name in cells if name not in used]
+    return columns + [f"the messages' key {quote(key)}" for key in sorted(keys - {"role", "content"})]
 
 
 def to_row(cells: dict[str, Any], form: str) -> Row:

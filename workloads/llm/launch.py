@@ -30,7 +30,10 @@ def adapter_rank(folder: Path, model: str, max_rank: int) -> int:
         raise ValueError("there is no such folder; use the status.output of a run that has succeeded")
     if (folder / "config.json").exists() and not (folder / "adapter_config.json").exists():
         raise ValueError("it is a whole model, not an adapter; serve it with llm.model")
-    config = json.loads((folder / "adapter_config.json").read_bytes())
+    try:
+        config = json.loads((folder / "adapter_config.json").read_text("utf-8"))
+    except ValueError as error:
+        raise ValueError(f"adapter_config.json is not JSON ({error}); copy it again") from None
     if config["peft_type"] != "LORA" or not {"r", "lora_alpha", "target_modules"} <= config.keys():
         raise ValueError("it is not a LoRA adapter")
     for feature in ("use_dora", "modules_to_save", "bias"):

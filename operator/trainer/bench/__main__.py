@@ -1,0 +1,124 @@
+"""Real tokens a second, ours against TRL's defaults: the same model, adapter, rows, batch size and schedule."""
+
+import argparse
+import json
+import random
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import datasets
+import torch
+import transformers
+from peft import LoraConfig
+from trl import SFTConfig, SFTTrainer
+
+from trainer import base_model, hardware, memory, parameters
+from trainer.dataset import Rows
+from trainer.rows import Row, as_messages
+from trainer.settings import Settings
+from trainer.tokens import NOT_LEARNT, Encoder
+from trainer.tuning import build_trainer
+
+SAMPLE_DATASET = Path(__file__).parents[3] / "workloads" / "my-dataset.jsonl"
+TICKETS_IN_A_ROW = (1, 1, 1, 2, 2, 3, 4, 6)
+PARAMETERS = parameters.parse({"learningRate": "1e-3", "numberOfEpochs": "1", "warmupRatio": "0"}, "lora", "sft")
+TARGET, LOSS_TOLERANCE = 1.2, 0.05
+
+
+def mixed_rows(tickets: list[dict[str, str]], count: int) -> list[tuple[str, Row]]:
+    generator = random.Random(0)
+    groups = (generator.sample(tickets, TICKETS_IN_A_ROW[row % len(TICKETS_IN_A_ROW)]) for row in range(count))
+    return [("", {name: "\n".join(ticket[name] for ticket in group) for name in group[0]}) for group in groups]
+
+
+def trl_trainer(model: str, rows: Rows, folder: str, **options: Any) -> Any:
+    chats = [
+        {"prompt": as_messages(row["prompt"], "user"), "completion": as_messages(row["completion"], "assistant")}
+        for _, row in rows.train
+    ]
+    args = SFTConfig(folder, learning_rate=PARAMETERS.learningRate, num_train_epochs=1, use_cpu=True, **options)
+    # Neither side is timed on saving or printing.
+    args.save_strategy, args.disable_tqdm = "no", True
+    adapter = LoraConfig(
+        task_type="CAUSAL_LM", r=PARAMETERS.loraRank, lora_alpha=PARAMETERS.loraAlpha, target_modules="all-linear"
+    )
+    weights = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    transformers.set_seed(PARAMETERS.seed)
+    trainer = SFTTrainer(weights, args, train_dataset=datasets.Dataset.from_list(chats), peft_config=adapter)
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer
+
+
+def our_trainer(model: str, rows: Rows, folder: str) -> Any:
+    file = Path(folder, "settings.json")
+    paths = {"volumeDir": folder, "outputDir": folder, "terminationLog": f"{folder}/log", "dataSetName": ""}
+    file.write_text(json.dumps({"baseModel": model, "method": "lora", "objective": "sft", "gpus": 0} | paths))
+    settings, config = Settings.load(file), base_model.load_config(model)
+    encoder, device = Encoder(model, config, PARAMETERS), hardware.detect(settings)
+    examples = encoder.encode(rows)
+    plan = memory.choose_plan(memory.measure(config, settings, PARAMETERS, examples.longest()), PARAMETERS, device)
+    return build_trainer(settings, model, PARAMETERS, device, plan, encoder.tokenizer, examples)
+
+
+@torch.no_grad()
+def held_out_loss(trainer: Any, examples: Any) -> float:
+    """One yardstick for all: per learnt token, in 32 bits, a row at a time."""
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False).eval()
+    total, count = 0.0, 0
+    for example in examples:
+        labels = torch.tensor(example["labels"][1:])
+        logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0, :-1]
+        total += float(torch.nn.functional.cross_entropy(logits, labels, reduction="sum"))
+        count += int((labels != NOT_LEARNT).sum())
+    return total / count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m trainer.bench", description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--rows", type=int, default=32)
+    args = parser.parse_args()
+    datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+
+    tickets = [json.loads(line) for line in SAMPLE_DATASET.read_text().splitlines()]
+    rows = Rows(train=mixed_rows(tickets[16:], args.rows), held_out=mixed_rows(tickets[:16], 8))
+    examples = Encoder(args.model, base_model.load_config(args.model), PARAMETERS).encode(rows)
+    lengths = list(examples.train["length"])
+    print(f"{args.model}, LoRA, batches of {PARAMETERS.batchSize}, {torch.get_num_threads()} CPU threads")
+    print(f"{len(lengths)} rows of {min(lengths)} to {max(lengths)} tokens, {sum(lengths)} in all, padding not counted")
+
+    def measure(name: str, trainer: Any) -> tuple[float, float]:
+        if sum(len(ids) for ids in trainer.train_dataset["input_ids"]) != sum(lengths):
+            raise SystemExit(f"{name} was given other tokens, so the figures would not compare")
+        start = time.perf_counter()
+        trainer.train()
+        speed = sum(lengths) / (time.perf_counter() - start)
+        loss = held_out_loss(trainer, examples.held_out)
+        print(f"{name:42}{speed:8.1f} tokens/s   held-out loss {loss:.3f}", flush=True)
+        return speed, loss
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Ours goes first, so any cost of warming up counts against it.
+        trainer = our_trainer(args.model, rows, folder)
+        print(f"held-out loss before training {held_out_loss(trainer, examples.held_out):.3f}")
+        speed, loss = measure("ours", trainer)
+        tuned = trl_trainer(args.model, rows, folder, bf16=False, gradient_checkpointing=False)
+        tuned_speed, _ = measure("TRL without bf16 and gradient checkpoints", tuned)
+        base_speed, base_loss = measure("TRL's defaults (baseline)", trl_trainer(args.model, rows, folder))
+
+    met = speed / base_speed >= TARGET and loss <= base_loss * (1 + LOSS_TOLERANCE)
+    print(
+        f"ratio {speed / base_speed:.2f}x at {loss / base_loss:.3f} of the baseline's loss; "
+        f"target {TARGET}x with loss at most {LOSS_TOLERANCE:.0%} higher: {'met' if met else 'MISSED'}"
+    )
+    print(
+        f"of which {speed / tuned_speed:.2f}x is less padding, and {tuned_speed / base_speed:.2f}x those two defaults"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A run on a volume of its own, started as the operator would start it."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+from trainer.run import run
+from trainer.settings import Settings
+
+REPOSITORY = Path(__file__).parents[3]
+SAMPLE_DATASET = REPOSITORY / "workloads" / "my-dataset.jsonl"
+SAMPLE_ROWS = [json.loads(line) for line in SAMPLE_DATASET.read_text().splitlines()]
+PREFERENCES = [{"prompt": r["prompt"], "chosen": r["completion"], "rejected": "Not my job."} for r in SAMPLE_ROWS]
+
+
+def jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+class Run:
+    def __init__(self, folder, model, rows=SAMPLE_ROWS, **spec):
+        self.volume = folder / "volume"
+        self.output = self.volume / "runs" / "test-1234"
+        self.dataset = self.volume / "datasets" / "rows.jsonl"
+        self.log = folder / "termination-log"
+        self.file = folder / "settings.json"
+        self.dataset.parent.mkdir(parents=True)
+        self.dataset.write_text(jsonl(rows))
+        if model:
+            shutil.copytree(model, self.volume / "base")
+        document = {
+            "baseModel": "base",
+            "dataSetName": "rows.jsonl",
+            "method": "lora",
+            "objective": "sft",
+            "gpus": 0,
+            "pool": "gpu",
+            "volumeDir": str(self.volume),
+            "configMapDir": str(folder / "config-map"),
+            "outputDir": str(self.output),
+            "terminationLog": str(self.log),
+        } | spec
+        document["parameters"] = {name: str(value) for name, value in spec.get("parameters", {}).items()}
+        self.file.write_text(json.dumps(document))
+        self.settings = Settings.load(self.file)
+
+    def attempt(self):
+        """Runs in this process, which spares the imports, and returns the exit code."""
+        self.log.write_text("")
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            return run(self.settings)
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+
+    def failure(self, reason):
+        assert self.attempt() == 1
+        assert self.outcome()["reason"] == reason, self.outcome()
+        assert not (self.output / "result.json").exists()
+        return self.outcome()["message"]
+
+    def outcome(self):
+        return json.loads(self.log.read_text())
+
+    def read(self, name):
+        return json.loads((self.output / name).read_text())
+
+    def weights(self):
+        from safetensors.torch import load_file
+
+        [file] = (self.output / "model").glob("*.safetensors")
+        return load_file(file)

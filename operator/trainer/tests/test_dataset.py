@@ -1,0 +1,111 @@
+"""Where a dataset is found, which rows are held out, and the check command."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl
+from trainer.check import check_dataset
+from trainer.dataset import hold_out, read_named
+from trainer.parameters import parse
+
+
+def load(run, **given):
+    parameters = parse(given, "lora", "sft")
+    rows = read_named(run.settings, parameters)
+    hold_out(rows, parameters)
+    return rows
+
+
+def texts(part):
+    return [row["text"] for _, row in part]
+
+
+def write(path, *lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(jsonl({"text": line} for line in lines))
+
+
+def test_a_config_map_comes_before_the_volume_and_is_read_once(tmp_path):
+    run = Run(tmp_path, None)
+    mount = run.settings.config_map_dir
+    write(mount / "..2026_01_01" / "train.jsonl", "a", "b")
+    (mount / "..data").symlink_to("..2026_01_01")
+    (mount / "train.jsonl").symlink_to("..data/train.jsonl")
+    assert texts(load(run, heldOutFraction="0").train) == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "datasets/rows.jsonl"])
+def test_an_absent_config_map_leaves_the_volume(tmp_path, name):
+    run = Run(tmp_path, None, dataSetName=name)
+    (run.settings.config_map_dir / "..data").mkdir(parents=True)
+    rows = load(run)
+    assert (len(rows.train), len(rows.held_out)) == (72, 8)
+
+
+def test_a_folder_is_read_whole_and_its_test_file_is_held_out(tmp_path):
+    run = Run(tmp_path, None, dataSetName="tickets")
+    folder = run.volume / "datasets" / "tickets"
+    write(folder / "train.jsonl", "a")
+    write(folder / "more" / "latest.jsonl", "b")
+    write(folder / "test.jsonl", "c")
+    (folder / "extra.csv").write_text("Text\nd\n")
+    (folder / "lost.xlsx").touch()
+    rows = load(run)
+    assert (texts(rows.train), texts(rows.held_out)) == (["d", "b", "a"], ["c"])
+    assert "lost.xlsx is not read" in rows.notes[0]
+
+
+def test_a_held_out_row_has_no_twin_in_training(tmp_path):
+    rows = load(Run(tmp_path, None, rows=[{"text": str(n % 20)} for n in range(100)]))
+    assert len(rows.held_out) == 10
+    assert not set(texts(rows.held_out)) & set(texts(rows.train))
+
+
+def test_a_misspelt_file_gets_the_nearest_name(tmp_path):
+    assert "did you mean rows.jsonl?" in Run(tmp_path, None, dataSetName="row.jsonl").failure("BadDataset")
+
+
+def test_a_path_cannot_leave_the_volume(tmp_path):
+    write(tmp_path / "outside.jsonl", "a", "b")
+    assert "is not a ConfigMap" in Run(tmp_path, None, dataSetName="../../outside.jsonl").failure("BadDataset")
+
+
+def test_an_id_is_streamed_up_to_max_rows(tmp_path, monkeypatch):
+    # The library takes a local folder in place of a repository of the same name.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    write(tmp_path / "owner" / "rows" / "train.jsonl", "a", "b", "c")
+    run = Run(tmp_path / "first", None, dataSetName="owner/rows")
+    rows = load(run, maxRows="2", heldOutFraction="0")
+    assert texts(rows.train) == ["a", "b"]
+    assert rows.notes == ["rows after the first 2 are left out (maxRows)"]
+    run = Run(tmp_path / "second", None, dataSetName="owner/rows", parameters={"datasetSplit": "trian"})
+    assert "datasetSplit" in run.failure("BadDataset")
+
+
+@pytest.mark.parametrize(("status", "code"), [(404, "RepoNotFound"), (403, "GatedRepo")])
+def test_an_id_that_the_hub_refuses_is_a_bad_dataset(tmp_path, refusing_hub, status, code):
+    refusing_hub.status, refusing_hub.error_code = status, code
+    assert "hfToken" in Run(tmp_path, None, dataSetName="owner/rows").failure("BadDataset")
+
+
+def test_a_hub_that_is_down_is_worth_a_retry(tmp_path, refusing_hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    refusing_hub.status, refusing_hub.error_code = 503, "Down"
+    Run(tmp_path, None, dataSetName="owner/rows").failure("Error")
+
+
+def test_check_prints_the_rows():
+    done = subprocess.run([sys.executable, "-m", "trainer", "check", SAMPLE_DATASET], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [json.loads(line) for line in done.stdout.splitlines()] == SAMPLE_ROWS
+    assert done.stderr == "72 rows to train on and 8 held out, in the form prompt\n"
+
+
+def test_check_with_a_model_finds_long_rows(tiny, capsys):
+    assert check_dataset(SAMPLE_DATASET, None, str(tiny), []) == 0
+    assert check_dataset(SAMPLE_DATASET, None, str(tiny), ["maxLength=10"]) == 1
+    assert "BadDataset: 80 row(s) exceed maxLength of 10" in capsys.readouterr().err

@@ -1,0 +1,161 @@
+"""Files as people save them give the right rows, or a message that names the cause."""
+
+import json
+import re
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from runs import jsonl
+from trainer.dataset import read_path
+from trainer.parameters import parse
+from trainer.report import Failure
+
+ROWS = [{"prompt": "Café, or tea?", "completion": 'Say "tea"\nplease'}, {"prompt": "NA", "completion": "007"}]
+CSV = 'prompt,completion\n"Café, or tea?","Say ""tea""\nplease"\nNA,007\n'
+USER, ASSISTANT = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+
+
+def read(tmp_path, name, content, objective=None, **parameters):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [row for _, row in read_path(tmp_path / name, objective, parse(parameters, "lora", "sft")).train]
+
+
+@pytest.mark.parametrize(
+    ("name", "clean"), [("a.csv", CSV), ("a.jsonl", jsonl(ROWS)), ("a.json", json.dumps(ROWS, indent=2))]
+)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\n" + text + "\n  \n",
+        lambda text: text.rstrip(),
+        lambda text: text.replace("prompt", "Prompt ").replace("completion", "COMPLETION"),
+    ],
+    ids=["clean", "bom", "crlf", "blank-lines", "no-last-newline", "letter-case"],
+)
+def test_how_a_file_was_saved_does_not_change_its_rows(tmp_path, name, clean, change):
+    assert read(tmp_path, name, change(clean)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("semicolons.csv", 'prompt;completion\nCafé, or tea?;"Say ""tea""\nplease"\n;\nNA;007\n'),
+        ("tabs.TSV", 'prompt\tcompletion\nCafé, or tea?\t"Say ""tea""\nplease"\nNA\t007\n'),
+        ("spaced.csv", 'prompt, completion\n"Café, or tea?", "Say ""tea""\nplease"\nNA, 007\n'),
+        ("padded.csv", 'prompt,completion,,\n"Café, or tea?","Say ""tea""\nplease",,\nNA,007,,\n'),
+        ("indexed.csv", ',prompt,completion\n0,"Café, or tea?","Say ""tea""\nplease"\n1,NA,007\n'),
+        ("lines.json", jsonl(ROWS)),
+        ("list.jsonl", json.dumps(ROWS)),
+        ("copy [2] *.jsonl", jsonl(ROWS)),
+    ],
+)
+def test_other_dialects_give_the_same_rows(tmp_path, name, content):
+    assert read(tmp_path, name, content) == ROWS
+
+
+def test_parquet_gives_the_same_rows(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "made.parquet")
+    assert read(tmp_path, "a.parquet", (tmp_path / "made.parquet").read_bytes()) == ROWS
+
+
+@pytest.mark.parametrize("cell", ["2024-05-01", "2024-05-01T10:00:00", "1.10", "null", "None", "TRUE", "1e5", "#1"])
+def test_text_that_looks_like_another_type_stays_as_written(tmp_path, cell):
+    assert read(tmp_path, "a.csv", f"text\n{cell}\n") == [{"text": cell}]
+    assert read(tmp_path, "a.jsonl", jsonl([{"text": cell}])) == [{"text": cell}]
+
+
+def test_json_numbers_keep_their_spelling(tmp_path):
+    assert read(tmp_path, "a.jsonl", '{"text": 1.10}\n{"text": "a"}') == [{"text": "1.10"}, {"text": "a"}]
+
+
+def test_cells_stay_text_however_far_down_or_long(tmp_path):
+    rows = read(tmp_path, "a.csv", "text\n" + "007\n" * 10_001 + "x" * 200_000)
+    assert rows[-2:] == [{"text": "007"}, {"text": "x" * 200_000}]
+
+
+@pytest.mark.parametrize(
+    ("record", "row"),
+    [
+        ({"instruction": "Add", "input": "1 2", "output": "3"}, {"prompt": "Add\n\n1 2", "completion": "3"}),
+        ({"instruction": "Add", "input": "", "output": "3"}, {"prompt": "Add", "completion": "3"}),
+        ({"messages": [{"Role": "USER", "Content": "Hi"}, ASSISTANT]}, {"messages": [USER, ASSISTANT]}),
+        ({"messages": json.dumps([USER, ASSISTANT])}, {"messages": [USER, ASSISTANT]}),
+        (
+            {"system": "Be kind", "prompt": "Hi", "completion": "Hello"},
+            {"prompt": [{"role": "system", "content": "Be kind"}, USER], "completion": "Hello"},
+        ),
+        ({"prompt": "Hi", "chosen": "a", "rejected": "b"}, {"prompt": "Hi", "chosen": "a", "rejected": "b"}),
+    ],
+)
+def test_each_form_becomes_a_row(tmp_path, record, row):
+    assert read(tmp_path, "a.jsonl", jsonl([record])) == [row]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", "", "there are no rows"),
+        ("a.csv", "prompt,completion\n", "there are no rows"),
+        ("a.jsonl", "\n", "there are no rows"),
+        ("a.xlsx", "PK", "found a.xlsx, but a data file's name ends in"),
+        ("a.csv", CSV.encode("cp1252"), "save it as UTF-8"),
+        ("a.jsonl", jsonl(ROWS).encode("utf-16"), "save it as UTF-8"),
+        ("a.csv", "prompt,completion\na,b\nc,\n", "a.csv row 3: completion is empty"),
+        ("a.csv", "prompt,completion\na\n", "a.csv row 2: completion is empty"),
+        ("a.csv", "prompt,completion\na,b,c\n", "Expected 2 fields in line 2, saw 3"),
+        ("a.csv", "prompt,completion,\na,b,c\n", '"c" is in a column with no name'),
+        ("a.csv", 'prompt,completion\na,"b" c\n', "not well-formed CSV"),
+        ("a.csv", 'prompt,completion\na,b\nc,"d\ne,f\n', "not well-formed CSV"),
+        ("a.csv", "My tickets,\nprompt,completion\na,b\n", "first line must be its header"),
+        ("a.csv", "text\na\ntext\nb\n", "row 3 repeats the header"),
+        ("a.csv", "text,Text\na,b\n", 'two columns named "text"'),
+        ("a.csv", "text,text\na,b\n", 'two columns named "text"'),
+        ("a.jsonl", '{"text": "a", "text": "b"}', 'two columns named "text"'),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": "b",}', "starts on line 3 is broken"),
+        ("a.jsonl", '{"text": "a"}\n{"prompt": "a", "completion": "b"}', "line 2: text is empty or missing"),
+        ("a.jsonl", '{"text": true}', "text is true, not text"),
+        ("a.jsonl", '{"text": "\\ud83d"}', "half of a \\u escape pair"),
+        ("a.json", '["a"]', 'item 1: "a" is not an object'),
+        ("a.jsonl", '{"question": "a", "answer": "b"}', 'the columns are "question", "answer", but'),
+        ("a.jsonl", '{"text": "a", "prompt": "b", "completion": "c"}', "pick one with the parameter datasetFormat"),
+        ("a.jsonl", jsonl([{"messages": [ASSISTANT, USER]}]), "does not end with the assistant"),
+        ("a.jsonl", jsonl([{"messages": [USER | {"role": "bot"}]}]), "a role of system, user, assistant"),
+        ("a.jsonl", jsonl([{"messages": [USER, ASSISTANT | {"tool_calls": [1]}]}]), 'has "tool_calls"'),
+        ("a.csv", "messages\n[{'role': 'user'}]", "not a list in JSON"),
+        ("a.jsonl", '// tickets\n{"text": "a"}', 'near "// tickets'),
+        ("a.parquet", "not parquet", "can't be read as parquet"),
+    ],
+)
+def test_what_is_broken_or_ambiguous_is_refused_with_its_cause(tmp_path, name, content, expected):
+    with pytest.raises(Failure, match=re.escape(expected)) as caught:
+        read(tmp_path, name, content)
+    assert caught.value.reason == "BadDataset"
+
+
+def test_dataset_format_settles_columns_that_fit_two_forms(tmp_path, capsys):
+    content = '{"text": "a", "prompt": "b", "completion": "c"}'
+    assert read(tmp_path, "a.jsonl", content, datasetFormat="prompt") == [{"prompt": "b", "completion": "c"}]
+    assert 'the column "text" is not used' in capsys.readouterr().err
+
+
+def test_a_messages_other_keys_are_left_out_with_a_note(tmp_path, capsys):
+    content = jsonl([{"messages": [USER | {"id": "7"}, ASSISTANT]}])
+    assert read(tmp_path, "a.jsonl", content) == [{"messages": [USER, ASSISTANT]}]
+    assert 'key "id" is not used' in capsys.readouterr().err
+
+
+def test_columns_for_the_other_objective_say_so(tmp_path):
+    with pytest.raises(Failure, match="these need objective dpo"):
+        read(tmp_path, "a.csv", "prompt,chosen,rejected\na,b,c\n", "sft")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.jsonl").open("wb") as file:
+        file.truncate(513 * 2**20)
+    with pytest.raises(Failure, match="over the limit of 512 MiB"):
+        read_path(tmp_path / "a.jsonl", "sft", parse({}, "lora", "sft"))

@@ -1,0 +1,116 @@
+"""The decisions that depend on the GPU, made on CPU with the card's description stood in."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import AutoConfig
+
+from runs import Run
+from trainer import memory
+from trainer.base_model import load_config
+from trainer.dataset import Rows
+from trainer.hardware import GIB, Hardware, detect
+from trainer.parameters import parse
+from trainer.tokens import Encoder
+from trainer.tuning import build_trainer, model_options, training_options
+
+LLAMA = {"model_type": "llama", "vocab_size": 128256, "num_key_value_heads": 8, "num_attention_heads": 32}
+LLAMA_8B = LLAMA | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
+LLAMA_70B = LLAMA | {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80}
+DEFAULTS = parse({}, "lora", "sft")
+FAST = memory.Plan(1, gradient_checkpointing=False)
+
+
+@pytest.mark.parametrize(
+    ("config", "method", "gib", "expected"),
+    [
+        (LLAMA_8B, "full", 24, "What would fit: method lora (19."),
+        (LLAMA_8B, "lora", 16, "What would fit: pool large; or method qlora ("),
+        (LLAMA_70B, "lora", 24, "What would fit: pool huge with method qlora"),
+        (LLAMA_70B | {"num_hidden_layers": 200}, "qlora", 24, "a smaller model, or method qlora on a GPU of 1"),
+    ],
+)
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_needed(
+    tmp_path, tiny, config, method, gib, expected
+):
+    pools = {"gpu": gib, "huge": 80, "large": 40}
+    run = Run(tmp_path, tiny, method=method, gpus=1, gpuMemoryGiB=gib, poolMemoryGiB=pools)
+    (run.volume / "base" / "model.safetensors").unlink()
+    (run.volume / "base" / "config.json").write_text(json.dumps(config))
+    assert expected in run.failure("ModelTooLarge")
+
+
+def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monkeypatch):
+    monkeypatch.setattr("trainer.hardware.detect", lambda _: Hardware("cuda:0", "fp16", 14.6))
+    run = Run(tmp_path, tiny, gpus=1, gpuMemoryGiB=0)
+    (run.volume / "base" / "config.json").write_text(json.dumps(LLAMA_8B))
+    assert "(8.0 billion weights)" in run.failure("ModelTooLarge")
+
+
+@pytest.mark.parametrize(
+    ("gib", "longest_row", "given", "plan"),
+    [
+        (80, 128, {}, (1, False)),
+        (80, 128, {"gradientCheckpointing": "true"}, (1, True)),
+        (80, 2048, {}, (1, True)),
+        (40, 2048, {}, (2, True)),
+        (24, 2048, {}, (8, True)),
+    ],
+)
+def test_the_fastest_plan_that_fits_is_chosen(tmp_path, gib, longest_row, given, plan):
+    parameters = parse(given, "lora", "sft")
+    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), Run(tmp_path, None).settings, parameters, longest_row)
+    assert memory.choose_plan(workload, parameters, Hardware("cuda:0", "bf16", gib)) == memory.Plan(*plan)
+
+
+@pytest.mark.parametrize(
+    ("major", "share", "precision", "gib"), [(7, 0, "fp16", 40), (8, 80, "bf16", 40), (9, 10, "bf16", 10)]
+)
+def test_precision_and_memory_follow_the_gpu(tmp_path, monkeypatch, major, share, precision, gib):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr(
+        "torch.cuda.get_device_properties", lambda _: SimpleNamespace(major=major, total_memory=40 * GIB)
+    )
+    hardware = detect(Run(tmp_path, None, gpus=2, gpuMemoryGiB=share).settings)
+    assert hardware == Hardware("cuda:1", precision, gib)
+    options = training_options(DEFAULTS, hardware, FAST)
+    assert (options["bf16"], options["fp16"], options["use_cpu"]) == (major >= 8, major < 8, False)
+    assert model_options("full", hardware) == {"dtype": torch.float32, "device_map": {"": "cuda:1"}}
+    assert model_options("qlora", hardware)["quantization_config"].bnb_4bit_compute_dtype == hardware.dtype
+
+
+def trainer_for(run, hardware):
+    model = str(run.volume / "base")
+    encoder = Encoder(model, load_config(model), DEFAULTS)
+    examples = encoder.encode(Rows(train=[("row", {"text": "word " * 30})] * 8))
+    return build_trainer(run.settings, model, DEFAULTS, hardware, FAST, encoder.tokenizer, examples)
+
+
+@pytest.mark.parametrize("method", ["lora", "qlora", "full"])
+def test_with_16_bit_arithmetic_the_trained_weights_stay_in_32_bits(tmp_path, tiny, method):
+    trainer = trainer_for(Run(tmp_path, tiny, method=method), Hardware("cpu", "bf16", 80))
+    trainer.train()
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    assert losses[-1] < losses[0]
+    assert {weight.dtype for weight in trainer.model.parameters() if weight.requires_grad} == {torch.float32}
+
+
+def test_the_estimate_covers_the_activations_that_pytorch_keeps(tmp_path, tiny):
+    run = Run(tmp_path, tiny)
+    trainer = trainer_for(run, Hardware("cpu", "fp32", 80))
+    kept = {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        trainer.model.get_base_model().model(torch.ones(8, 500, dtype=torch.long), use_cache=False)
+    workload = memory.measure(load_config(str(tiny)), run.settings, DEFAULTS, 500)
+    estimate = 8 * 500 * workload.layers * workload.layer_bytes_per_token()
+    assert 0.6 * estimate < sum(kept.values()) < estimate / memory.COMFORTABLE
+    assert workload.adapter_weights == trainer.model.get_nb_trainable_parameters()[0]

@@ -1,0 +1,182 @@
+"""A run that is stopped or killed goes on, and ends with the weights of one that was not."""
+
+import json
+import multiprocessing
+import os
+import pkgutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from runs import PREFERENCES, SAMPLE_ROWS, Run, jsonl
+from trainer.checkpoints import Checkpoints
+from trainer.run import run as run_trainer
+
+# Nine steps an epoch on one rank, so that runs resume both inside an epoch and between two.
+PARAMETERS = {"learningRate": 0.003, "maxSteps": 14, "checkpointSteps": 3, "loraDropout": 0.1}
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(["trainer.train"])
+
+
+def child(settings, environment, fault):
+    """A fault is (class or module, function, which call, signal): the process signals itself as that call starts."""
+    os.environ.update(environment)
+    if fault:
+        owner, name, call, signal_number = pkgutil.resolve_name(fault[0]), *fault[1:]
+        original, calls = getattr(owner, name), iter(range(1, 10**6))
+
+        def faulty(*args, **kwargs):
+            if next(calls) == call:
+                os.kill(os.getpid(), signal_number)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, faulty)
+    sys.exit(run_trainer(settings))
+
+
+def at_step(step, signal_number):
+    return ("transformers:Trainer", "training_step", step, signal_number)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def attempt(run, *faults):
+    """Starts a process for each fault, as the ranks of one pod, and returns their exit codes."""
+    run.log.write_text("")
+    group = {"WORLD_SIZE": str(len(faults)), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    ranks = []
+    for rank, fault in enumerate(faults):
+        environment = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if len(faults) > 1 else {}
+        ranks.append(processes.Process(target=child, args=(run.settings, environment, fault), daemon=True))
+        ranks[-1].start()
+    for process in ranks:
+        process.join(300)
+    return [process.exitcode for process in ranks]
+
+
+def assert_same_end(run, unbroken, resumed_from):
+    metrics, expected = run.read("metrics.json"), unbroken.read("metrics.json")
+    assert metrics["resumedFromStep"] == resumed_from
+    torch.testing.assert_close(run.weights(), unbroken.weights(), atol=1e-5, rtol=0)
+    for key in ("trainingLoss", "heldOutLossBefore", "heldOutLossAfter"):
+        torch.testing.assert_close(metrics[key], expected[key], atol=1e-4, rtol=0)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, tiny):
+    run = Run(tmp_path_factory.mktemp("unbroken"), tiny, parameters=PARAMETERS)
+    assert run.attempt() == 0
+    return run
+
+
+@pytest.mark.parametrize(
+    ("fault", "resumed_from"),
+    [
+        (at_step(11, signal.SIGKILL), 9),
+        (at_step(2, signal.SIGKILL), 0),
+        (("transformers:Trainer", "_save_optimizer_and_scheduler", 3, signal.SIGKILL), 6),
+        (("trainer.checkpoints:Checkpoints", "mark_complete", 2, signal.SIGKILL), 3),
+        (("trainer.results", "summary", 1, signal.SIGKILL), 12),
+    ],
+    ids=["between-epochs", "before-any-checkpoint", "mid-checkpoint", "before-the-mark", "writing-results"],
+)
+def test_a_killed_run_goes_on_from_the_newest_complete_checkpoint(tmp_path, tiny, unbroken, fault, resumed_from):
+    run = Run(tmp_path, tiny, parameters=PARAMETERS)
+    assert attempt(run, fault) == [-signal.SIGKILL]
+    assert run.attempt() == 0
+    assert_same_end(run, unbroken, resumed_from)
+
+
+@pytest.mark.parametrize(("method", "objective"), [("lora", "sft"), ("qlora", "sft"), ("full", "dpo"), ("lora", "dpo")])
+def test_sigterm_saves_and_does_not_look_like_success(tmp_path, tiny, method, objective):
+    rows = PREFERENCES if objective == "dpo" else SAMPLE_ROWS
+    spec = {"method": method, "objective": objective, "parameters": PARAMETERS}
+    run, unbroken = (Run(tmp_path / name, tiny, rows, **spec) for name in ("broken", "unbroken"))
+    assert attempt(run, at_step(11, signal.SIGTERM)) == [143]
+    assert (run.outcome()["reason"], run.outcome()["step"]) == ("Interrupted", 11)
+    assert not (run.output / "model").exists()
+    assert {path.name for path in (run.output / "checkpoints").iterdir()} == {"checkpoint-9", "checkpoint-11"}
+    assert run.attempt() == unbroken.attempt() == 0
+    assert_same_end(run, unbroken, 11)
+
+
+def test_sigterm_before_training_ends_the_attempt_at_once(tmp_path, tiny):
+    run = Run(tmp_path, tiny)
+    assert attempt(run, ("trainer.tuning", "load_model", 1, signal.SIGTERM)) == [143]
+    assert run.outcome()["reason"] == "Interrupted"
+    assert not run.output.exists()
+
+
+def test_sigterm_in_the_last_step_lets_the_run_finish(tmp_path, tiny, unbroken):
+    run = Run(tmp_path, tiny, parameters=PARAMETERS)
+    assert attempt(run, at_step(14, signal.SIGTERM)) == [0]
+    assert_same_end(run, unbroken, 0)
+
+
+def test_checkpoints_are_also_taken_by_the_clock(tmp_path, tiny, monkeypatch, capsys):
+    clock = type("Clock", (), {"monotonic": iter(range(0, 10**6, 100)).__next__})
+    monkeypatch.setattr("trainer.supervisor.time", clock)
+    assert Run(tmp_path, tiny, parameters={"maxSteps": 8}).attempt() == 0
+    saved = [line.split()[-1] for line in capsys.readouterr().err.splitlines() if line.startswith("saved a check")]
+    assert saved == ["3", "6"]
+
+
+def test_a_run_does_not_go_on_with_other_rows(tmp_path, tiny):
+    run = Run(tmp_path, tiny, parameters=PARAMETERS)
+    assert attempt(run, at_step(2, signal.SIGTERM)) == [143]
+    run.dataset.write_text(jsonl(SAMPLE_ROWS[:40]))
+    assert "the dataset has changed since the checkpoint at step 2" in run.failure("BadDataset")
+    assert Checkpoints(run.output / "checkpoints", "").complete_steps() == [2]
+
+
+@pytest.fixture(scope="module")
+def unbroken_pair(tmp_path_factory, tiny):
+    run = Run(tmp_path_factory.mktemp("pair"), tiny, parameters=PARAMETERS)
+    ranks = {"PET_NNODES": "1", "PET_NPROC_PER_NODE": "2", "PET_NODE_RANK": "0"}
+    ranks |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port(), "TUNING_SETTINGS": str(run.file)}
+    command = [sys.executable, "-m", "torch.distributed.run", "-m", "trainer", "train"]
+    done = subprocess.run(command, env=os.environ | ranks, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    run.stdout = done.stdout
+    return run
+
+
+def test_two_ranks_through_torchrun_report_once(unbroken_pair):
+    lines = [line for line in unbroken_pair.stdout.splitlines() if line.startswith("TUNING_PROGRESS ")]
+    assert [json.loads(line.split(" ", 1)[1])["step"] for line in lines] == list(range(15))
+    assert unbroken_pair.outcome()["output"] == "runs/test-1234/model"
+    assert unbroken_pair.read("settings.json")["used"]["ranks"] == 2
+    metrics = unbroken_pair.read("metrics.json")
+    assert metrics["heldOutLossAfter"] < metrics["heldOutLossBefore"]
+
+
+def test_sigterm_to_one_rank_stops_both_at_the_same_step(tmp_path, tiny, unbroken_pair):
+    run = Run(tmp_path, tiny, parameters=PARAMETERS)
+    assert attempt(run, None, at_step(7, signal.SIGTERM)) == [143, 143]
+    assert (run.outcome()["reason"], run.outcome()["step"]) == ("Interrupted", 7)
+    assert attempt(run, None, None) == [0, 0]
+    assert_same_end(run, unbroken_pair, 7)
+
+
+def test_a_lost_rank_is_an_error_and_the_group_goes_on(tmp_path, tiny, unbroken_pair):
+    run = Run(tmp_path, tiny, parameters=PARAMETERS)
+    assert attempt(run, None, at_step(8, signal.SIGKILL)) == [1, -signal.SIGKILL]
+    assert run.outcome()["reason"] == "Error"
+    assert attempt(run, None, None) == [0, 0]
+    assert_same_end(run, unbroken_pair, 6)
+
+
+def test_two_ranks_learn_what_one_does_with_twice_the_batch(tmp_path, tiny):
+    parameters = {"learningRate": 0.001, "maxSteps": 4}
+    pair = Run(tmp_path / "pair", tiny, parameters=parameters | {"batchSize": 4})
+    single = Run(tmp_path / "single", tiny, parameters=parameters | {"batchSize": 8})
+    assert attempt(pair, None, None) == [0, 0]
+    assert single.attempt() == 0
+    torch.testing.assert_close(pair.weights(), single.weights(), atol=1e-4, rtol=0)

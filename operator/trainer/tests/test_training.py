@@ -1,0 +1,92 @@
+"""Whole runs that succeed, and what they leave."""
+
+import json
+import math
+
+import pytest
+import torch
+from PIL import Image
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import launch
+from adapter_effect import answers
+from runs import PREFERENCES, SAMPLE_ROWS, Run
+from trainer.memory import Plan
+
+
+@pytest.mark.parametrize("method", ["lora", "qlora", "full"])
+@pytest.mark.parametrize("objective", ["sft", "dpo"])
+def test_every_method_and_objective_learns(tmp_path, tiny, method, objective):
+    rows = PREFERENCES if objective == "dpo" else SAMPLE_ROWS
+    run = Run(
+        tmp_path, tiny, rows, method=method, objective=objective, parameters={"learningRate": 3e-3, "maxSteps": 8}
+    )
+    assert run.attempt() == 0, run.outcome()
+    metrics, model = run.read("metrics.json"), run.output / "model"
+    assert metrics["heldOutLossAfter"] < 0.9 * metrics["heldOutLossBefore"]
+    if objective == "dpo":
+        assert metrics["heldOutLossBefore"] == pytest.approx(math.log(2), abs=1e-4), "the reference is not the base"
+    assert AutoTokenizer.from_pretrained(model).chat_template
+    if method == "full":
+        tuned, base = (AutoModelForCausalLM.from_pretrained(folder) for folder in (model, tiny))
+        assert not torch.equal(tuned.lm_head.weight, base.lm_head.weight)
+    else:
+        served = launch.command({"tuned": str(model)}, [str(run.volume / "base")])
+        assert json.loads(served[-1]) == {"name": "tuned", "path": str(model)}
+
+
+def test_a_real_model_learns_the_sample_dataset(tmp_path):
+    parameters = {"learningRate": 0.002, "maxSteps": 10, "batchSize": 4, "heldOutFraction": 0.05}
+    run = Run(tmp_path, None, baseModel="HuggingFaceTB/SmolLM2-135M-Instruct", parameters=parameters)
+    assert run.attempt() == 0, run.outcome()
+    metrics = run.read("metrics.json")
+    assert metrics["heldOutLossAfter"] < 0.5 * metrics["heldOutLossBefore"]
+    said = answers(run.output / "model")
+    assert said["tuned"].startswith("Queue: ")
+    assert not said["base"].startswith("Queue: ")
+
+
+def test_a_run_reports_its_progress_and_leaves_its_results(tmp_path, tiny, capsys):
+    run = Run(tmp_path, tiny, parameters={"learningRate": "0.01", "numberOfEpochs": "10", "checkpointSteps": 40})
+    assert run.attempt() == 0
+    lines = [line.split(" ", 1) for line in capsys.readouterr().out.splitlines()]
+    progress = [json.loads(figures) for prefix, figures in lines if prefix == "TUNING_PROGRESS"]
+    assert [line["step"] for line in progress] == list(range(91))
+    outcome = run.outcome()
+    assert outcome.pop("message").startswith("trained for 90 steps; held-out loss went from")
+    assert outcome == progress[-1] | {"reason": "Succeeded", "output": "runs/test-1234/model"}
+
+    left = {path.name for path in run.output.iterdir()}
+    assert left == {"model", "settings.json", "metrics.json", "loss.png", "result.json"}
+    assert all(path.stat().st_mode & 0o004 for path in (run.output / "model").iterdir()), "the server can't read it"
+    settings = run.read("settings.json")
+    assert (settings["parameters"]["learningRate"], settings["parameters"]["loraRank"]) == (0.01, 16)
+    assert settings["used"]["precision"] == "fp32"
+    colours = {colour for _, colour in Image.open(run.output / "loss.png").getcolors(10**6)}
+    assert {(0x21, 0x66, 0xAC), (0xD9, 0x5F, 0x02)} <= colours, "a curve is missing"
+
+
+def test_a_finished_run_does_not_train_again(tmp_path, tiny, capsys):
+    run = Run(tmp_path, tiny, SAMPLE_ROWS[:1], parameters={"maxSteps": 1, "heldOutFraction": 0})
+    assert run.attempt() == 0
+    first = run.outcome()
+    capsys.readouterr()
+    assert run.attempt() == 0
+    assert run.outcome() == first
+    assert "TUNING_PROGRESS" not in capsys.readouterr().out
+
+
+def test_success_says_so_when_the_model_got_worse(tmp_path, tiny):
+    run = Run(tmp_path, tiny, method="full", parameters={"learningRate": 1, "maxSteps": 2})
+    assert run.attempt() == 0
+    assert "it did not fall, so try a lower learningRate" in run.outcome()["message"]
+
+
+@pytest.mark.parametrize(("objective", "rows"), [("sft", SAMPLE_ROWS), ("dpo", PREFERENCES)])
+def test_a_lean_plan_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monkeypatch, objective, rows):
+    spec = {"objective": objective, "parameters": {"learningRate": 1e-3, "maxSteps": 4}}
+    fast, lean = (Run(tmp_path / name, tiny, rows, **spec) for name in ("fast", "lean"))
+    assert fast.attempt() == 0
+    monkeypatch.setattr("trainer.memory.choose_plan", lambda *_: Plan(passes=4, gradient_checkpointing=True))
+    assert lean.attempt() == 0
+    torch.testing.assert_close(lean.weights(), fast.weights(), atol=1e-4, rtol=0)
