@@ -138,3 +138,11 @@ func TestBackOffDoesNotHideThePullError(t *testing.T) {
 	_, message := a.Obstacle(nil)
 	assert.Equal(t, "manifest unknown", message)
 }
+
+func TestMountThatFailedOnceIsNoObstacleLater(t *testing.T) {
+	events := []corev1.Event{{Reason: "FailedMount"}}
+	reason, _ := of(pending()).Obstacle(events)
+	assert.Equal(t, v1.ReasonVolumeUnavailable, reason)
+	reason, _ = of(with(pending(), corev1.PodReadyToStartContainers, corev1.ConditionTrue)).Obstacle(events)
+	assert.Empty(t, reason)
+}

@@ -64,7 +64,9 @@ func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, me
 			return v1.ReasonContainerConfig, fmt.Sprintf("Container %s can't be created: %s. It is tried again until that is mended.", container.Name, waiting.Message)
 		}
 	}
-	if mount := latest(events, pod.UID, "FailedMount", "FailedAttachVolume"); mount != nil {
+	// A new node often fails a mount or two before its driver is up, and those events stay.
+	mounted := condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
+	if mount := latest(events, pod.UID, "FailedMount", "FailedAttachVolume"); mount != nil && !mounted {
 		return v1.ReasonVolumeUnavailable, fmt.Sprintf("A volume can't be mounted: %s. Check the claim, and that no other node holds it.", mount.Message)
 	}
 	return "", ""

@@ -18,6 +18,8 @@ import (
 const (
 	startingMessage = "Admitted. Waiting for its pods to start; pulling the image can take minutes."
 	logInterval     = 10 * time.Second
+	// Each read goes through the API server to a kubelet. Past 50 runs, the interval stretches.
+	logReadsPerSecond = 5
 )
 
 // follow tracks the attempt that the status names.
@@ -124,7 +126,8 @@ func (p *pass) readProgress(ctx context.Context, a attempt.Attempt) {
 			}
 			p.record(attempt.Progress(tail))
 		}
-		p.nextLogRead = p.now.Add(logInterval)
+		due := p.now.Add(logInterval)
+		p.nextLogRead = due.Add(p.logReads.ReserveN(due, 1).DelayFrom(due))
 	}
 	p.wakeAt(p.nextLogRead)
 }

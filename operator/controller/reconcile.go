@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,13 +29,14 @@ import (
 const recheckInterval = 10 * time.Second
 
 type reconciler struct {
-	client  client.Client // reads from the cache
-	live    client.Reader
-	readLog func(ctx context.Context, namespace, pod string) (string, error)
-	events  events.EventRecorder
-	clock   clock.PassiveClock
-	queue   *queue.Queue
-	builder job.Builder
+	client   client.Client // reads from the cache
+	live     client.Reader
+	readLog  func(ctx context.Context, namespace, pod string) (string, error)
+	logReads *rate.Limiter
+	events   events.EventRecorder
+	clock    clock.PassiveClock
+	queue    *queue.Queue
+	builder  job.Builder
 
 	memos          sync.Map // types.NamespacedName to *memo
 	trainerShipped sync.Map // namespace to time.Time

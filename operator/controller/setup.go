@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/time/rate"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,13 +34,14 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		return err
 	}
 	r := &reconciler{
-		client:  mgr.GetClient(),
-		live:    mgr.GetAPIReader(),
-		readLog: logReader(core),
-		events:  mgr.GetEventRecorder("modeltuning-operator"),
-		clock:   clock.RealClock{},
-		queue:   &queue.Queue{},
-		builder: jobs,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		readLog:  logReader(core),
+		logReads: rate.NewLimiter(logReadsPerSecond, logReadsPerSecond),
+		events:   mgr.GetEventRecorder("modeltuning-operator"),
+		clock:    clock.RealClock{},
+		queue:    &queue.Queue{},
+		builder:  jobs,
 	}
 	wake, indexer := make(chan event.GenericEvent), mgr.GetFieldIndexer()
 	return errors.Join(

@@ -1,0 +1,185 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/queue"
+)
+
+var key = client.ObjectKey{Namespace: "llm", Name: "run"}
+
+// rig is one run on a fake API, for what a real one can't be made to do on cue: lag, and let time pass.
+type rig struct {
+	*reconciler
+	t    *testing.T
+	api  client.WithWatch
+	time *clocktesting.FakePassiveClock
+}
+
+func newRig(t *testing.T, spec v1.Spec) *rig {
+	scheme := runtime.NewScheme()
+	require.NoError(t, errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme)))
+	spec.Nodes = 1
+	run := &v1.ModelTuning{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: "uid"}, Spec: spec}
+	r := &rig{t: t, time: clocktesting.NewFakePassiveClock(time.Unix(1000, 0))}
+	r.api = fake.NewClientBuilder().WithScheme(scheme).WithObjects(run).WithStatusSubresource(run).
+		WithIndex(&batchv1.Job{}, byRun, runOf).WithIndex(&corev1.Pod{}, byRun, runOf).WithIndex(&corev1.Event{}, bySubject, subjectOf).Build()
+	r.restart()
+	return r
+}
+
+// restart gives an operator that remembers nothing.
+func (r *rig) restart() {
+	r.reconciler = &reconciler{
+		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &queue.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
+		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
+		builder: job.Builder{
+			Platform: &platform.Platform{Namespaces: map[string]platform.Namespace{key.Namespace: {}}},
+			Trainer:  &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "trainer"}},
+		},
+	}
+}
+
+func (r *rig) step() (wakeIn time.Duration) {
+	_, err := planner{r.reconciler, make(chan event.GenericEvent, 1)}.Reconcile(r.t.Context(), reconcile.Request{})
+	require.NoError(r.t, err)
+	result, err := r.Reconcile(r.t.Context(), reconcile.Request{NamespacedName: key})
+	require.NoError(r.t, err)
+	return result.RequeueAfter
+}
+
+func (r *rig) wait(d time.Duration) { r.time.SetTime(r.time.Now().Add(d)) }
+
+func (r *rig) run() *v1.ModelTuning {
+	run := &v1.ModelTuning{}
+	require.NoError(r.t, r.api.Get(r.t.Context(), key, run))
+	return run
+}
+
+func (r *rig) jobs() []batchv1.Job {
+	var list batchv1.JobList
+	require.NoError(r.t, r.api.List(r.t.Context(), &list))
+	return list.Items
+}
+
+// attempt takes the run through admission, to a pod in that phase.
+func (r *rig) attempt(phase corev1.PodPhase) {
+	r.step()
+	r.step()
+	owner := r.jobs()[0]
+	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	if phase == corev1.PodFailed {
+		state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}}
+	}
+	require.NoError(r.t, r.api.DeleteAllOf(r.t.Context(), &corev1.Pod{}, client.InNamespace(key.Namespace)))
+	require.NoError(r.t, r.api.Create(r.t.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: key.Namespace, Name: owner.Name, Labels: owner.Labels,
+			OwnerReferences: []metav1.OwnerReference{{UID: owner.UID, Controller: new(true)}},
+		},
+		Status: corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: job.Container, State: state}}},
+	}))
+	r.step()
+}
+
+func TestRestartAfterEveryStepMakesOneJob(t *testing.T) {
+	r := newRig(t, v1.Spec{})
+	for range 4 {
+		r.step()
+		r.restart()
+	}
+	require.Len(t, r.jobs(), 1)
+	assert.Equal(t, r.run().Status.Job, r.jobs()[0].Name)
+	assert.EqualValues(t, 1, r.run().Status.Attempts)
+}
+
+func TestStaleRunInTheCacheDoesNotBringBackAnOldJob(t *testing.T) {
+	r := newRig(t, v1.Spec{})
+	r.step()
+	suspended := r.run()
+	suspended.Spec.Suspend = true
+	require.NoError(t, r.api.Update(t.Context(), suspended))
+	r.step()
+
+	suspended.Spec.Suspend = false // So that acting on it would make the Job.
+	r.client = interceptor.NewClient(r.api, interceptor.Funcs{
+		Get: func(_ context.Context, _ client.WithWatch, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+			suspended.DeepCopyInto(into.(*v1.ModelTuning))
+			return nil
+		},
+	})
+	r.step()
+	assert.Empty(t, r.jobs())
+}
+
+func TestPodMissingFromTheCacheIsNoPreemption(t *testing.T) {
+	r := newRig(t, v1.Spec{})
+	r.attempt(corev1.PodRunning)
+	r.client = interceptor.NewClient(r.api, interceptor.Funcs{
+		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return nil },
+	})
+	r.step()
+	assert.Equal(t, v1.Running, r.run().Status.State)
+}
+
+func TestLogThatCannotBeReadChangesNothing(t *testing.T) {
+	r := newRig(t, v1.Spec{})
+	r.attempt(corev1.PodRunning)
+	before := r.run()
+	r.wait(logInterval)
+	assert.Equal(t, logInterval, r.step())
+	assert.Equal(t, before, r.run())
+
+	r.readLog = func(context.Context, string, string) (string, error) {
+		return `TUNING_PROGRESS {"step":3,"totalSteps":9,"loss":1.23456}`, nil
+	}
+	r.wait(logInterval)
+	r.step()
+	before.Status.Progress, before.Status.Loss = "3/9", "1.235"
+	assert.Equal(t, before.Status, r.run().Status, "only the figures change, and not the time of the last change of state")
+}
+
+func TestEachRetryWaitsTwiceAsLong(t *testing.T) {
+	r := newRig(t, v1.Spec{Retries: 2})
+	for _, wait := range []time.Duration{5 * time.Second, 10 * time.Second} {
+		r.attempt(corev1.PodFailed)
+		assert.Equal(t, wait, r.step())
+		assert.Empty(t, r.jobs())
+		r.wait(wait)
+	}
+	r.attempt(corev1.PodFailed)
+	assert.Equal(t, v1.ReasonRetriesExhausted, r.run().Status.Reason)
+	assert.EqualValues(t, 3, r.run().Status.Attempts)
+}
+
+func TestDeadlineCountsFromTheFirstAttempt(t *testing.T) {
+	r := newRig(t, v1.Spec{Retries: 1, ActiveDeadlineSeconds: new(int32(65))})
+	r.attempt(corev1.PodFailed)
+	r.wait(time.Minute)
+	r.attempt(corev1.PodRunning)
+	assert.Equal(t, 5*time.Second, r.step())
+	r.wait(5 * time.Second)
+	r.step()
+	assert.Equal(t, v1.ReasonDeadlineExceeded, r.run().Status.Reason)
+}

@@ -1,0 +1,150 @@
+//go:build bench
+
+package tuningtest
+
+import (
+	"flag"
+	"fmt"
+	"regexp"
+	"runtime"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"gke-gpu-platform/sandbox/controlplane"
+)
+
+var runs = flag.Int("runs", 1000, "how many ModelTunings the benchmarks create")
+
+// measure gives each measurement a control plane of its own, with no other running.
+func measure(t *testing.T, name string, s size, take func(*world)) {
+	require.True(t, t.Run(name, func(t *testing.T) {
+		plane := startPlane(t)
+		t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
+		s.automatic = true
+		w := worldOn(t, plane, s)
+		require.NoError(t, plane.AnnotateNewPods(t.Context(), w.namespace, controlplane.RunFor, "1h"))
+		take(w)
+	}))
+}
+
+func (w *world) awaitLeader() {
+	w.startOperator()
+	w.eventually("the operator is at work", func() bool { return w.metric(`controller_runtime_reconcile_total\{.*\}`) > 0 })
+}
+
+// timeToSchedule creates the objects one after another, as kubectl apply does.
+func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
+	scheduled, err := w.core.Pods(w.namespace).Watch(w.t.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.nodeName!="})
+	require.NoError(w.t, err)
+	defer scheduled.Stop()
+	start, took := time.Now(), make(chan time.Duration, 1)
+	go func() {
+		defer close(took)
+		pods := 0
+		for event := range scheduled.ResultChan() {
+			if event.Type == watch.Added {
+				pods++
+			}
+			if pods == *runs {
+				took <- time.Since(start)
+				return
+			}
+		}
+	}()
+	for i := range *runs {
+		createOne(fmt.Sprint("run-", i))
+	}
+	defer time.AfterFunc(patience, scheduled.Stop).Stop()
+	duration, all := <-took
+	require.True(w.t, all, "not every pod was scheduled")
+	return duration
+}
+
+func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
+	room := size{quota: *runs, maxNodes: (*runs + 7) / 8, gpusPerNode: 8}
+	var ours, baseline time.Duration
+	var made batchv1.Job
+	measure(t, "ModelTunings", room, func(w *world) {
+		w.awaitLeader()
+		ours = w.timeToSchedule(func(name string) { w.submit(name, nil) })
+		list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
+		require.NoError(w.t, err)
+		made = list.Items[0]
+		w.t.Logf("operator: %.1f s of CPU; %d writes in all", w.metric("process_cpu_seconds_total"), w.writes())
+	})
+	measure(t, "Jobs", room, func(w *world) {
+		pod := made.Spec.Template
+		pod.Labels, pod.Spec.NodeSelector = nil, w.pool["nodeSelector"].(map[string]string)
+		baseline = w.timeToSchedule(func(name string) {
+			must(w.t)(w.plane.Client.BatchV1().Jobs(w.namespace).Create(w.t.Context(), &batchv1.Job{
+				ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{Template: pod, BackoffLimit: made.Spec.BackoffLimit},
+			}, create))
+		})
+	})
+	fmt.Printf("%d runs until every pod is scheduled: ModelTunings %.1f s, plain Jobs %.1f s, ratio %.2f (target: at most 1.25)\n",
+		*runs, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds())
+}
+
+func TestBenchOperatorWithALongQueue(t *testing.T) {
+	const quiet = 20 * time.Second
+	type cost struct {
+		cpu, peakMiB float64
+		idleWrites   int
+	}
+	queueOf := func(n int) (c cost) {
+		measure(t, fmt.Sprint(n), size{quota: 1, maxNodes: 1, gpusPerNode: 1}, func(w *world) {
+			w.awaitLeader()
+			w.submit("holder", nil)
+			w.eventually("one run holds the quota", func() bool { return w.metric(`modeltuning_runs\{state="Running"\}`) == 1 })
+			atRest := w.metric("process_cpu_seconds_total")
+			for i := range n {
+				w.submit(fmt.Sprint("run-", i), nil)
+			}
+			w.eventually("all are queued", func() bool {
+				time.Sleep(time.Second) // Serving metrics costs the operator CPU too.
+				return w.metric(`modeltuning_runs\{state="Queued"\}`) == float64(n)
+			})
+			c.cpu = w.metric("process_cpu_seconds_total") - atRest
+			time.Sleep(2 * time.Second) // for the last events
+			before := w.writes()
+			time.Sleep(quiet)
+			c.idleWrites = w.writes() - before
+			w.stopOperator(syscall.SIGTERM)
+			c.peakMiB = peakMiB(w.operator.ProcessState.SysUsage().(*syscall.Rusage))
+		})
+		return c
+	}
+	few, many := queueOf(*runs/10), queueOf(*runs)
+	fmt.Printf("operator CPU to queue runs: %d runs %.2f s, %d runs %.2f s, ratio %.1f (target: at most 12)\n", *runs, many.cpu, *runs/10, few.cpu, many.cpu/few.cpu)
+	fmt.Printf("operator peak memory: %d runs %.0f MiB, %d runs %.0f MiB (target: at most 128)\n", *runs, many.peakMiB, *runs/10, few.peakMiB)
+	fmt.Printf("writes in %.0f quiet seconds, the lease aside: %d runs %d, %d runs %d (target: 0)\n", quiet.Seconds(), *runs, many.idleWrites, *runs/10, few.idleWrites)
+}
+
+func peakMiB(usage *syscall.Rusage) float64 {
+	if runtime.GOOS == "darwin" { // which counts bytes, not KiB
+		return float64(usage.Maxrss) / (1 << 20)
+	}
+	return float64(usage.Maxrss) / (1 << 10)
+}
+
+// writes is the API server's count of changes to every kind that the operator may write, but its lease.
+func (w *world) writes() (sum int) {
+	metrics, err := w.api().Get().AbsPath("/metrics").DoRaw(w.t.Context())
+	require.NoError(w.t, err)
+	samples := regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:modeltunings|jobs|services|events|configmaps)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\d+)$`)
+	for _, match := range samples.FindAllStringSubmatch(string(metrics), -1) {
+		n, err := strconv.Atoi(match[1])
+		require.NoError(w.t, err)
+		sum += n
+	}
+	require.Positive(w.t, sum, "the API server's metrics have changed their form")
+	return sum
+}

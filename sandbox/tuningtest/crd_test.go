@@ -1,0 +1,81 @@
+//go:build e2e
+
+package tuningtest
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+)
+
+func testdata(name string) string { return filepath.Join(checkout, "operator/testdata", name) }
+
+func worldWithoutOperator(t *testing.T) *world {
+	t.Parallel()
+	return worldOn(t, borrowPlane(t), size{automatic: true})
+}
+
+func TestMinimalRunGetsDefaultsAndAStateAtOnce(t *testing.T) {
+	w := worldWithoutOperator(t)
+	w.kubectl("", "apply", "-f", testdata("modeltuning-minimal.yaml"))
+	r, err := w.get("example-model-tuning")
+	require.NoError(t, err)
+	assert.Equal(t, object{
+		"modelType": "transformer", "dataSetName": "my-dataset", "parameters": object{"learningRate": "0.01", "numberOfEpochs": "10"},
+		"baseModel": "Qwen/Qwen3-0.6B", "method": "lora", "objective": "sft", "gpus": 1.0, "nodes": 1.0, "pool": "gpu", "retries": 2.0,
+	}, r.Spec)
+	assert.Equal(t, "Pending", r.Status.State)
+}
+
+func TestBadSpecsAreRefusedWithTheCause(t *testing.T) {
+	w := worldWithoutOperator(t)
+	for cause, spec := range map[string]object{
+		"spec.dataSetName: Required value":                 {"dataSetName": nil},
+		"spec.dataSetName in body should be at least 1":    {"dataSetName": ""},
+		"set image to bring your own":                      {"modelType": "cnn"},
+		`supported values: "lora", "qlora", "full"`:        {"method": "LoRA"},
+		`supported values: "sft", "dpo"`:                   {"objective": "ppo"},
+		"spec.gpus in body should be greater than or equ":  {"gpus": -1},
+		"spec.nodes in body should be greater than or equ": {"nodes": 0},
+		"spec.image in body should match":                  {"image": "my image"},
+		"learningRate in body must be of type string":      {"parameters": object{"learningRate": 0.01}},
+	} {
+		assert.ErrorContains(t, w.trySubmit("bad", spec), cause)
+	}
+}
+
+func TestWhatDefinesARunIsImmutable(t *testing.T) {
+	w := worldWithoutOperator(t)
+	w.submit("bare", nil)
+	w.submit("full", object{"image": "a", "command": []string{"a"}, "parameters": object{"seed": "1"}})
+	for _, change := range []string{
+		`{"dataSetName":"b"}`, `{"baseModel":"b"}`, `{"method":"full"}`, `{"objective":"dpo"}`, `{"gpus":0}`, `{"nodes":2}`,
+		`{"pool":"b"}`, `{"modelType":"b"}`, `{"image":"b"}`, `{"command":["b"]}`, `{"parameters":{"seed":"2"}}`,
+	} {
+		assert.ErrorContains(t, w.edit("bare", change), "is immutable", change)
+		assert.ErrorContains(t, w.edit("full", change), "is immutable", change)
+	}
+	for _, removal := range []string{`{"image":null}`, `{"command":null}`, `{"parameters":null}`} {
+		assert.ErrorContains(t, w.edit("full", removal), "is immutable", removal)
+	}
+	assert.NoError(t, w.edit("full", `{"suspend":true,"retries":0,"activeDeadlineSeconds":5,"ttlSecondsAfterFinished":0}`))
+}
+
+func TestSavedRunIsStillAcceptedWhole(t *testing.T) {
+	w := worldWithoutOperator(t)
+	file := testdata("modeltuning-saved.yaml")
+	w.kubectl("", "apply", "--server-side", "-f", file)
+	output := w.kubectl("", "apply", "--server-side", "--subresource=status", "-oyaml", "-f", file)
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var saved, stored object
+	require.NoError(t, yaml.Unmarshal(text, &saved))
+	require.NoError(t, yaml.Unmarshal([]byte(output), &stored))
+	for _, part := range []string{"spec", "status"} {
+		assert.Subset(t, stored[part], saved[part], "users would lose part of their stored runs' %s", part)
+	}
+}
