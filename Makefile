@@ -1,0 +1,53 @@
+# The same as GoEnv in sandbox/toolchain, so that each package is compiled once for everything.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
+
+MODULES := . operator sandbox
+PYTHON = "$$(sandbox/tools/python.sh)"
+
+.PHONY: help up env down test e2e lint generate bench dist check-data tools bin/sandbox
+
+help: ## this list
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+up: tools bin/sandbox ## install what is missing, then run `pulumi up` on the local sandbox
+	@bin/sandbox up
+
+env: bin/sandbox ## eval "$(make -s env)" points this shell's pulumi and kubectl at the sandbox
+	@bin/sandbox env
+
+down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
+	@bin/sandbox down
+
+test: ## every test that needs only Go
+	@set -e; for module in $(MODULES); do go test -C $$module ./...; done
+
+e2e: tools ## the tests on the sandbox, then the trainer's and the RL agent's
+	go test -C sandbox -tags e2e -count=1 -p 1 -timeout 45m ./...
+	$(PYTHON) -m pytest
+
+lint: ## linters, and a check that generated files are current
+	@sandbox/tools/lint.sh $(MODULES)
+
+generate: ## rewrite the generated files
+	go generate -C operator ./...
+	go generate ./...
+
+bench: tools ## the benchmarks; COLD=1 adds a first `make up` with empty caches
+	go test -C sandbox -tags bench -run Bench -v -count=1 -p 1 -timeout 60m ./bench ./tuningtest
+	go test -tags bench -run Bench -v -count=1 .
+	PYTHONPATH=operator $(PYTHON) -m trainer.bench
+
+dist: ## a source archive of the last commit, in dist/
+	@mkdir -p dist
+	git archive --prefix=gke-gpu-platform/ --output=dist/gke-gpu-platform.tar.gz HEAD
+
+check-data: ## FILE=data.jsonl [MODEL=id]: print the rows as the trainer reads them
+	@test -n "$$FILE" || { echo 'usage: make check-data FILE=data.jsonl [MODEL=id]' >&2; exit 2; }
+	@PYTHONPATH=operator $(PYTHON) -m trainer check "$$FILE" $${MODEL:+--model "$$MODEL"}
+
+tools:
+	@go run -C sandbox ./cmd/install
+
+bin/sandbox: | $(filter tools,$(MAKECMDGOALS:up=tools))
+	@go build -C sandbox -o ../$@ ./cmd/sandbox

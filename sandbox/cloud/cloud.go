@@ -1,0 +1,179 @@
+// Package cloud is what stands in for a Google Cloud account: one file for each resource, and the
+// faults that a test has switched on.
+package cloud
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The resource types that the stand-in knows.
+const (
+	Service        = "gcp:projects/service:Service"
+	ProjectMember  = "gcp:projects/iAMMember:IAMMember"
+	Network        = "gcp:compute/network:Network"
+	Subnetwork     = "gcp:compute/subnetwork:Subnetwork"
+	Router         = "gcp:compute/router:Router"
+	RouterNat      = "gcp:compute/routerNat:RouterNat"
+	ServiceAccount = "gcp:serviceaccount/account:Account"
+	Cluster        = "gcp:container/cluster:Cluster"
+	NodePool       = "gcp:container/nodePool:NodePool"
+	Bucket         = "gcp:storage/bucket:Bucket"
+	BucketMember   = "gcp:storage/bucketIAMMember:BucketIAMMember"
+	Repository     = "gcp:artifactregistry/repository:Repository"
+)
+
+// AccessToken is what the stand-in hands out for Google's OAuth token, and its registry accepts.
+const AccessToken = "sandbox-stand-in-access-token"
+
+// Resource is one thing in the cloud.
+type Resource struct {
+	Type  string
+	ID    string
+	Props Props
+}
+
+// Props are a resource's properties, as JSON decodes them.
+type Props map[string]any
+
+// At returns the value at a path such as "nodeConfig.taints.0.key", or nil.
+func (p Props) At(path string) any {
+	var value any = map[string]any(p)
+	for key := range strings.SplitSeq(path, ".") {
+		list, _ := value.([]any)
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(list) {
+			value = list[i]
+			continue
+		}
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+// Text returns the string at a path, or "".
+func (p Props) Text(path string) string { text, _ := p.At(path).(string); return text }
+
+// Int returns the number at a path, or 0.
+func (p Props) Int(path string) int { number, _ := p.At(path).(float64); return int(number) }
+
+// List returns the list at a path, or nil.
+func (p Props) List(path string) []any { list, _ := p.At(path).([]any); return list }
+
+// Object returns the object at a path, or nil.
+func (p Props) Object(path string) Props { object, _ := p.At(path).(map[string]any); return object }
+
+// Faults are the ways in which a test can make the cloud misbehave.
+type Faults struct {
+	// PoolFails lists GPU types whose node pools fail to be created, for lack of stock.
+	PoolFails []string
+	// PoolStaysEmpty lists GPU types whose node pools are created but get no new node.
+	PoolStaysEmpty []string
+	// HoldCreate lists resource types whose creation waits for as long as they are listed.
+	HoldCreate []string
+	// IdleSeconds, unless 0, is how long an empty node stays.
+	IdleSeconds int
+}
+
+// Cloud is a folder of resources. Several processes may use it at once.
+type Cloud struct{ Dir string }
+
+// Put creates or overwrites a resource.
+func (c Cloud) Put(r Resource) error { return writeJSON(c.file(r.Type, r.ID), r) }
+
+// Get returns a resource's properties, or nil if there is no such resource.
+func (c Cloud) Get(resourceType, id string) (Props, error) {
+	var r Resource
+	err := readJSON(c.file(resourceType, id), &r)
+	return r.Props, err
+}
+
+// Remove deletes a resource, if it is there.
+func (c Cloud) Remove(resourceType, id string) error { return os.RemoveAll(c.file(resourceType, id)) }
+
+// List returns the resources of one type or, given "", of every type.
+func (c Cloud) List(resourceType string) ([]Resource, error) {
+	entries, err := os.ReadDir(filepath.Join(c.Dir, "resources"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var resources []Resource
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".json" || !strings.HasPrefix(entry.Name(), shortName(resourceType)) {
+			continue
+		}
+		var r Resource
+		if err := readJSON(filepath.Join(c.Dir, "resources", entry.Name()), &r); err != nil {
+			return nil, err
+		}
+		if r.ID != "" && (resourceType == "" || r.Type == resourceType) {
+			resources = append(resources, r)
+		}
+	}
+	slices.SortFunc(resources, func(a, b Resource) int { return strings.Compare(a.Type+a.ID, b.Type+b.ID) })
+	return resources, nil
+}
+
+// Faults returns the faults that are switched on.
+func (c Cloud) Faults() (faults Faults, err error) {
+	err = readJSON(filepath.Join(c.Dir, "faults.json"), &faults)
+	return faults, err
+}
+
+// SetFaults switches these faults on, and all others off.
+func (c Cloud) SetFaults(faults Faults) error {
+	return writeJSON(filepath.Join(c.Dir, "faults.json"), faults)
+}
+
+// HeldMarker is a file that exists while a creation of this type is waiting.
+func (c Cloud) HeldMarker(resourceType string) string {
+	return filepath.Join(c.Dir, "held-"+shortName(resourceType))
+}
+
+func (c Cloud) file(resourceType, id string) string {
+	return filepath.Join(c.Dir, "resources", fmt.Sprintf("%s-%.8x.json", shortName(resourceType), sha256.Sum256([]byte(id))))
+}
+
+func shortName(resourceType string) string {
+	return resourceType[strings.LastIndex(resourceType, ":")+1:]
+}
+
+// readJSON leaves into as it is when there is no such file.
+func readJSON(file string, into any) error {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+// writeJSON renames the file into place, so that no reader sees half of it.
+func writeJSON(file string, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	scratch, err := os.CreateTemp(filepath.Dir(file), "partial-*")
+	if err != nil {
+		return err
+	}
+	_, err = scratch.Write(data)
+	if err := errors.Join(err, scratch.Close()); err != nil {
+		return err
+	}
+	return os.Rename(scratch.Name(), file)
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"sigs.k8s.io/yaml"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/registry"
+	"gke-gpu-platform/sandbox/toolchain"
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+// hostLanguage runs Pulumi's real Go language host, such that whatever the program sends to a
+// registry ends in the local one.
+func hostLanguage(w workspace.Workspace, args []string) error {
+	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy()
+	if err != nil {
+		return err
+	}
+	shims, err := writeGoShim(w, proxy)
+	if err != nil {
+		return err
+	}
+	// This release of the host takes buildTarget only as a flag.
+	var project cloud.Props
+	file, err := os.ReadFile("Pulumi.yaml")
+	if err := errors.Join(err, yaml.Unmarshal(file, &project)); err != nil {
+		return err
+	}
+	if target := project.Text("runtime.options.buildTarget"); target != "" {
+		absolute, _ := filepath.Abs(target)
+		args = append([]string{"-buildTarget", absolute}, args...)
+	}
+	host := exec.Command(toolchain.LanguageHost.Path(workspace.LanguageHost), args...)
+	host.Stdout, host.Stderr = os.Stdout, os.Stderr
+	host.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	host.Env = append(os.Environ(), toolchain.GoEnv...)
+	for _, variable := range proxy {
+		name, _, _ := strings.Cut(variable, "=")
+		host.Env = append(host.Env, variable, "OUTER_"+name+"="+os.Getenv(name))
+	}
+	// The user's Docker config may name Google's credential helper.
+	host.Env = append(host.Env, "DOCKER_CONFIG="+w.Path("docker"), "PATH="+shims+":"+os.Getenv("PATH"))
+	return host.Run()
+}
+
+// writeGoShim makes a `go` that gets the user's own proxy settings back, to download modules with.
+func writeGoShim(w workspace.Workspace, proxy []string) (dir string, err error) {
+	script := "#!/bin/sh\n"
+	for _, variable := range proxy {
+		name, _, _ := strings.Cut(variable, "=")
+		script += fmt.Sprintf("export %s=\"$OUTER_%[1]s\"\n", name)
+	}
+	script += "PATH=\"${PATH#*:}\" exec go \"$@\"\n"
+	dir = w.Path("go-shim")
+	if current, _ := os.ReadFile(filepath.Join(dir, "go")); string(current) == script {
+		return dir, nil
+	}
+	return dir, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "go"), []byte(script), 0o700))
+}

@@ -1,0 +1,82 @@
+// Command sandbox rehearses the platform on this machine; the Makefile runs it as `up`, `env` and
+// `down`. Called by another name, through a link, it is the stand-in for the program of that name.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gke-gpu-platform/sandbox/gcp"
+	"gke-gpu-platform/sandbox/simulator"
+	"gke-gpu-platform/sandbox/toolchain"
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+func main() {
+	if err := run(context.Background(), filepath.Base(os.Args[0]), os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, name string, args []string) error {
+	if name == "sandbox" && len(args) == 1 {
+		return runCommand(ctx, args[0])
+	}
+	w, err := workspace.FromEnv()
+	switch {
+	case err != nil:
+		return err
+	case name == workspace.GCPProvider:
+		return gcp.Serve(w)
+	case name == workspace.LanguageHost:
+		return hostLanguage(w, args)
+	case name == workspace.AuthPlugin:
+		return printCredential(w)
+	case len(args) == 3 && args[0] == "simulate":
+		// The third argument is the cluster's folder, by which the process is recognised.
+		return simulator.Run(ctx, w, args[1])
+	}
+	return errUsage
+}
+
+var errUsage = errors.New("usage: sandbox up|env|down")
+
+func runCommand(ctx context.Context, command string) error {
+	project, projectErr := toolchain.Checkout()
+	self, selfErr := os.Executable()
+	if err := errors.Join(projectErr, selfErr); err != nil {
+		return err
+	}
+	// One folder must have one name, however the shell came to it.
+	project, err := filepath.EvalSymlinks(project)
+	if err != nil {
+		return err
+	}
+	w := workspace.Workspace{Project: project}
+	if err := w.Prepare(self); err != nil {
+		return err
+	}
+	switch command {
+	case "up":
+		return up(ctx, w)
+	case "down":
+		return down(w)
+	case "env":
+		for _, variable := range w.Env() {
+			fmt.Println(export(variable))
+		}
+		return selectStack(w)
+	}
+	return errUsage
+}
+
+// export writes NAME=VALUE as a command for a POSIX shell.
+func export(variable string) string {
+	name, value, _ := strings.Cut(variable, "=")
+	return fmt.Sprintf("export %s='%s'", name, strings.ReplaceAll(value, "'", `'\''`))
+}

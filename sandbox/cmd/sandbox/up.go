@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/process"
+	"gke-gpu-platform/sandbox/toolchain"
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+const stack = "sandbox"
+
+const nextSteps = `
+The sandbox is up. Nothing was created on Google Cloud, and no container runs. Next:
+  eval "$(make -s env)"                               # point pulumi and kubectl at the sandbox
+  pulumi config set gpuType a100 && pulumi up --yes   # move to another GPU
+  kubectl get nodes,pods,mt -o wide
+  make down
+`
+
+func up(ctx context.Context, w workspace.Workspace) error {
+	began := time.Now()
+	// After a reboot the clusters' files are there, but their processes are not.
+	clusters, err := w.Cloud().List(cloud.Cluster)
+	for _, cluster := range clusters {
+		_, startErr := w.StartCluster(ctx, cluster.ID)
+		err = errors.Join(err, startErr)
+	}
+	if err := errors.Join(err, selectStack(w)); err != nil {
+		return err
+	}
+	fmt.Println("Running `pulumi up` with a stand-in for Google Cloud. The first run compiles the program (about 5 min on two cores).")
+	if err := show(w, "pulumi", "up", "--yes", "--skip-preview"); err != nil {
+		return fmt.Errorf("pulumi up: %w", err)
+	}
+	if err := showCluster(w); err != nil {
+		return err
+	}
+	fmt.Printf("%s\n(%s)\n", nextSteps, time.Since(began).Round(time.Second))
+	return nil
+}
+
+// selectStack makes the stack and its config file, if they are missing, and selects it.
+func selectStack(w workspace.Workspace) error {
+	if _, err := os.Stat(toolchain.Pulumi.Dir()); err != nil {
+		return errors.New("the sandbox's tools are not installed; run `make up` first")
+	}
+	if _, err := os.Stat(w.StackFile(stack)); errors.Is(err, fs.ErrNotExist) {
+		if err := w.CopyConfig("Pulumi.dev.yaml", stack); err != nil {
+			return err
+		}
+	}
+	_, err := process.Output(w.Command("pulumi", "stack", "select", "--create", stack))
+	return err
+}
+
+func showCluster(w workspace.Workspace) error {
+	text, err := process.Output(w.Command("pulumi", "stack", "output", "--json"))
+	var outputs cloud.Props
+	if err := errors.Join(err, json.Unmarshal([]byte(text), &outputs)); err != nil {
+		return err
+	}
+	clusters, err := w.Cloud().List(cloud.Cluster)
+	for _, cluster := range clusters {
+		if cluster.Props.Text("name") == outputs.Text("cluster_name") {
+			if err := w.UseContext(cluster.ID, outputs.Text("llm_namespace")); err != nil {
+				return err
+			}
+			return showWorkloads(w, outputs.Text("model_tuning_instance_name"), w.ClusterDir(cluster.ID))
+		}
+	}
+	return err
+}
+
+func showWorkloads(w workspace.Workspace, sample, logs string) error {
+	state := ""
+	for deadline := time.Now().Add(2 * time.Minute); !settled(w, sample, &state) && time.Now().Before(deadline); {
+		time.Sleep(500 * time.Millisecond)
+	}
+	const gpus = `.status.allocatable.nvidia\.com/gpu`
+	fmt.Println("\nNodes (simulated):")
+	err := show(w, "kubectl", "get", "nodes", "-o", `custom-columns=NAME:.metadata.name,MACHINE:.metadata.labels.node\.kubernetes\.io/instance-type,`+
+		`GPU:.metadata.labels.cloud\.google\.com/gke-accelerator,GPUS:`+gpus)
+	fmt.Println("\nPods (scheduled for real):")
+	err = errors.Join(err, show(w, "kubectl", "get", "pods", "--all-namespaces", "-o",
+		"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName"))
+	if sample == "" {
+		return err
+	}
+	fmt.Println("\nThe sample ModelTuning (run by the real operator; its pod was simulated, and nothing was trained):")
+	err = errors.Join(err, show(w, "kubectl", "get", "modeltuning", sample))
+	if state == "" || state == "Failed" {
+		return errors.Join(err, fmt.Errorf("the sample did not succeed; the operator's and the simulator's logs are in %s", logs))
+	}
+	return err
+}
+
+// settled is true once no pod is pending and the sample, if there is one, will get no further.
+func settled(w workspace.Workspace, sample string, state *string) bool {
+	if sample != "" {
+		*state, _ = process.Output(w.Command("kubectl", "get", "modeltuning", sample, "-o", "jsonpath={.status.state}"))
+		if *state != "Succeeded" && *state != "Failed" && *state != "Suspended" {
+			return false
+		}
+	}
+	pending, err := process.Output(w.Command("kubectl", "get", "pods", "--all-namespaces", "--field-selector", "status.phase=Pending", "-o", "name"))
+	return err == nil && pending == ""
+}
+
+func down(w workspace.Workspace) error {
+	kept, err := w.Wipe()
+	if err != nil {
+		return err
+	}
+	fmt.Println("The sandbox's stacks and clusters are destroyed, and its processes have ended.")
+	if len(kept) > 0 {
+		fmt.Printf("Kept, since they have objects on a cluster outside the sandbox: %s. Use `pulumi destroy` on them.\n", strings.Join(kept, ", "))
+	}
+	return nil
+}
+
+func show(w workspace.Workspace, program string, args ...string) error {
+	cmd := w.Command(program, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return cmd.Run()
+}

@@ -1,0 +1,156 @@
+package controlplane
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"gke-gpu-platform/sandbox/process"
+	"gke-gpu-platform/sandbox/toolchain"
+)
+
+//go:embed kwok.yaml
+var stages []byte
+
+var portOptions = []string{
+	"kubeApiserverPort", "etcdPort", "etcdPeerPort", "kubeControllerManagerPort", "kubeSchedulerPort", "kwokControllerPort",
+}
+
+var extraArgs = map[string]map[string]string{
+	apiServer: {
+		"enable-admission-plugins": "ExtendedResourceToleration", // as on GKE
+		// With etcd 3.4, streamed lists lag by up to a minute.
+		"feature-gates":  "WatchList=false,MutatingAdmissionPolicy=true",
+		"runtime-config": "admissionregistration.k8s.io/v1beta1=true",
+		// The API server then knows no address but loopback, for itself or for a node.
+		"advertise-address":               "127.0.0.1",
+		"endpoint-reconciler-type":        "none",
+		"kubelet-preferred-address-types": "InternalIP",
+		"service-cluster-ip-range":        "198.19.0.0/16",
+	},
+	"kwok-controller": {
+		"cidr":                             "198.18.0.1/16",
+		"manage-all-nodes":                 "false",
+		"manage-nodes-with-label-selector": Manual + "!=true",
+	},
+	// They would exit on losing their lease while the API server is halted.
+	"kube-controller-manager": {"leader-elect": "false"},
+	"kube-scheduler":          {"leader-elect": "false"},
+}
+
+// create writes the kubeconfig last: a folder without one is what an interrupted create left.
+func (p *Plane) create(ctx context.Context) error {
+	if err := errors.Join(p.Stop(), os.RemoveAll(p.kwokPath()), os.MkdirAll(p.dir, 0o700)); err != nil {
+		return err
+	}
+	firstPort, release, err := claimPorts()
+	if err != nil {
+		return err
+	}
+	defer release()
+	configFile := filepath.Join(p.dir, "config.yaml")
+	if err := p.writeConfig(configFile, firstPort); err != nil {
+		return err
+	}
+	if err := p.kwokctl(ctx, "create", "cluster", "--config", configFile, "--kubeconfig", ""); err != nil {
+		return err
+	}
+	p.Kubeconfig = p.kwokPath("kubeconfig.yaml")
+	if err := p.Connect(); err != nil {
+		return err
+	}
+	if err := p.awaitReady(ctx); err != nil {
+		return err
+	}
+	return p.exportKubeconfig()
+}
+
+func (p *Plane) writeConfig(file string, firstPort int) error {
+	options := object{
+		"runtime":                     "binary",
+		"bindAddress":                 "127.0.0.1",
+		"kubeVersion":                 "v" + toolchain.Kubernetes.Version,
+		"disableQPSLimits":            true,
+		"enableCRDs":                  []string{"Logs"},
+		"etcdBinary":                  toolchain.Kubernetes.Path("etcd"),
+		"kubeApiserverBinary":         toolchain.Kubernetes.Path(apiServer),
+		"kubeControllerManagerBinary": toolchain.Kubernetes.Path("kube-controller-manager"),
+		"kubeSchedulerBinary":         toolchain.Kubernetes.Path("kube-scheduler"),
+		"kubectlBinary":               toolchain.Kubernetes.Path("kubectl"),
+		"kwokControllerBinary":        toolchain.KWOK.Path("kwok"),
+	}
+	for i, option := range portOptions {
+		options[option] = firstPort + i
+	}
+	var patches []object
+	for component, flags := range extraArgs {
+		var args []object
+		for key, value := range flags {
+			args = append(args, object{"key": key, "value": value})
+		}
+		patches = append(patches, object{"name": component, "extraArgs": args})
+	}
+	config, err := yaml.Marshal(object{
+		"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokctlConfiguration", "options": options, "componentsPatches": patches,
+	})
+	if err != nil {
+		return err
+	}
+	logs, err := p.defaultLog()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, fmt.Appendf(nil, "%s---\n%s---\n%s", config, logs, stages), 0o600)
+}
+
+// exportKubeconfig makes a kubeconfig that holds its certificates, as a cloud's download does.
+func (p *Plane) exportKubeconfig() error {
+	config, err := clientcmd.LoadFromFile(p.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	if err := api.FlattenConfig(config); err != nil {
+		return err
+	}
+	p.Kubeconfig = At(p.dir).Kubeconfig
+	return clientcmd.WriteToFile(*config, p.Kubeconfig)
+}
+
+// claimPorts finds a run of free ports below the kernel's ephemeral range. The lock keeps other
+// control planes off them until they are bound; the random choice, while this one is stopped.
+func claimPorts() (first int, release func(), err error) {
+	for range 100 {
+		first = 20000 + len(portOptions)*rand.IntN(1500)
+		release, err = process.Lock(filepath.Join(toolchain.Cache(), "ports", fmt.Sprint(first)))
+		if err != nil {
+			return 0, nil, err
+		}
+		if err = portsFree(first); err == nil {
+			return first, release, nil
+		}
+		release()
+	}
+	return 0, nil, fmt.Errorf("no free ports on loopback: %w", err)
+}
+
+func portsFree(first int) error {
+	for i := range portOptions {
+		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", first+i))
+		if err != nil {
+			return err
+		}
+		if err := listener.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

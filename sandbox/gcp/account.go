@@ -1,0 +1,125 @@
+package gcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/registry"
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+// account does, and refuses, what Google Cloud would. Its methods add computed properties to r.Props.
+type account struct{ workspace.Workspace }
+
+func (a account) create(ctx context.Context, r cloud.Resource) error {
+	if err := a.waitWhileHeld(ctx, r.Type); err != nil {
+		return err
+	}
+	if err := a.admit(r); err != nil {
+		return err
+	}
+	switch r.Type {
+	case cloud.Cluster:
+		return a.createCluster(ctx, r)
+	case cloud.NodePool:
+		return a.createPool(ctx, r)
+	}
+	fillPlain(r)
+	return a.Cloud().Put(r)
+}
+
+// admit refuses a name that is taken, and a resource that comes before what it needs.
+func (a account) admit(r cloud.Resource) error {
+	all, err := a.Cloud().List("")
+	if err != nil {
+		return err
+	}
+	exists := func(resourceType, id string) bool {
+		return slices.ContainsFunc(all, func(other cloud.Resource) bool {
+			return other.Type == resourceType && (id == "" || other.ID == id)
+		})
+	}
+	k, project := kinds[r.Type], r.Props.Text("project")
+	switch {
+	case !k.shared && exists(r.Type, r.ID):
+		return fmt.Errorf("error 409: %s already exists", r.ID)
+	case k.api != "" && !exists(cloud.Service, project+"/"+k.api):
+		return fmt.Errorf("error 403: %s is not enabled in project %q", k.api, project)
+	case strings.HasPrefix(r.Props.Text("member"), "principal://") && !exists(cloud.Cluster, ""):
+		return errors.New("error 400: the Workload Identity pool does not exist until a cluster does")
+	}
+	return nil
+}
+
+func (a account) waitWhileHeld(ctx context.Context, resourceType string) error {
+	marker := a.Cloud().HeldMarker(resourceType)
+	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
+		faults, err := a.Cloud().Faults()
+		if err != nil || !slices.Contains(faults.HoldCreate, resourceType) {
+			return true, err
+		}
+		return false, os.WriteFile(marker, nil, 0o600)
+	})
+}
+
+func (a account) update(r cloud.Resource) error {
+	if old, err := a.Cloud().Get(r.Type, r.ID); old == nil {
+		return errors.Join(fmt.Errorf("error 404: %s was not found; run `pulumi refresh`", r.ID), err)
+	}
+	if r.Type == cloud.NodePool {
+		if err := a.fillPool(r.Props); err != nil {
+			return err
+		}
+	}
+	return a.Cloud().Put(r)
+}
+
+func (a account) read(resourceType, id string) (cloud.Props, error) {
+	props, err := a.Cloud().Get(resourceType, id)
+	if props == nil || resourceType != cloud.Cluster {
+		return props, err
+	}
+	// Once the first pool is gone, GKE reports another pool's settings as the cluster's.
+	pools, err := a.poolsOf(id)
+	if len(pools) > 0 {
+		props["nodeConfig"] = pools[0].Props["nodeConfig"]
+	}
+	return props, err
+}
+
+func (a account) delete(ctx context.Context, r cloud.Resource) error {
+	switch r.Type {
+	case cloud.Cluster:
+		return a.deleteCluster(r)
+	case cloud.NodePool:
+		return a.deletePool(ctx, r)
+	case cloud.Service:
+		if r.Props["disableOnDestroy"] == false {
+			return nil
+		}
+	case cloud.Repository:
+		images := fmt.Sprintf("%s-docker.pkg.dev/%s/%s/", r.Props["location"], r.Props["project"], r.Props["repositoryId"])
+		if err := (registry.Registry{Cloud: a.Cloud()}).RemoveImages(images); err != nil {
+			return err
+		}
+	case cloud.Network, cloud.Subnetwork:
+		all, err := a.Cloud().List("")
+		if err != nil {
+			return err
+		}
+		for _, other := range all {
+			if other.Props["network"] == r.ID || other.Props["subnetwork"] == r.ID {
+				return fmt.Errorf("error 400: %s is in use by %s", r.ID, other.ID)
+			}
+		}
+	}
+	return a.Cloud().Remove(r.Type, r.ID)
+}

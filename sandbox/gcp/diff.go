@@ -1,0 +1,59 @@
+package gcp
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gke-gpu-platform/sandbox/cloud"
+)
+
+// generatedName marks, as Pulumi's bridge does, inputs whose name the provider made up.
+const generatedName = "__defaults"
+
+// changes returns the paths at which the inputs differ from the state. Like the real provider it
+// compares with the state, not the old inputs, so what the cloud added is a change unless ignored.
+func (k kind) changes(state, inputs cloud.Props, ignored []string) []string {
+	paths := differences("", map[string]any(state), map[string]any(inputs))
+	return slices.DeleteFunc(paths, func(path string) bool {
+		return path == generatedName || covers(ignored, path) || covers(k.computed, path) && inputs.At(path) == nil
+	})
+}
+
+func (k kind) replacedBy(path string) bool {
+	return k.replaces == nil || covers(k.replaces, path)
+}
+
+func differences(path string, before, after any) (paths []string) {
+	old, wasObject := before.(map[string]any)
+	current, isObject := after.(map[string]any)
+	if !wasObject || !isObject {
+		if reflect.DeepEqual(before, after) || empty(before) && empty(after) {
+			return nil
+		}
+		return []string{path}
+	}
+	both := map[string]any{}
+	maps.Copy(both, old)
+	maps.Copy(both, current)
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		// A key such as a label's would not read back as a path, so its map stands for it.
+		below := strings.TrimPrefix(path+"."+key, ".")
+		if strings.ContainsAny(key, "./") {
+			below = path
+		}
+		paths = append(paths, differences(below, old[key], current[key])...)
+	}
+	return slices.Compact(paths)
+}
+
+// empty is true of the values that Terraform can't tell from an omitted one.
+func empty(value any) bool {
+	list, isList := value.([]any)
+	return value == nil || value == false || value == "" || value == 0.0 || isList && len(list) == 0
+}
+
+func covers(prefixes []string, path string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(path+".", prefix+".") })
+}

@@ -1,0 +1,115 @@
+package gcp
+
+import (
+	"fmt"
+	"hash/crc32"
+	"path"
+	"regexp"
+
+	"gke-gpu-platform/sandbox/cloud"
+)
+
+// kind is how pulumi-gcp v7.38.0 treats a resource type. Paths are dotted, and cover all below them.
+type kind struct {
+	// id is the pattern of the resource's ID, with {path} for a property.
+	id string
+	// name is the property that holds the name. If it is "name", an omitted one is generated.
+	name    string
+	maxName int
+	// shared is set where creating what exists is no error.
+	shared bool
+	// api has to be enabled first.
+	api string
+	// replaces lists the properties that can't be updated. Nil means all of them.
+	replaces []string
+	// computed lists the properties that the cloud fills in, so that leaving them out is no change.
+	computed []string
+}
+
+const computeAPI, containerAPI = "compute.googleapis.com", "container.googleapis.com"
+
+var kinds = map[string]kind{
+	cloud.Service: {id: "{project}/{service}", shared: true, replaces: []string{"project", "service"}},
+	cloud.ProjectMember: {
+		id: "{project}/{role}/{member}/{condition.title}/{condition.expression}", shared: true,
+	},
+	cloud.BucketMember: {id: "b/{bucket}/{role}/{member}", shared: true},
+	cloud.Network: {
+		id: "projects/{project}/global/networks/{name}", name: "name", maxName: 63, api: computeAPI,
+		computed: []string{"selfLink"},
+	},
+	cloud.Subnetwork: {
+		id: "projects/{project}/regions/{region}/subnetworks/{name}", name: "name", maxName: 63, api: computeAPI,
+		replaces: []string{"project", "region", "name", "network"}, computed: []string{"selfLink"},
+	},
+	cloud.Router: {id: "projects/{project}/regions/{region}/routers/{name}", name: "name", maxName: 63, api: computeAPI},
+	cloud.RouterNat: {
+		id: "{project}/{region}/{router}/{name}", name: "name", maxName: 63, api: computeAPI,
+		replaces: []string{"project", "region", "name", "router"},
+	},
+	cloud.ServiceAccount: {
+		id: "projects/{project}/serviceAccounts/{accountId}@{project}.iam.gserviceaccount.com", name: "accountId", maxName: 30,
+		replaces: []string{"project", "accountId"}, computed: []string{"email", "member", "name"},
+	},
+	cloud.Bucket: {
+		id: "{name}", name: "name", maxName: 63,
+		replaces: []string{"project", "name", "location"}, computed: []string{"url"},
+	},
+	cloud.Repository: {
+		id: "projects/{project}/locations/{location}/repositories/{repositoryId}", name: "repositoryId", maxName: 63,
+		api:      "artifactregistry.googleapis.com",
+		replaces: []string{"project", "location", "repositoryId", "format"}, computed: []string{"name"},
+	},
+	cloud.Cluster: {
+		id: "projects/{project}/locations/{location}/clusters/{name}", name: "name", maxName: 40, api: containerAPI,
+		replaces: []string{
+			"project", "name", "location", "description", "network", "subnetwork", "ipAllocationPolicy", "networkingMode",
+			"datapathProvider", "defaultMaxPodsPerNode", "enableMultiNetworking", "initialNodeCount", "nodePools", "nodeConfig",
+			"privateClusterConfig.enablePrivateNodes", "privateClusterConfig.masterIpv4CidrBlock",
+		},
+		computed: []string{"endpoint", "masterAuth"},
+	},
+	cloud.NodePool: {
+		id: "{cluster}/nodePools/{name}", name: "name", maxName: 39,
+		replaces: []string{
+			"project", "name", "cluster", "location", "initialNodeCount", "maxPodsPerNode", "queuedProvisioning", "placementPolicy",
+			"nodeConfig.guestAccelerators", "nodeConfig.spot", "nodeConfig.preemptible", "nodeConfig.reservationAffinity",
+			"nodeConfig.serviceAccount", "nodeConfig.oauthScopes", "nodeConfig.metadata", "nodeConfig.shieldedInstanceConfig",
+			"nodeConfig.minCpuPlatform", "nodeConfig.secondaryBootDisks", "nodeConfig.gvnic", "nodeConfig.gcfsConfig",
+			"nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig",
+		},
+		computed: []string{"nodeLocations"},
+	},
+}
+
+func kindOf(resourceType string) (kind, error) {
+	k, known := kinds[resourceType]
+	if !known {
+		return k, fmt.Errorf("the gcp stand-in does not know %s; add it to sandbox/gcp/kinds.go", resourceType)
+	}
+	return k, nil
+}
+
+var placeholder = regexp.MustCompile(`\{[\w.]+\}`)
+
+func (k kind) idOf(props cloud.Props) string {
+	return placeholder.ReplaceAllStringFunc(k.id, func(field string) string { return props.Text(field[1 : len(field)-1]) })
+}
+
+// fillPlain adds the computed properties that follow from a resource's ID.
+func fillPlain(r cloud.Resource) {
+	switch r.Type {
+	case cloud.Network, cloud.Subnetwork:
+		r.Props["selfLink"] = "https://www.googleapis.com/compute/v1/" + r.ID
+	case cloud.ServiceAccount:
+		r.Props["name"], r.Props["email"], r.Props["member"] = r.ID, path.Base(r.ID), "serviceAccount:"+path.Base(r.ID)
+	case cloud.Bucket:
+		r.Props["url"] = "gs://" + r.ID
+	case cloud.Repository:
+		r.Props["name"] = path.Base(r.ID)
+	}
+}
+
+func projectNumber(project string) string {
+	return fmt.Sprint(100_000_000_000 + int64(crc32.ChecksumIEEE([]byte(project))))
+}

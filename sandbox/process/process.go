@@ -1,0 +1,96 @@
+// Package process keeps track of the sandbox's background processes through pid files, and gives
+// processes a lock to take turns on. It reads /proc, so it needs Linux.
+package process
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// Daemon is a background process. A pid outlives its process, above all across a reboot, so the
+// pid counts only while Marker is on that process's command line.
+type Daemon struct {
+	PIDFile string
+	Marker  string
+}
+
+// PID returns the process's id, or 0 when it is not running.
+func (d Daemon) PID() int {
+	text, _ := os.ReadFile(d.PIDFile)
+	pid, err := strconv.Atoi(string(text))
+	if err != nil {
+		return 0
+	}
+	commandLine, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	if !bytes.Contains(commandLine, []byte(d.Marker)) {
+		return 0
+	}
+	return pid
+}
+
+// Start runs cmd in a session of its own, so that it outlives its caller and misses Ctrl-C.
+func (d Daemon) Start(cmd *exec.Cmd, logFile string) error {
+	log, err := os.OpenFile(logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Wait() }()
+	return os.WriteFile(d.PIDFile, []byte(strconv.Itoa(cmd.Process.Pid)), 0o600)
+}
+
+// Kill ends the process and its children, waits until it is gone, and removes the pid file.
+func (d Daemon) Kill() error {
+	if pid := d.PID(); pid != 0 {
+		if err := syscall.Kill(-pid, syscall.SIGKILL); err != nil && !errors.Is(err, syscall.ESRCH) {
+			return fmt.Errorf("end process %d: %w", pid, err)
+		}
+		for deadline := time.Now().Add(30 * time.Second); d.PID() != 0; time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("process %d is still running after SIGKILL", pid)
+			}
+		}
+	}
+	if err := os.Remove(d.PIDFile); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Lock waits for an exclusive lock on a file. The kernel releases it if the holder dies.
+func Lock(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
+	}
+	return func() { _ = file.Close() }, nil
+}
+
+// Output runs cmd and returns what it wrote to stdout. An error carries what it wrote to stderr.
+func Output(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s", cmd, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return string(out), err
+}

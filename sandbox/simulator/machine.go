@@ -1,0 +1,97 @@
+package simulator
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// This file knows GKE's machines from Google's documents. It shares nothing with the program's
+// catalog, so that a mistake in one shows up against the other.
+
+type machine struct {
+	cpus      float64
+	memoryGiB float64
+}
+
+var (
+	// perGPU is for the machines that are named after their GPU count, such as a2-highgpu-4g.
+	perGPU = map[string]machine{
+		"a2-highgpu": {12, 85}, "a2-megagpu": {6, 85}, "a2-ultragpu": {12, 170},
+		"a3-highgpu": {26, 234}, "a3-megagpu": {26, 234}, "a3-edgegpu": {26, 234}, "a3-ultragpu": {28, 369},
+		"a4-highgpu": {28, 496},
+	}
+	// gibPerCPU is for those named after their CPU count. A series overrides its class.
+	gibPerCPU = map[string]float64{
+		"standard": 4, "highmem": 8, "highcpu": 1,
+		"n1-standard": 3.75, "n1-highmem": 6.5, "n1-highcpu": 0.9, "g4-standard": 3.75,
+	}
+	machineName = regexp.MustCompile(`^(\w+-(\w+))-(\d+)g?$`)
+)
+
+func machineOf(machineType string, gpus int) machine {
+	if parts := machineName.FindStringSubmatch(machineType); parts != nil {
+		series, class := parts[1], parts[2]
+		count, _ := strconv.ParseFloat(parts[3], 64)
+		if one, ok := perGPU[series]; ok {
+			return machine{one.cpus * count, one.memoryGiB * count}
+		}
+		for _, key := range []string{series, class} {
+			if gib, ok := gibPerCPU[key]; ok && !strings.HasSuffix(machineType, "g") {
+				return machine{count, gib * count}
+			}
+		}
+	}
+	// The program lets a machine newer than its catalog through, so the sandbox guesses at one too.
+	return machine{12 * float64(max(gpus, 1)), 85 * float64(max(gpus, 1))}
+}
+
+// band is a share that GKE reserves of the amount up to a bound.
+type band struct{ upTo, share float64 }
+
+var (
+	cpuBands       = []band{{1, 0.06}, {2, 0.01}, {4, 0.005}, {1e9, 0.0025}}
+	memoryBands    = []band{{4, 0.25}, {8, 0.20}, {16, 0.10}, {128, 0.06}, {1e9, 0.02}}
+	streamingBands = []band{{4, 0.01}, {8, 0.008}, {16, 0.004}, {128, 0.0024}, {1e9, 0.0008}}
+)
+
+func reserved(amount float64, bands []band) (total float64) {
+	from := 0.0
+	for _, b := range bands {
+		total += max(0, min(amount, b.upTo)-from) * b.share
+		from = b.upTo
+	}
+	return total
+}
+
+// capacityMiB is what the kernel leaves: 16 GiB shows as 16393264Ki in Google's own sample.
+func (m machine) capacityMiB() int64 { return int64(m.memoryGiB * 1024 * 0.977) }
+
+func (m machine) allocatableMilliCPU() int64 {
+	return int64((m.cpus-reserved(m.cpus, cpuBands))*1000 + 0.5)
+}
+
+func (m machine) allocatableMiB(imageStreaming bool) int64 {
+	const evictionMiB = 100
+	gib := reserved(m.memoryGiB, memoryBands)
+	if imageStreaming {
+		gib += reserved(m.memoryGiB, streamingBands)
+	}
+	return m.capacityMiB() - int64(gib*1024) - evictionMiB
+}
+
+func allocatableDiskGiB(size float64) int64 {
+	return int64(size*0.9 - min(size/2, 6+size*0.35, 100))
+}
+
+// migSlices is how many slices of a size one GPU gives; 1 for a GPU that is not partitioned.
+func migSlices(size string) int {
+	switch size {
+	case "1g.20gb", "1g.24gb", "1g.35gb", "1g.45gb", "1g.47gb":
+		return 4
+	case "2g.48gb":
+		return 2
+	}
+	compute, _, _ := strings.Cut(size, ".")
+	return max(1, map[string]int{"1g": 7, "2g": 3, "3g": 2}[compute])
+}

@@ -1,0 +1,117 @@
+package workspace
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"gke-gpu-platform/sandbox/controlplane"
+	"gke-gpu-platform/sandbox/process"
+)
+
+// ClusterDir is where the cluster with this id keeps its control plane and logs.
+func (w Workspace) ClusterDir(id string) string {
+	return w.Path("clusters", fmt.Sprintf("%s-%.3x", path.Base(id), sha256.Sum256([]byte(id))))
+}
+
+// StartCluster starts a cluster's control plane and its simulator, unless they are running.
+func (w Workspace) StartCluster(ctx context.Context, id string) (*controlplane.Plane, error) {
+	dir := w.ClusterDir(id)
+	plane, err := controlplane.Start(ctx, dir)
+	if err != nil || simulator(dir).PID() != 0 {
+		return plane, err
+	}
+	self, err := os.Readlink(w.Path("bin", AuthPlugin))
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(self, "simulate", id, dir)
+	cmd.Env = append(os.Environ(), w.Env()...)
+	return plane, simulator(dir).Start(cmd, filepath.Join(dir, "simulator.log"))
+}
+
+// RemoveCluster ends a cluster's processes and deletes its files.
+func (w Workspace) RemoveCluster(id string) error { return removeCluster(w.ClusterDir(id)) }
+
+// RemoveClusters removes every cluster, even one whose creation was cut short.
+func (w Workspace) RemoveClusters() error {
+	entries, err := os.ReadDir(w.Path("clusters"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		err = errors.Join(err, removeCluster(w.Path("clusters", entry.Name())))
+	}
+	return err
+}
+
+func removeCluster(dir string) error {
+	if err := errors.Join(simulator(dir).Kill(), controlplane.At(dir).Stop()); err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+func simulator(dir string) process.Daemon {
+	return process.Daemon{PIDFile: filepath.Join(dir, "simulator.pid"), Marker: dir}
+}
+
+// Kubeconfig is the file that plain kubectl reads in the sandbox. It has a context for each cluster.
+func (w Workspace) Kubeconfig() string { return w.Path("kubeconfig") }
+
+// UseContext points plain kubectl at a running cluster, as `gcloud get-credentials` would.
+func (w Workspace) UseContext(id, namespace string) error {
+	own, err := clientcmd.LoadFromFile(controlplane.At(w.ClusterDir(id)).Kubeconfig)
+	if err != nil {
+		return err
+	}
+	name, admin := path.Base(id), own.Contexts[own.CurrentContext]
+	return w.editKubeconfig(func(config *api.Config) {
+		config.Clusters[name] = own.Clusters[admin.Cluster]
+		config.AuthInfos[name] = own.AuthInfos[admin.AuthInfo]
+		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: namespace}
+		config.CurrentContext = name
+	})
+}
+
+// DropContext forgets a cluster. If kubectl pointed at it, it points at another.
+func (w Workspace) DropContext(id string) error {
+	name := path.Base(id)
+	return w.editKubeconfig(func(config *api.Config) {
+		delete(config.Clusters, name)
+		delete(config.AuthInfos, name)
+		delete(config.Contexts, name)
+		if config.CurrentContext == name {
+			config.CurrentContext = ""
+			for other := range config.Contexts {
+				config.CurrentContext = other
+			}
+		}
+	})
+}
+
+func (w Workspace) editKubeconfig(edit func(*api.Config)) error {
+	unlock, err := process.Lock(w.Path("kubeconfig-turn"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	config, err := clientcmd.LoadFromFile(w.Kubeconfig())
+	if errors.Is(err, fs.ErrNotExist) {
+		config, err = api.NewConfig(), nil
+	}
+	if err != nil {
+		return err
+	}
+	edit(config)
+	return clientcmd.WriteToFile(*config, w.Kubeconfig())
+}

@@ -1,0 +1,96 @@
+// Package workspace is the sandbox's one folder of state, .sandbox in the project: its layout, the
+// environment that points pulumi and kubectl at it, and the clusters that run from it.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/toolchain"
+)
+
+const projectVariable = "GPU_PLATFORM_SANDBOX"
+
+// The sandbox command is also each of these programs, by the name it is called under.
+const (
+	GCPProvider  = "pulumi-resource-gcp"
+	LanguageHost = "pulumi-language-go"
+	AuthPlugin   = "gke-gcloud-auth-plugin"
+)
+
+// GCPVersion is the version of pulumi-gcp whose behaviour the stand-in follows.
+const GCPVersion = "7.38.0+stand-in"
+
+// Workspace is the sandbox of the project at an absolute path.
+type Workspace struct{ Project string }
+
+// FromEnv returns the workspace whose Env this process has.
+func FromEnv() (Workspace, error) {
+	project := os.Getenv(projectVariable)
+	if project == "" {
+		return Workspace{}, errors.New(`this is a stand-in that works only in the sandbox; run eval "$(make -s env)"`)
+	}
+	return Workspace{Project: project}, nil
+}
+
+// Path joins names onto the state folder.
+func (w Workspace) Path(names ...string) string {
+	return filepath.Join(w.Project, ".sandbox", filepath.Join(names...))
+}
+
+// Cloud is the stand-in for the Google Cloud account.
+func (w Workspace) Cloud() cloud.Cloud { return cloud.Cloud{Dir: w.Path("cloud")} }
+
+// Env returns the variables, as NAME=VALUE, that keep pulumi and kubectl inside the sandbox.
+func (w Workspace) Env() []string {
+	path := os.Getenv("PATH")
+	if folders := filepath.SplitList(path); len(folders) == 0 || folders[0] != w.Path("bin") {
+		path = w.Path("bin") + string(filepath.ListSeparator) + path
+	}
+	return []string{
+		projectVariable + "=" + w.Project,
+		toolchain.CacheVariable + "=" + toolchain.Cache(),
+		"PATH=" + path,
+		"KUBECONFIG=" + w.Kubeconfig(),
+		"KUBECACHEDIR=" + w.Path("kube-cache"),
+		"PULUMI_HOME=" + w.Path("pulumi"),
+		"PULUMI_CREDENTIALS_PATH=" + w.Path("pulumi"),
+		"PULUMI_BACKEND_URL=" + (&url.URL{Scheme: "file", Path: w.Path("backend")}).String(),
+		"PULUMI_CONFIG_PASSPHRASE=sandbox",
+		"PULUMI_SKIP_UPDATE_CHECK=true",
+		// Together these keep Google's real provider out, wherever it is installed.
+		"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
+		"PULUMI_IGNORE_AMBIENT_PLUGINS=true",
+		// It would override `pulumi stack select`.
+		"PULUMI_STACK=",
+	}
+}
+
+// Prepare lays the folder out, with links to the tools and to self, the sandbox command.
+func (w Workspace) Prepare(self string) error {
+	const kubernetesProvider = "pulumi-resource-kubernetes"
+	plugin := func(kind, version, program string) string {
+		return w.Path("pulumi", "plugins", kind+"-v"+version, program)
+	}
+	for link, target := range map[string]string{
+		w.Path("bin", "pulumi"):   toolchain.Pulumi.Path("pulumi"),
+		w.Path("bin", "kubectl"):  toolchain.Kubernetes.Path("kubectl"),
+		w.Path("bin", AuthPlugin): self,
+
+		plugin("resource-gcp", GCPVersion, GCPProvider):                                         self,
+		plugin("language-go", toolchain.LanguageHost.Version, LanguageHost):                     self,
+		plugin("resource-kubernetes", toolchain.KubernetesProvider.Version, kubernetesProvider): toolchain.KubernetesProvider.Path(kubernetesProvider),
+	} {
+		if current, _ := os.Readlink(link); current == target {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.RemoveAll(link), os.Symlink(target, link)); err != nil {
+			return fmt.Errorf("prepare the sandbox: %w", err)
+		}
+	}
+	return os.MkdirAll(w.Path("backend"), 0o700)
+}
