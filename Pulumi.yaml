@@ -1,0 +1,13 @@
+name: gke-gpu-platform
+description: GKE with autoscaled GPU nodes, for serving, tuning and reinforcement learning
+runtime:
+  name: go
+  options:
+    # Keeps the binary between runs, so that an unchanged program is not linked again.
+    buildTarget: bin/program
+config:
+  # An object without our provider would go to whichever cluster kubectl points at.
+  pulumi:disable-default-providers:
+    value: [kubernetes]
+template:
+  description: GKE with autoscaled GPU nodes, for serving, tuning and reinforcement learning

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/projects"
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/serviceaccount"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// nodeAccount stands in for Compute Engine's default account, which is an editor of the whole project.
+func (b *builder) nodeAccount() (*serviceaccount.Account, []pulumi.Resource, error) {
+	account, err := serviceaccount.NewAccount(b.ctx, "nodes", &serviceaccount.AccountArgs{
+		Project:     b.project,
+		AccountId:   pulumi.String(b.google.Prefix + "-nodes"),
+		DisplayName: pulumi.String("GKE nodes of stack " + b.google.Stack),
+	}, b.options)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	var grants []pulumi.Resource
+	for _, role := range []string{
+		"container.defaultNodeServiceAccount", // logs and metrics
+		"artifactregistry.reader",             // the operator's image, and the project's own
+		"serviceusage.serviceUsageConsumer",   // image streaming
+	} {
+		grant, err := projects.NewIAMMember(b.ctx, "nodes-"+role, &projects.IAMMemberArgs{
+			Project: b.project, Role: pulumi.String("roles/" + role), Member: account.Member,
+		}, b.options)
+		if err != nil {
+			return nil, nil, err
+		}
+		grants = append(grants, grant)
+	}
+	return account, grants, nil
+}
+
+// letMembersSignIn grants no right inside the cluster. Those come from RBAC, by namespace.
+func (b *builder) letMembersSignIn() error {
+	granted := map[settings.Member]bool{}
+	for _, namespace := range b.plan.Namespaces {
+		for _, member := range namespace.Members {
+			if granted[member] {
+				continue
+			}
+			granted[member] = true
+			_, err := projects.NewIAMMember(b.ctx, "sign-in-"+member.String(), &projects.IAMMemberArgs{
+				Project: b.project, Role: pulumi.String("roles/container.clusterViewer"), Member: pulumi.String(member.String()),
+				// Always true. It makes the binding this stack's own, so that destroying dev locks no one out of prod.
+				Condition: projects.IAMMemberConditionArgs{
+					Title:      pulumi.String(b.google.Prefix),
+					Expression: pulumi.String(`request.time > timestamp("2000-01-01T00:00:00Z")`),
+				},
+			}, b.options)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

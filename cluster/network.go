@@ -1,0 +1,57 @@
+package cluster
+
+import (
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/compute"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+const podRange, serviceRange = "pods", "services"
+
+type network struct {
+	vpc    *compute.Network
+	subnet *compute.Subnetwork
+	nat    *compute.RouterNat
+}
+
+func (b *builder) network() (n network, err error) {
+	name, region := pulumi.String(b.google.Prefix), pulumi.String(b.google.Region)
+
+	n.vpc, err = compute.NewNetwork(b.ctx, "network", &compute.NetworkArgs{
+		Project: b.project, Name: name, AutoCreateSubnetworks: pulumi.Bool(false),
+	}, b.options)
+	if err != nil {
+		return n, err
+	}
+
+	n.subnet, err = compute.NewSubnetwork(b.ctx, "subnet", &compute.SubnetworkArgs{
+		Project: b.project, Name: name, Region: region, Network: n.vpc.ID(),
+		IpCidrRange: pulumi.String(settings.NodeCIDR),
+		SecondaryIpRanges: compute.SubnetworkSecondaryIpRangeArray{
+			compute.SubnetworkSecondaryIpRangeArgs{RangeName: pulumi.String(podRange), IpCidrRange: pulumi.String(settings.PodCIDR)},
+			compute.SubnetworkSecondaryIpRangeArgs{RangeName: pulumi.String(serviceRange), IpCidrRange: pulumi.String(settings.ServiceCIDR)},
+		},
+		// Image streaming needs it on private nodes.
+		PrivateIpGoogleAccess: pulumi.Bool(true),
+	}, b.options)
+	if err != nil {
+		return n, err
+	}
+
+	router, err := compute.NewRouter(b.ctx, "router", &compute.RouterArgs{
+		Project: b.project, Name: name, Region: region, Network: n.vpc.ID(),
+	}, b.options)
+	if err != nil {
+		return n, err
+	}
+	n.nat, err = compute.NewRouterNat(b.ctx, "nat", &compute.RouterNatArgs{
+		Project: b.project, Name: name, Region: region, Router: router.Name,
+		NatIpAllocateOption:           pulumi.String("AUTO_ONLY"),
+		SourceSubnetworkIpRangesToNat: pulumi.String("ALL_SUBNETWORKS_ALL_IP_RANGES"),
+		// A node's fixed 64 ports run out when a model is downloaded over many connections.
+		EnableDynamicPortAllocation:      pulumi.Bool(true),
+		EnableEndpointIndependentMapping: pulumi.Bool(false),
+	}, b.options)
+	return n, err
+}

@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"strings"
+
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/artifactregistry"
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/container"
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/organizations"
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/storage"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// buckets gives each namespace a bucket that its pods and members can use, and no one else's can.
+func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
+	// The identity pool exists only once a cluster does. Asking then also keeps the first preview from calling Google.
+	projectID := gke.ID().ApplyT(func(pulumi.ID) string { return b.google.Project }).(pulumi.StringOutput)
+	projectNumber := organizations.LookupProjectOutput(b.ctx, organizations.LookupProjectOutputArgs{ProjectId: projectID}).Number()
+
+	names := pulumi.StringMap{}
+	for _, namespace := range b.plan.Namespaces {
+		bucket, err := b.bucket(namespace)
+		if err != nil {
+			return nil, err
+		}
+		names[namespace.Name] = bucket
+
+		pods := pulumi.Sprintf("principal://iam.googleapis.com/projects/%s/locations/global/workloadIdentityPools/%s/subject/ns/%s/sa/%s",
+			projectNumber, b.workloadPool(), namespace.Name, namespace.ServiceAccount)
+		if err := b.letUseBucket(namespace.Key+"/pods", bucket, pods); err != nil {
+			return nil, err
+		}
+		for _, member := range namespace.Members {
+			if err := b.letUseBucket(namespace.Key+"/"+member.String(), bucket, pulumi.String(member.String())); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return names, nil
+}
+
+// Google refuses a bucket's name that holds its own, or a look-alike.
+var withoutGoogle = strings.NewReplacer("goog", "g-oog", "g00g", "g-00g")
+
+func (b *builder) bucket(namespace settings.Namespace) (pulumi.StringInput, error) {
+	if namespace.Bucket != "" {
+		return pulumi.String(namespace.Bucket), nil
+	}
+	// Pulumi adds a random suffix, so a stack that is destroyed and built again does not clash with its kept bucket.
+	bucket, err := storage.NewBucket(b.ctx, withoutGoogle.Replace("models-"+namespace.Key), &storage.BucketArgs{
+		Project:                b.project,
+		Location:               pulumi.String(strings.ToUpper(b.google.Region)),
+		Labels:                 b.labels(),
+		PublicAccessPrevention: pulumi.String("enforced"),
+		// Workload Identity principals cannot write without it.
+		UniformBucketLevelAccess: pulumi.Bool(true),
+	}, b.options,
+		pulumi.RetainOnDelete(true),
+		// A bucket cannot move. When the cluster does, it keeps this one rather than start with an empty one.
+		pulumi.IgnoreChanges([]string{"location"}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return bucket.Name, nil
+}
+
+func (b *builder) letUseBucket(name string, bucket, member pulumi.StringInput) error {
+	_, err := storage.NewBucketIAMMember(b.ctx, name, &storage.BucketIAMMemberArgs{
+		Bucket: bucket, Member: member, Role: pulumi.String("roles/storage.objectUser"),
+	}, b.options)
+	return err
+}
+
+// imageRepository returns where the operator's image goes, or nil when the config has another place for it.
+func (b *builder) imageRepository() (pulumi.StringInput, error) {
+	if tuning := b.plan.Tuning; tuning == nil || tuning.OperatorImage != "" || tuning.ImageRepository != "" {
+		return nil, nil
+	}
+	repository, err := artifactregistry.NewRepository(b.ctx, "images", &artifactregistry.RepositoryArgs{
+		Project:      b.project,
+		Location:     pulumi.String(b.google.Region),
+		RepositoryId: pulumi.String(b.google.Prefix),
+		Format:       pulumi.String("DOCKER"),
+		Labels:       b.labels(),
+	}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	// Waiting for the ID holds the push back until the repository exists.
+	return repository.ID().ApplyT(func(pulumi.ID) string {
+		return b.google.Region + "-docker.pkg.dev/" + b.google.Project + "/" + b.google.Prefix + "/modeltuning-operator"
+	}).(pulumi.StringOutput), nil
+}

@@ -1,0 +1,53 @@
+// Package crds registers the ModelTuning CRD, which is generated from the types in the operator module.
+package crds
+
+import (
+	_ "embed"
+
+	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
+	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apiextensions"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"go.yaml.in/yaml/v3"
+)
+
+// The names of the ModelTuning API.
+const (
+	Group      = "myorg.example.com"
+	APIVersion = Group + "/v1"
+	Kind       = "ModelTuning"
+	Plural     = "modeltunings"
+	Name       = Plural + "." + Group
+)
+
+//go:embed modeltunings.yaml
+var manifest []byte
+
+// CRDs is the layer.
+type CRDs struct{ pulumi.ResourceState }
+
+// New builds the layer.
+func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
+	var crd struct{ Spec map[string]any }
+	if err := yaml.Unmarshal(manifest, &crd); err != nil {
+		return nil, err
+	}
+	layer := &CRDs{}
+	if err := ctx.RegisterComponentResource("gpuplatform:crds:CRDs", "crds", layer); err != nil {
+		return nil, err
+	}
+	_, err := apiextensions.NewCustomResource(ctx, Plural, &apiextensions.CustomResourceArgs{
+		ApiVersion: pulumi.String("apiextensions.k8s.io/v1"),
+		Kind:       pulumi.String("CustomResourceDefinition"),
+		Metadata: metav1.ObjectMetaArgs{
+			Name: pulumi.String(Name),
+			// Until then the API server does not know the kind, and the first instance would fail.
+			Annotations: pulumi.StringMap{"pulumi.com/waitFor": pulumi.String("condition=Established")},
+		},
+		OtherFields: kubernetes.UntypedArgs{"spec": crd.Spec},
+	}, pulumi.Parent(layer), pulumi.Provider(provider))
+	if err != nil {
+		return nil, err
+	}
+	return layer, ctx.RegisterResourceOutputs(layer, nil)
+}

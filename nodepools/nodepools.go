@@ -1,0 +1,86 @@
+// Package nodepools builds the cluster's autoscaled pools: one for pods without a GPU, and the GPU pools.
+package nodepools
+
+import (
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/container"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// NodePools is the layer.
+type NodePools struct{ pulumi.ResourceState }
+
+// Inputs is what the layer needs from the cluster.
+type Inputs struct{ ClusterID, NodeAccount pulumi.StringInput }
+
+// New builds the layer.
+func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, error) {
+	layer := &NodePools{}
+	if err := ctx.RegisterComponentResource("gpuplatform:nodepools:NodePools", "nodepools", layer); err != nil {
+		return nil, err
+	}
+	// Pulumi adds a random suffix to each name, which lets a new pool exist before the one it replaces goes.
+	register := func(nodes settings.Nodes, args *container.NodePoolArgs) error {
+		_, err := container.NewNodePool(ctx, nodes.Name, args, pulumi.Parent(layer), pulumi.IgnoreChanges(setByGKE(nodes)))
+		return err
+	}
+
+	system := plan.Google.System
+	args := poolArgs(plan.Google, system, inputs)
+	args.NodeConfig = nodeConfig(system, inputs)
+	args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(1), MaxUnavailable: pulumi.Int(0)}
+	if err := register(system, args); err != nil {
+		return nil, err
+	}
+
+	for _, pool := range plan.Pools {
+		args := poolArgs(plan.Google, pool.Nodes, inputs)
+		args.NodeConfig = withGPUs(nodeConfig(pool.Nodes, inputs), pool)
+		// A surge node would need GPU quota and stock beyond the pool's own.
+		args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(0), MaxUnavailable: pulumi.Int(1)}
+		if err := register(pool.Nodes, args); err != nil {
+			return nil, err
+		}
+	}
+	return layer, ctx.RegisterResourceOutputs(layer, nil)
+}
+
+// setByGKE lists the fields in which this provider version would otherwise see a change on every update.
+func setByGKE(nodes settings.Nodes) []string {
+	fields := []string{
+		// It matters only at creation, yet a resize, or a new minNodes, would replace the pool.
+		"initialNodeCount",
+		// GKE fills these in after creation, and the provider would then try to remove them.
+		"nodeConfig.kubeletConfig", "nodeConfig.resourceLabels",
+	}
+	if nodes.Machine.VCPUs == 0 {
+		// A machine that the catalog lacks may come with local SSDs, which GKE then reports.
+		fields = append(fields, "nodeConfig.ephemeralStorageLocalSsdConfig")
+	}
+	return fields
+}
+
+func poolArgs(google *settings.Google, nodes settings.Nodes, inputs Inputs) *container.NodePoolArgs {
+	// GPUs are scarce, so they are taken from whichever zone has them.
+	locationPolicy := "ANY"
+	if nodes.Machine.GPUs == 0 {
+		locationPolicy = "BALANCED"
+	}
+	args := &container.NodePoolArgs{
+		Project:          pulumi.String(google.Project),
+		Location:         pulumi.String(google.Location),
+		Cluster:          inputs.ClusterID,
+		InitialNodeCount: pulumi.Int(nodes.InitialNodesPerZone),
+		Autoscaling: container.NodePoolAutoscalingArgs{
+			TotalMinNodeCount: pulumi.Int(nodes.MinNodes),
+			TotalMaxNodeCount: pulumi.Int(nodes.MaxNodes),
+			LocationPolicy:    pulumi.String(locationPolicy),
+		},
+		Management: container.NodePoolManagementArgs{AutoRepair: pulumi.Bool(true), AutoUpgrade: pulumi.Bool(true)},
+	}
+	if len(nodes.Zones) > 0 {
+		args.NodeLocations = pulumi.ToStringArray(nodes.Zones)
+	}
+	return args
+}

@@ -1,0 +1,46 @@
+package operatorimage
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/organizations"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// loginFor uses the Google provider's token for Artifact Registry, and else the user's docker login or registryAuth.
+func loginFor(ctx *pulumi.Context, plan *settings.Plan, registry name.Registry) (authn.Authenticator, error) {
+	if plan.Google != nil && strings.HasSuffix(registry.Name(), "-docker.pkg.dev") {
+		// A plain call, not an output: the token goes to the registry and never to the state.
+		client, err := organizations.GetClientConfig(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &authn.Basic{Username: "oauth2accesstoken", Password: client.AccessToken}, nil
+	}
+	// The user's own login comes first, because the one that the cluster pulls with is often read-only.
+	login, err := authn.DefaultKeychain.Resolve(registry)
+	if err != nil || login != authn.Anonymous || plan.RegistryAuth == "" {
+		return login, err
+	}
+	return loginFromDockerConfig(plan.RegistryAuth, registry)
+}
+
+func loginFromDockerConfig(config settings.Secret, registry name.Registry) (authn.Authenticator, error) {
+	var docker struct{ Auths map[string]authn.AuthConfig }
+	if json.Unmarshal([]byte(config), &docker) != nil {
+		return nil, errors.New("registryAuth: an auth field is not USER:PASSWORD in base64")
+	}
+	for address, login := range docker.Auths {
+		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
+		if listed, err := name.NewRegistry(host); err == nil && listed.Name() == registry.Name() {
+			return authn.FromConfig(login), nil
+		}
+	}
+	return authn.Anonymous, nil
+}

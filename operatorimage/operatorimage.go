@@ -1,0 +1,72 @@
+// Package operatorimage builds the operator's image and pushes it, without a Docker daemon.
+package operatorimage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// Pulumi runs the program in the project's folder.
+const sourceDir = "operator"
+
+// Publish returns the operator's image. Outside a preview, the image is in its registry by the time the name resolves.
+// ownRepository is the stack's, and is used when the config names no other.
+func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.StringInput) pulumi.StringInput {
+	if plan.Tuning.OperatorImage != "" {
+		return pulumi.String(plan.Tuning.OperatorImage)
+	}
+	repository := ownRepository
+	if plan.Tuning.ImageRepository != "" {
+		repository = pulumi.String(plan.Tuning.ImageRepository)
+	}
+	return repository.ToStringOutput().ApplyT(func(repository string) (string, error) {
+		hash, err := sourceHash(sourceDir)
+		if err != nil {
+			return "", fmt.Errorf("reading the operator's source: %w", err)
+		}
+		image := repository + ":" + hash
+		if ctx.DryRun() {
+			return image, nil
+		}
+		tag, err := name.NewTag(image)
+		if err != nil {
+			return "", err
+		}
+		login, err := loginFor(ctx, plan, tag.Registry)
+		if err != nil {
+			return "", fmt.Errorf("signing in to %s: %w", tag.Registry, err)
+		}
+		announce := func() error { return ctx.Log.Info("Building "+image+"; the first build takes a few minutes", nil) }
+		if err := pushIfAbsent(ctx.Context(), sourceDir, tag, login, announce); err != nil {
+			return "", fmt.Errorf("publishing %s: %w\nTo use an image built elsewhere, set tuning.operatorImage", image, err)
+		}
+		return image, nil
+	}).(pulumi.StringOutput)
+}
+
+func pushIfAbsent(ctx context.Context, dir string, tag name.Tag, login authn.Authenticator, beforeBuild func() error) error {
+	options := []remote.Option{remote.WithContext(ctx), remote.WithAuth(login)}
+	_, err := remote.Head(tag, options...)
+	var refusal *transport.Error
+	if absent := errors.As(err, &refusal) && refusal.StatusCode == http.StatusNotFound; !absent {
+		return err
+	}
+	if err := beforeBuild(); err != nil {
+		return err
+	}
+	image, err := build(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return remote.Write(tag, image, options...)
+}

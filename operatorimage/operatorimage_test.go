@@ -1,0 +1,137 @@
+package operatorimage
+
+import (
+	"archive/tar"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/internal/stacktest"
+)
+
+func write(t *testing.T, path, contents string) {
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	require.NoError(t, os.WriteFile(path, []byte(contents), 0o644))
+}
+
+// inSmallProject moves to a project whose operator compiles in a moment.
+func inSmallProject(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	write(t, "operator/go.mod", "module operator\n")
+	write(t, "operator/main.go", "package main\n\nfunc main() {}\n")
+}
+
+// privateRegistry listens on loopback and wants the login me:secret.
+func privateRegistry(t *testing.T) (host string, requests *atomic.Int32) {
+	requests = &atomic.Int32{}
+	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		if user, password, _ := r.BasicAuth(); user != "me" || password != "secret" {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		inner.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return strings.TrimPrefix(server.URL, "http://"), requests
+}
+
+func publish(t *testing.T, host, password string, preview bool) (image string, err error) {
+	config := `{tuning: {imageRepository: "` + host + `/operator"}, registryAuth: '{"auths": {"https://` + host + `/v1/": {"username": "me", "password": "` + password + `"}}}'}`
+	_, err = stacktest.Run(t, stacktest.Source(t, config), preview, func(ctx *pulumi.Context) error {
+		ctx.Export("image", Publish(ctx, stacktest.Plan(t, config), nil).ToStringOutput().ApplyT(func(published string) string {
+			image = published
+			return published
+		}))
+		return nil
+	})
+	return image, err
+}
+
+func TestOnlyAnUpdateBuildsAndOnlyWhenTheTagIsAbsent(t *testing.T) {
+	inSmallProject(t)
+	host, requests := privateRegistry(t)
+	path := os.Getenv("PATH")
+
+	t.Setenv("PATH", "") // any build now fails
+	previewed, err := publish(t, host, "secret", true)
+	require.NoError(t, err)
+	assert.Zero(t, requests.Load())
+
+	t.Setenv("PATH", path)
+	image, err := publish(t, host, "secret", false)
+	require.NoError(t, err)
+	assert.Equal(t, previewed, image)
+
+	t.Setenv("PATH", "")
+	_, err = publish(t, host, "secret", false)
+	require.NoError(t, err)
+}
+
+func TestAnotherRegistrysLoginIsNeverSent(t *testing.T) {
+	login, err := loginFromDockerConfig(`{"auths": {"other.example.com": {"auth": "bWU6c2VjcmV0"}}}`, name.MustParseReference("example.com/a").Context().Registry)
+	require.NoError(t, err)
+	assert.Equal(t, authn.Anonymous, login)
+}
+
+func TestImageHoldsOnlyTheBinaryAndIsReproducible(t *testing.T) {
+	inSmallProject(t)
+	image, err := build(t.Context(), sourceDir)
+	require.NoError(t, err)
+	files := tar.NewReader(mutate.Extract(image))
+	header, err := files.Next()
+	require.NoError(t, err)
+	assert.Equal(t, "operator", header.Name)
+	assert.EqualValues(t, 0o555, header.Mode)
+	_, err = files.Next()
+	assert.ErrorIs(t, err, io.EOF)
+
+	inSmallProject(t)
+	again, err := build(t.Context(), sourceDir)
+	require.NoError(t, err)
+	first, err := image.Digest()
+	require.NoError(t, err)
+	second, err := again.Digest()
+	require.NoError(t, err)
+	assert.Equal(t, first, second)
+}
+
+func TestRefusedLoginNamesTheWayOutAndNotThePassword(t *testing.T) {
+	inSmallProject(t)
+	host, _ := privateRegistry(t)
+	_, err := publish(t, host, "wrong-marker", false)
+	require.ErrorContains(t, err, "tuning.operatorImage")
+	assert.NotContains(t, err.Error(), "marker")
+}
+
+func TestTagChangesWithTheSourceAndNotWithTests(t *testing.T) {
+	inSmallProject(t)
+	for file, changes := range map[string]bool{
+		"controller/run.go": true, "trainer/train.py": true, "go.sum": true,
+		"controller/run_test.go": false, "trainer/tests/test_a.py": false, "trainer/__pycache__/a.pyc": false, ".venv/a.py": false,
+	} {
+		before, err := sourceHash(sourceDir)
+		require.NoError(t, err)
+		write(t, "operator/"+file, "new")
+		after, err := sourceHash(sourceDir)
+		require.NoError(t, err)
+		assert.Equal(t, changes, before != after, file)
+	}
+}

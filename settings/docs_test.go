@@ -1,0 +1,58 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again.
+func keysWithDefaults(prefix string, section reflect.Value, into map[string]string) {
+	if defaulted, ok := section.Addr().Interface().(interface{ setDefaults() }); ok {
+		defaulted.setDefaults()
+	}
+	for name, field := range keyedFields(section.Type()) {
+		value := section.FieldByIndex(field.Index)
+		switch kind := field.Type.Kind(); {
+		case name == "pools":
+			into["pools.NAME"] = ""
+		case kind == reflect.Struct:
+			keysWithDefaults(prefix+name+".", value, into)
+		case kind == reflect.Pointer && field.Type.Elem().Kind() == reflect.Struct:
+			keysWithDefaults(prefix+name+".", reflect.New(field.Type.Elem()).Elem(), into)
+		case kind == reflect.Map && field.Type.Elem().Kind() == reflect.Struct:
+			keysWithDefaults(prefix+name+".NAME.", reflect.New(field.Type.Elem()).Elem(), into)
+		case value.IsZero():
+			into[prefix+name] = ""
+		default:
+			into[prefix+name] = fmt.Sprint(value)
+		}
+	}
+}
+
+func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
+	page, err := os.ReadFile("../docs/config.md")
+	require.NoError(t, err)
+	keysPart, _, _ := strings.Cut(string(page), "\n## Outputs")
+	documented := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([^`:]+)` \\| ([^|]*)\\|").FindAllStringSubmatch(keysPart, -1) {
+		documented[row[1]] = row[2]
+	}
+
+	keys := map[string]string{}
+	keysWithDefaults("", reflect.ValueOf(&config{}).Elem(), keys)
+	for key, defaultValue := range keys {
+		if assert.Contains(t, documented, key) && defaultValue != "" {
+			assert.Contains(t, strings.ToLower(documented[key]), "`"+strings.ToLower(defaultValue)+"`", key)
+		}
+	}
+	for key := range documented {
+		assert.Contains(t, keys, key, "the manual has a key that the code lacks")
+	}
+}

@@ -1,0 +1,127 @@
+package settings
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gke-gpu-platform/catalog"
+)
+
+var (
+	projectPattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,28}[a-z0-9]$`)
+	regionPattern  = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+$`)
+	zonePattern    = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+-[a-z]$`)
+	notInNames     = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+func (r *resolver) resolveGoogle(source Source) {
+	value := func(key string) string { return strings.ToLower(strings.TrimSpace(source.Values[key])) }
+	google := &Google{Project: value("gcp:project"), AuthorizedNetworks: r.cidrs("authorizedNetworks", r.config.AuthorizedNetworks)}
+	r.plan.Google = google
+
+	if google.Project == "" {
+		r.fail("gcp:project", "is not set; run pulumi config set gcp:project YOUR_PROJECT_ID")
+	} else if !projectPattern.MatchString(google.Project) {
+		r.fail("gcp:project", "%q is not a project ID; use the ID that gcloud projects list shows, not the name or number", google.Project)
+	}
+	google.Region, google.Location = r.location(value("gcp:zone"), value("gcp:region"))
+	google.Stack, google.Prefix = stackNames(source.Project, source.Stack)
+
+	if r.givenKeys["authorizedNetworks"] && len(r.config.AuthorizedNetworks) == 0 {
+		r.fail("authorizedNetworks", "is an empty list, which could mean everyone or no one; add a CIDR, or remove the key")
+	} else if len(google.AuthorizedNetworks) > 100 {
+		r.fail("authorizedNetworks", "has %d ranges; GKE takes 100", len(google.AuthorizedNetworks))
+	}
+	for _, key := range []string{"gcp:credentials", "gcp:accessToken", "gcp:impersonateServiceAccount"} {
+		if source.Values[key] != "" {
+			r.warn(key, "is used for Google Cloud only; the cluster is reached with application-default credentials, so give those the same identity")
+		}
+	}
+
+	// A standard disk, because a new project has only 250 GB of SSD quota and GPU nodes need it.
+	google.System = Nodes{
+		Name: SystemPool, Machine: catalog.SystemMachine, Capacity: OnDemand, MinNodes: 1, MaxNodes: 3, InitialNodesPerZone: 1,
+		DiskType: "pd-standard", DiskSizeGB: 100, Labels: map[string]string{PoolLabel: SystemPool},
+	}
+	if google.regional() {
+		google.System.MinNodes, google.System.MaxNodes = 2, 6
+	}
+	r.plan.CPU = Placement{NodeSelector: google.System.Labels}
+	r.plan.Storage = bucketStorage()
+}
+
+func (g *Google) regional() bool { return g.Location == g.Region }
+
+func (r *resolver) location(zone, region string) (string, string) {
+	switch {
+	case zone == "" && region == "":
+		r.fail("gcp:zone", "is not set; set it for a zonal cluster (us-central1-a), or gcp:region alone for a regional one (us-central1)")
+	case region != "" && !regionPattern.MatchString(region):
+		r.fail("gcp:region", "%q is not a region such as us-central1; a zone goes in gcp:zone", region)
+	case zone == "":
+		return region, region
+	case !zonePattern.MatchString(zone):
+		r.fail("gcp:zone", "%q is not a zone such as us-central1-a; a region goes in gcp:region", zone)
+	case region != "" && catalog.RegionOf(zone) != region:
+		r.fail("gcp:zone", "%q is not in gcp:region %q; change it, or remove it for a regional cluster", zone, region)
+	default:
+		return catalog.RegionOf(zone), zone
+	}
+	return "", ""
+}
+
+// stackNames keeps the prefix to 24 characters: the shortest limit is a service account's 30.
+// The hash tells apart stacks whose names are cut or folded to the same text.
+func stackNames(project, stack string) (short, prefix string) {
+	short = strings.Trim(notInNames.ReplaceAllString(strings.ToLower(stack), "-"), "-")
+	short = strings.TrimRight(short[:min(len(short), 13)], "-")
+	if short == "" {
+		short = "stack"
+	}
+	hash := sha256.Sum256([]byte(project + "/" + stack))
+	return short, fmt.Sprintf("gpu-%s-%x", short, hash[:3])
+}
+
+func bucketStorage() Storage {
+	sidecar := Resources{MilliCPU: 250, MemoryMiB: 256}
+	return Storage{
+		// The class only pairs the claim with its volume, and a bucket has no size.
+		Class: "gcs-fuse", Size: "1Ti", AccessMode: ReadWriteMany, Sidecar: sidecar,
+		PodAnnotations: map[string]string{
+			"gke-gcsfuse/volumes":                   "true",
+			"gke-gcsfuse/cpu-request":               fmt.Sprintf("%dm", sidecar.MilliCPU),
+			"gke-gcsfuse/cpu-limit":                 "2",
+			"gke-gcsfuse/memory-request":            fmt.Sprintf("%dMi", sidecar.MemoryMiB),
+			"gke-gcsfuse/memory-limit":              "2Gi",
+			"gke-gcsfuse/ephemeral-storage-request": "5Gi",
+			// A limit on the sidecar would cap the whole pod, and evict it while it downloads a model.
+			"gke-gcsfuse/ephemeral-storage-limit": "0",
+		},
+	}
+}
+
+// cidrs returns the ranges sorted, with a bare address as a range of one.
+func (r *resolver) cidrs(key string, given []string) []string {
+	var ranges []string
+	for i, text := range given {
+		itemKey := fmt.Sprintf("%s[%d]", key, i)
+		cidr := text
+		if !strings.Contains(text, "/") {
+			cidr += "/32"
+		}
+		switch prefix, err := netip.ParsePrefix(cidr); {
+		case err != nil || !prefix.Addr().Is4():
+			r.fail(itemKey, "%q is not an IPv4 address or range such as 203.0.113.0/24", text)
+		case prefix != prefix.Masked():
+			r.fail(itemKey, "%q could be one address or a range; write %q or %q", text, prefix.Addr().String()+"/32", prefix.Masked())
+		default:
+			ranges = append(ranges, prefix.String())
+		}
+	}
+	slices.Sort(ranges)
+	return slices.Compact(ranges)
+}

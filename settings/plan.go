@@ -1,0 +1,178 @@
+package settings
+
+import "gke-gpu-platform/catalog"
+
+// Plan is the checked and resolved config. The layers build what it says and decide nothing.
+type Plan struct {
+	Google   *Google   // nil on an existing cluster
+	Existing *Existing // nil on Google Cloud
+
+	Pools      []Pool      // the GPU pools, MainPool first
+	Namespaces []Namespace // the main one first
+	CPU        Placement   // where pods without a GPU go
+	Storage    Storage
+
+	LLM    *LLM // each nil when it is off
+	GPUPod *Workload
+	RL     *RL
+	Tuning *Tuning
+
+	HFToken            Secret
+	RegistryAuth       Secret
+	Paused             bool
+	DeletionProtection bool
+
+	Cost          Cost
+	RequiredQuota map[string]int
+	Warnings      []string
+}
+
+// Secret is text that must reach neither a log nor the state in the clear.
+type Secret string
+
+func (Secret) String() string { return "[secret]" }
+
+// Google is where, and under which names, the stack builds on Google Cloud.
+type Google struct {
+	Project, Region    string
+	Location           string // a zone, or the region
+	Stack              string // the stack's name, cut to fit into resource names and labels
+	Prefix             string // unique to this stack within the Google project
+	AuthorizedNetworks []string
+	System             Nodes
+}
+
+// Existing is a cluster that is managed elsewhere.
+type Existing struct {
+	Name       string
+	Identity   string // changes when the kubeconfig leads to another cluster
+	Kubeconfig Secret // holds the chosen context and no other
+}
+
+// Capacity is how a pool's nodes are bought.
+type Capacity string
+
+// The kinds of capacity.
+const (
+	OnDemand Capacity = "on-demand"
+	Spot     Capacity = "spot"
+	Reserved Capacity = "reservation"
+)
+
+// Nodes describes the machines of a pool. Counts are totals over all zones.
+type Nodes struct {
+	Name                string
+	Machine             catalog.Machine // only Name and GPUs when the catalog lacks it
+	Capacity            Capacity
+	Reservation         string
+	Zones               []string // empty for the cluster's own
+	MinNodes, MaxNodes  int
+	InitialNodesPerZone int
+	DiskType            string // empty for GKE's choice
+	DiskSizeGB          int
+	Labels              map[string]string
+}
+
+// Pool is a GPU pool. A unit is one nvidia.com/gpu as a node advertises it: a GPU, a MIG slice,
+// or one client's share of either. Zero stands for unknown, as on an existing cluster.
+type Pool struct {
+	Nodes
+	GPU            catalog.GPU // only Name when the catalog lacks it
+	TimeSharing    int
+	MIGPartition   string
+	UnitsPerNode   int
+	MaxUnitsPerPod int
+	UnitMemoryGiB  float64
+	Usable         Resources // of one node
+	ReservedUnits  int       // what the stack's Deployments need
+	Placement      Placement
+}
+
+// Placement is what a pod needs in order to land on a pool and use it.
+type Placement struct {
+	NodeSelector    map[string]string
+	ToleratedTaints []string // keys of NoSchedule taints
+	RuntimeClass    string
+	Env             map[string]string
+}
+
+// Resources is an amount of CPU and memory.
+type Resources struct {
+	MilliCPU  int `json:"milliCPU"`
+	MemoryMiB int `json:"memoryMiB"`
+}
+
+// Namespace is the main namespace or a team's.
+type Namespace struct {
+	Name           string
+	Key            string // names its resources in the state: "main", or "team-NAME"
+	GPUQuota       int
+	MaxGPUsPerPod  int
+	ReservedGPUs   int    // what the stack's Deployments need
+	Bucket         string // an existing one; empty for a new one
+	ServiceAccount string
+	Members        []Member
+}
+
+// Member is a person or a Google service account.
+type Member struct{ Kind, Address string }
+
+// Storage describes the claim that each namespace gets.
+type Storage struct {
+	Class          string // empty for the cluster's default
+	Size           string
+	AccessMode     string
+	PodAnnotations map[string]string // for pods that mount it
+	Sidecar        Resources         // what GKE adds to those pods
+}
+
+// Workload is a set of identical one-container pods.
+type Workload struct {
+	Image            string
+	Command, Args    []string
+	Env              map[string]Secret
+	HoldsSecret      bool // the image, command or arguments may be secret
+	Replicas, GPUs   int
+	Pool             string // empty without a GPU
+	Placement        Placement
+	Requests, Limits Resources
+	MountsModels     bool
+	ReplaceAtOnce    bool // the old pod goes before the new one is made
+}
+
+// LLM is the language model server.
+type LLM struct {
+	Workload
+	Adapters map[string]string // served name to folder in the pod
+}
+
+// RL is the reinforcement learning agent.
+type RL struct {
+	Workload
+	BuiltIn      bool
+	AllowedCIDRs []string
+}
+
+// Tuning is the operator. With neither an image nor a repository, the stack makes a repository.
+type Tuning struct {
+	Sample          bool
+	TrainerImage    string
+	OperatorImage   string
+	ImageRepository string
+}
+
+// Names that the plan and the layers share.
+const (
+	GPUResource     = "nvidia.com/gpu"
+	PoolLabel       = "myorg.example.com/pool"
+	ModelsMountPath = "/models"
+	ReadWriteMany   = "ReadWriteMany"
+)
+
+// The VPC's address ranges. Each stack has a VPC of its own, so they need not differ between stacks.
+const (
+	NodeCIDR         = "10.16.0.0/20"
+	ServiceCIDR      = "10.17.0.0/20"
+	PodCIDR          = "10.32.0.0/12"
+	ControlPlaneCIDR = "172.16.0.0/28"
+)

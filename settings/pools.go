@@ -1,0 +1,157 @@
+package settings
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+var (
+	// GKE takes 39 characters, and Pulumi appends 8.
+	poolNamePattern    = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,29}[a-z0-9])?$`)
+	reservationPattern = regexp.MustCompile(`^(projects/[a-z0-9-]+/reservations/)?[a-z][a-z0-9-]{0,62}$`)
+	migPattern         = regexp.MustCompile(`^[0-9]g\.([0-9]+)gb$`)
+)
+
+// GKE mounts the driver in the first, which newer CUDA images no longer look in.
+const libraryPathName, gkeLibraryPath = "LD_LIBRARY_PATH", "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"
+
+func poolKey(pool, key string) string {
+	if pool == MainPool {
+		return key
+	}
+	return "pools." + pool + "." + key
+}
+
+// poolResolver checks one pool.
+type poolResolver struct {
+	*resolver
+	given poolConfig
+	pool  Pool
+}
+
+func (p *poolResolver) key(name string) string { return poolKey(p.pool.Name, name) }
+
+// resolvePools leaves out of the plan a pool whose size cannot be told, so that nothing is checked against a guess.
+func (r *resolver) resolvePools() {
+	if len(r.config.Pools) > maxPools {
+		r.fail("pools", "has %d pools; the limit is %d", len(r.config.Pools), maxPools)
+		return
+	}
+	r.resolvePool(MainPool, r.config.poolConfig)
+	for _, name := range slices.Sorted(maps.Keys(r.config.Pools)) {
+		switch {
+		case name == MainPool || name == SystemPool:
+			r.fail("pools."+name, "the name is taken by a pool that the stack always has; choose another")
+		case !poolNamePattern.MatchString(name):
+			r.fail("pools."+name, "%q is not a pool name: up to 31 letters, digits and hyphens, a letter first and no hyphen last", name)
+		default:
+			r.resolvePool(name, r.config.Pools[name])
+		}
+	}
+	total := 0
+	for _, pool := range r.plan.Pools {
+		total += pool.MaxNodes
+	}
+	if total > maxTotalNodes {
+		r.fail("pools", "the pools' maxNodes add up to %d; the network has room for %d", total, maxTotalNodes)
+	}
+}
+
+func (r *resolver) resolvePool(name string, given poolConfig) {
+	p := &poolResolver{resolver: r, given: given}
+	p.pool.Name = name
+	p.resolveNodeRange()
+	p.resolveCapacity()
+	if !p.resolveGPU() {
+		return
+	}
+	p.resolveSharing()
+	p.resolveZones()
+	if !p.resolveMachine() {
+		return
+	}
+	p.resolveDisk()
+	p.pool.Labels = map[string]string{PoolLabel: name}
+	p.pool.Placement = Placement{
+		// Our label outlives the pool's generated name. Google's keeps pods off the old pool while it is replaced.
+		NodeSelector:    map[string]string{PoolLabel: name, "cloud.google.com/gke-accelerator": p.pool.GPU.Name},
+		ToleratedTaints: []string{GPUResource},
+		Env:             map[string]string{libraryPathName: gkeLibraryPath},
+	}
+	if !r.failed(p.key("maxNodes"), p.key("timeSharing"), p.key("migPartition")) {
+		r.plan.Pools = append(r.plan.Pools, p.pool)
+	}
+}
+
+func (p *poolResolver) resolveNodeRange() {
+	p.pool.MinNodes, p.pool.MaxNodes = p.given.MinNodes, p.given.MaxNodes
+	if p.given.MaxNodes == 0 {
+		p.fail(p.key("maxNodes"), "0 would leave the pool without a node for ever; use 1 or more, and paused to stop paying for GPUs")
+	} else if p.given.MinNodes > p.given.MaxNodes && !p.failed(p.key("maxNodes")) {
+		p.fail(p.key("minNodes"), "%d is more than maxNodes, %d; lower it or raise maxNodes", p.given.MinNodes, p.given.MaxNodes)
+	}
+}
+
+func (p *poolResolver) resolveCapacity() {
+	spellings := map[string]Capacity{"ondemand": OnDemand, "spot": Spot, "reservation": Reserved, "reserved": Reserved}
+	capacity, known := spellings[notInNames.ReplaceAllString(p.given.Capacity, "")]
+	reservation := p.given.Reservation
+	if reservation != "" && !p.givenKeys[p.key("capacity")] {
+		capacity = Reserved
+	}
+	switch {
+	case !known:
+		p.fail(p.key("capacity"), "%q is not a kind of capacity; use on-demand, spot or reservation", p.given.Capacity)
+	case capacity == Reserved && reservation == "":
+		p.fail(p.key("reservation"), "is not set, but capacity is reservation; give the reservation's name")
+	case capacity != Reserved && reservation != "":
+		p.fail(p.key("reservation"), "%q would go unused, since capacity is %s; set capacity to reservation, or remove it", reservation, capacity)
+	case capacity == Reserved && !reservationPattern.MatchString(reservation):
+		p.fail(p.key("reservation"), "%q is not a reservation; give NAME or projects/PROJECT/reservations/NAME", reservation)
+	}
+	p.pool.Capacity, p.pool.Reservation = capacity, reservation
+}
+
+func (p *poolResolver) resolveSharing() {
+	gpu, size := p.pool.GPU, p.given.MIGPartition
+	migSlices, memory := 1, float64(gpu.MemoryGiB)
+	if size != "" {
+		switch migSlices = gpu.MIGSlices[size]; {
+		case migSlices > 0:
+			memory, _ = strconv.ParseFloat(migPattern.FindStringSubmatch(size)[1], 64)
+		case gpu.MIGSlices == nil:
+			p.fail(p.key("migPartition"), "%q cannot be used: the catalog has no MIG sizes for %s; use timeSharing, or an A100 or larger", size, gpu.Name)
+		default:
+			p.fail(p.key("migPartition"), "%q is not a MIG size of %s; use %s", size, gpu.Name, oneOf(slices.Sorted(maps.Keys(gpu.MIGSlices))))
+		}
+	}
+	clients := max(p.given.TimeSharing, 1)
+	p.pool.MIGPartition = size
+	p.pool.UnitsPerNode = p.given.GPUCount * max(migSlices, 1) * clients
+	p.pool.UnitMemoryGiB = memory / float64(clients)
+	p.pool.MaxUnitsPerPod = p.pool.UnitsPerNode
+	if clients > 1 {
+		p.pool.TimeSharing = clients
+	}
+	// GKE gives a container one time share at most, and a CUDA process sees one MIG slice.
+	if p.pool.shared() {
+		p.pool.MaxUnitsPerPod = 1
+	}
+}
+
+func (p Pool) shared() bool { return p.TimeSharing > 0 || p.MIGPartition != "" }
+
+func (p *poolResolver) resolveDisk() {
+	// 100 GB for the system and images, and room for a model that fills the GPUs, which local SSDs hold where there are any.
+	modelGB := max(p.pool.GPU.MemoryGiB*p.given.GPUCount, 1)
+	if p.pool.Machine.LocalSSDs > 0 {
+		modelGB = 1
+	}
+	p.pool.DiskType = p.pool.GPU.DiskType
+	p.pool.DiskSizeGB = cmp.Or(p.given.DiskSizeGB, 100+25*ceilDiv(modelGB, 25))
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,0 +1,49 @@
+package settings
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"gke-gpu-platform/catalog"
+)
+
+// requiredQuota is what to ask Google for, by quota name, with every pool at its maximum.
+func (p *Plan) requiredQuota() map[string]int {
+	quota := map[string]int{}
+	addNodes(quota, p.Google.System)
+	for _, pool := range p.Pools {
+		addNodes(quota, pool.Nodes)
+		gpus := pool.MaxNodes * pool.Machine.GPUs
+		quota["GPUS_ALL_REGIONS"] += gpus
+		quota[pool.gpuQuotaName()] += gpus
+	}
+	maps.DeleteFunc(quota, func(_ string, amount int) bool { return amount == 0 })
+	return quota
+}
+
+func (p Pool) gpuQuotaName() string {
+	if p.GPU.QuotaName == "" {
+		return strings.ToUpper(p.GPU.Name) + " (quota name unknown)"
+	}
+	name := "NVIDIA_" + p.GPU.QuotaName + "_GPUS"
+	if p.Capacity == Spot {
+		return "PREEMPTIBLE_" + name
+	}
+	return cmp.Or(p.GPU.StandardQuota, "COMMITTED_"+name)
+}
+
+func addNodes(quota map[string]int, nodes Nodes) {
+	diskQuota := map[string]string{"pd-standard": "DISKS_TOTAL_GB", "hyperdisk-balanced": "HDB_TOTAL_GB"}
+	quota[cmp.Or(diskQuota[nodes.DiskType], "SSD_TOTAL_GB")] += nodes.MaxNodes * nodes.DiskSizeGB
+
+	cpuQuota, localSSDQuota := "CPUS", "LOCAL_SSD_TOTAL_GB"
+	if nodes.Capacity == Spot {
+		cpuQuota, localSSDQuota = "PREEMPTIBLE_CPUS", "PREEMPTIBLE_LOCAL_SSD_GB"
+	}
+	quota[localSSDQuota] += nodes.MaxNodes * nodes.Machine.LocalSSDs * catalog.LocalSSDGiB
+	// The A and G series need GPU quota only.
+	if series := catalog.Series(nodes.Machine.Name); series == "e2" || series == "n1" {
+		quota[cpuQuota] += nodes.MaxNodes * nodes.Machine.VCPUs
+	}
+}

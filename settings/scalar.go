@@ -1,0 +1,86 @@
+package settings
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+)
+
+var truthOfWord = map[string]bool{
+	"true": true, "yes": true, "on": true, "1": true,
+	"false": false, "no": false, "off": false, "0": false,
+}
+
+// scalar decodes text, a whole number or a boolean. What it cannot read, it reports and leaves at its default.
+func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.StructTag) {
+	text, ok := d.text(key, value, into)
+	if !ok {
+		return
+	}
+	as := tag.Get("as")
+	if as == "verbatim" {
+		into.SetString(text)
+		return
+	}
+	text = strings.TrimSpace(strings.Trim(strings.TrimSpace(text), `"'`))
+	word := strings.ToLower(text)
+	truth, isTruth := truthOfWord[word]
+	switch {
+	case word == "":
+		d.fail(key, "is empty; give it a value, or remove it")
+	case as == "off" && (isTruth && !truth || word == "none"):
+		into.SetZero()
+	case into.Kind() == reflect.Bool && !isTruth:
+		d.fail(key, "%q is not true or false", text)
+	case into.Kind() == reflect.Bool:
+		into.SetBool(truth)
+	case into.Kind() == reflect.Int:
+		d.wholeNumber(key, word, into, tag.Get("range"))
+	case as == "":
+		into.SetString(text)
+	default:
+		into.SetString(word)
+	}
+}
+
+// text is a scalar as the user typed it.
+func (d *decoder) text(key string, value any, into reflect.Value) (string, bool) {
+	var text string
+	switch value := value.(type) {
+	case nil:
+	case string, bool:
+		text = fmt.Sprint(value)
+	case json.Number:
+		text = value.String()
+		if into.Kind() == reflect.String && strings.ContainsAny(text, ".eE") {
+			d.fail(key, "%q was read as a number, which turns 1.10 into 1.1; put it in quotes in the stack file", text)
+			return "", false
+		}
+	default:
+		d.fail(key, "is %s, but takes one value; in --path, a name with dots goes in brackets and double quotes", describe(value))
+		return "", false
+	}
+	switch {
+	case len(text) > maxTextBytes:
+		d.fail(key, "is %d bytes long; the limit is %d", len(text), maxTextBytes)
+	case strings.ContainsRune(text, 0):
+		d.fail(key, "holds a NUL character; remove it")
+	default:
+		return text, true
+	}
+	return "", false
+}
+
+func (d *decoder) wholeNumber(key, text string, into reflect.Value, bounds string) {
+	lowText, highText, _ := strings.Cut(bounds, ",")
+	low, _ := strconv.Atoi(lowText)
+	high, _ := strconv.Atoi(highText)
+	number, err := strconv.Atoi(text)
+	if err != nil || number < low || number > high {
+		d.fail(key, "%q is not a whole number from %d to %d; write digits only", text, low, high)
+		return
+	}
+	into.SetInt(int64(number))
+}

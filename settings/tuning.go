@@ -1,0 +1,40 @@
+package settings
+
+import "strings"
+
+func (r *resolver) resolveTuning() {
+	given := r.config.Tuning
+	if !given.Enabled {
+		return
+	}
+	r.checkImage("tuning.trainerImage", given.TrainerImage)
+	r.checkImage("tuning.operatorImage", given.OperatorImage)
+	r.checkImage("tuning.imageRepository", given.ImageRepository)
+	if repository := given.ImageRepository; repository != "" {
+		if lastSlash := strings.LastIndex(repository, "/"); lastSlash < 0 || strings.ContainsAny(repository[lastSlash:], ":@") {
+			r.fail("tuning.imageRepository", "%q is not a repository; write REGISTRY/NAME with no tag, or set tuning.operatorImage to a finished image", repository)
+		} else if given.OperatorImage != "" {
+			r.warn("tuning.imageRepository", "has no effect, since tuning.operatorImage is set")
+		}
+	}
+	if r.plan.Google == nil && given.OperatorImage == "" && given.ImageRepository == "" {
+		r.warn("tuning.imageRepository", "is not set, so the ModelTuning CRD is installed without its operator and no run will start; set it, or tuning.operatorImage")
+		return
+	}
+	r.plan.Tuning = &Tuning{Sample: given.Sample, TrainerImage: given.TrainerImage, OperatorImage: given.OperatorImage, ImageRepository: given.ImageRepository}
+
+	for _, pool := range r.plan.Pools {
+		if !pool.tooOldForCUDA13() || given.TrainerImage != DefaultTrainerImage {
+			continue
+		}
+		complain := r.warn
+		if pool.Name == MainPool && given.Sample {
+			complain = r.fail
+		}
+		complain("tuning.trainerImage", "the default, %s, needs a newer GPU than pool %s's %s; use a T4 or newer, set an image built on CUDA 12, or set tuning.enabled to false",
+			DefaultTrainerImage, pool.Name, pool.GPU.Name)
+	}
+	if main := r.plan.Namespaces[0]; given.Sample && main.ReservedGPUs >= main.GPUQuota {
+		r.warn("tuning.sample", "the sample run cannot start: gpuQuota is %d and the Deployments take %d; make room, or set it to false", main.GPUQuota, main.ReservedGPUs)
+	}
+}

@@ -1,0 +1,78 @@
+package settings
+
+import (
+	"slices"
+	"strings"
+
+	"gke-gpu-platform/catalog"
+)
+
+func (p *poolResolver) resolveZones() {
+	google, gpu := p.plan.Google, p.pool.GPU
+	if google.Region == "" {
+		return
+	}
+	available := gpu.ZonesIn(google.Region)
+	zones, key := slices.Compact(slices.Sorted(slices.Values(p.given.GPUZones))), p.key("gpuZones")
+	chosen := len(zones) > 0
+	switch {
+	case chosen:
+	case len(available) > 0 && (google.regional() || p.pool.Capacity == Spot):
+		zones = available
+	case !google.regional():
+		zones = []string{google.Location}
+	}
+	if p.pool.Capacity == Reserved && !chosen && google.regional() {
+		p.fail(key, "is not set, but a reservation lives in one zone; name that zone")
+	}
+	for _, zone := range zones {
+		if !zonePattern.MatchString(zone) || catalog.RegionOf(zone) != google.Region {
+			p.fail(key, "%q is not a zone of the cluster's region; use zones such as %s-b", zone, google.Region)
+			return
+		}
+	}
+	p.warnOfZonesWithoutGPU(zones, available)
+	p.pool.Zones, p.pool.InitialNodesPerZone = p.startingNodes(zones, chosen)
+}
+
+func (p *poolResolver) warnOfZonesWithoutGPU(zones, available []string) {
+	gpu := p.pool.GPU
+	missing := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return slices.Contains(available, zone) })
+	if len(zones) == 0 {
+		missing = []string{p.plan.Google.Region}
+	}
+	if len(missing) == 0 || gpu.Zones == nil {
+		return
+	}
+	if len(available) == 0 {
+		available = gpu.Zones
+	}
+	p.warn(p.key("gpuZones"), "the catalog of %s has no %s in %s, but has it in %s; check with gcloud compute accelerator-types list",
+		catalog.Date, gpu.Name, oneOf(missing), strings.Join(available, ", "))
+}
+
+// startingNodes makes a new pool start within its limits. GKE's autoscaler never grows a pool to its
+// minimum, and the starting count is per zone, so three zones cannot start with exactly two nodes.
+func (p *poolResolver) startingNodes(zones []string, chosen bool) ([]string, int) {
+	least, most := p.pool.MinNodes, p.pool.MaxNodes
+	if least == 0 || least > most {
+		return zones, 0
+	}
+	if len(zones) == 0 {
+		p.fail(p.key("gpuZones"), "is not set, and the catalog knows no zone here with this GPU; minNodes above 0 needs the zones named")
+		return nil, 0
+	}
+	total := func(zoneCount int) int { return ceilDiv(least, zoneCount) * zoneCount }
+	count := len(zones)
+	for total(count) > most {
+		count--
+	}
+	if count < len(zones) && chosen {
+		p.fail(p.key("maxNodes"), "GKE starts as many nodes in each of the %d gpuZones, %d in all for minNodes %d, which is over %d; raise it to %d, or name fewer zones",
+			len(zones), total(len(zones)), least, most, total(len(zones)))
+	} else if count < len(zones) {
+		p.warn(p.key("minNodes"), "the pool keeps to %s in order to start with %d to %d nodes; a maxNodes of %d would let it use all %d zones",
+			strings.Join(zones[:count], ", "), least, most, total(len(zones)), len(zones))
+	}
+	return zones[:count], ceilDiv(least, count)
+}

@@ -1,0 +1,79 @@
+package workloads
+
+import (
+	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// reservedLabel tells the operator that a pod's GPUs are among those that it already keeps free.
+const reservedLabel = "myorg.example.com/reserved"
+
+func appLabels(app string) pulumi.StringMap {
+	return pulumi.StringMap{"app.kubernetes.io/name": pulumi.String(app)}
+}
+
+// deploy runs a pod as a Deployment that listens on one port.
+func (b *builder) deploy(p *pod, port int) error {
+	p.container.Ports = containerPort("http", port)
+	template := metav1.ObjectMetaArgs{}
+	labels := appLabels(p.app)
+	labels[reservedLabel] = pulumi.String("true")
+	template.Labels = labels
+	if len(p.annotations) > 0 {
+		template.Annotations = pulumi.ToStringMap(p.annotations)
+	}
+	meta := objectMeta(b.main.name, p.app)
+	meta.Annotations = waitUntilStored()
+
+	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
+		Metadata: meta,
+		Spec: appsv1.DeploymentSpecArgs{
+			Replicas: pulumi.Int(p.workload.Replicas),
+			Selector: metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
+			Strategy: rollout(p),
+			Template: corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p)},
+		},
+	}, b.options, pulumi.DependsOn(b.main.ready))
+	b.gpuUsers = append(b.gpuUsers, deployment)
+	return err
+}
+
+// rollout never adds a GPU pod before it has removed one: with every GPU in use, the new pod would wait for ever.
+func rollout(p *pod) appsv1.DeploymentStrategyArgs {
+	if p.workload.ReplaceAtOnce {
+		return appsv1.DeploymentStrategyArgs{Type: pulumi.String("Recreate")}
+	}
+	surge, unavailable := 1, 0
+	if p.workload.GPUs > 0 {
+		surge, unavailable = 0, 1
+	}
+	return appsv1.DeploymentStrategyArgs{
+		Type:          pulumi.String("RollingUpdate"),
+		RollingUpdate: appsv1.RollingUpdateDeploymentArgs{MaxSurge: pulumi.Int(surge), MaxUnavailable: pulumi.Int(unavailable)},
+	}
+}
+
+func containerPort(name string, port int) corev1.ContainerPortArray {
+	return corev1.ContainerPortArray{corev1.ContainerPortArgs{Name: pulumi.String(name), ContainerPort: pulumi.Int(port)}}
+}
+
+// httpProbe fails after so many tries, ten seconds apart.
+func httpProbe(path string, port, tries int) corev1.ProbeArgs {
+	return corev1.ProbeArgs{
+		HttpGet:          corev1.HTTPGetActionArgs{Path: pulumi.String(path), Port: pulumi.Int(port)},
+		PeriodSeconds:    pulumi.Int(10),
+		TimeoutSeconds:   pulumi.Int(5),
+		FailureThreshold: pulumi.Int(tries),
+	}
+}
+
+// serviceSpec leads port 80 to an app's port.
+func serviceSpec(app string, port int) corev1.ServiceSpecArgs {
+	return corev1.ServiceSpecArgs{
+		Type:     pulumi.String("ClusterIP"),
+		Selector: appLabels(app),
+		Ports:    corev1.ServicePortArray{corev1.ServicePortArgs{Name: pulumi.String("http"), Port: pulumi.Int(80), TargetPort: pulumi.Int(port)}},
+	}
+}

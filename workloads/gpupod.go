@@ -1,0 +1,35 @@
+package workloads
+
+import (
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+const gpuPodName = "gpu-pod"
+
+func (b *builder) gpuPod() error {
+	if b.plan.GPUPod == nil {
+		return nil
+	}
+	p, err := b.newPod(gpuPodName, *b.plan.GPUPod)
+	if err != nil {
+		return err
+	}
+	spec := b.podSpec(p)
+	// A bare pod that keeps running stops its node from ever scaling down.
+	spec.RestartPolicy = pulumi.String("Never")
+	meta := objectMeta(b.main.name, gpuPodName)
+	meta.Labels, meta.Annotations = appLabels(gpuPodName), waitUntilStored()
+
+	gpuPod, err := corev1.NewPod(b.ctx, gpuPodName, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
+		pulumi.DependsOn(b.main.ready),
+		// When an update moves GPUs from a Deployment to this pod, the Deployment gives them up first.
+		pulumi.DependsOn(b.gpuUsers),
+		// Little of a pod can be edited, and a finished one may have gone with its node.
+		pulumi.ReplaceOnChanges([]string{"*"}),
+		// The quota may have no room for two.
+		pulumi.DeleteBeforeReplace(true),
+	)
+	b.gpuUsers, b.layer.GPUPodName = append(b.gpuUsers, gpuPod), gpuPodName
+	return err
+}

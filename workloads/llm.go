@@ -1,0 +1,79 @@
+package workloads
+
+import (
+	_ "embed"
+	"encoding/json"
+
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	networkingv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/networking/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+const llmApp, llmPort = "llm", 8000
+
+//go:embed llm/launch.py
+var llmLauncher string
+
+func (b *builder) llm() error {
+	llm := b.plan.LLM
+	if llm == nil {
+		return nil
+	}
+	p, err := b.newPod(llmApp, llm.Workload)
+	if err != nil {
+		return err
+	}
+	// Half an hour to download and load a model.
+	p.container.StartupProbe = httpProbe("/health", llmPort, 180)
+	p.container.ReadinessProbe = httpProbe("/health", llmPort, 3)
+	p.container.LivenessProbe = httpProbe("/health", llmPort, 6)
+
+	// vLLM exits on one adapter that is missing or too large. The launcher looks at them first.
+	if len(llm.Adapters) > 0 {
+		adapters, err := json.Marshal(llm.Adapters)
+		if err != nil {
+			return err
+		}
+		p.container.Command = p.literals([]string{"python3", "/opt/launch/launch.py", string(adapters)})
+		if err := b.mountProgram(p, "/opt/launch", map[string]string{"launch.py": llmLauncher}); err != nil {
+			return err
+		}
+	}
+	if err := b.deploy(p, llmPort); err != nil {
+		return err
+	}
+
+	meta := objectMeta(b.main.name, llmApp)
+	// Pulumi would wait for a ready pod.
+	meta.Annotations = skipAwait()
+	if _, err := corev1.NewService(b.ctx, llmApp, &corev1.ServiceArgs{Metadata: meta, Spec: serviceSpec(llmApp, llmPort)}, b.options); err != nil {
+		return err
+	}
+	b.layer.LLMEndpoint = "http://" + llmApp + "." + b.main.Name + ".svc.cluster.local"
+	return b.shareLLMWithTeams()
+}
+
+// shareLLMWithTeams lets teams call the LLM from their pods, and from a laptop through the API server.
+func (b *builder) shareLLMWithTeams() error {
+	apiServerTunnel := namespacesLabelled(namespaceNameLabel, pulumi.String("kube-system"))
+	apiServerTunnel.PodSelector = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{"k8s-app": pulumi.String("konnectivity-agent")}}
+	teams := namespacesLabelled(tenantLabel, pulumi.String("true"))
+	if err := b.letIn(llmApp, llmPort, networkingv1.NetworkPolicyPeerArray{teams, apiServerTunnel}); err != nil {
+		return err
+	}
+
+	var members []settings.Member
+	for _, t := range b.tenants {
+		members = append(members, t.Members...)
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	// Port-forwarding cannot be limited to one Deployment's pods; the proxy can be limited to one Service.
+	call := rule{APIGroups: []string{""}, Resources: []string{"services/proxy"}, ResourceNames: []string{llmApp + ":http"}, Verbs: []string{"get", "create"}}
+	_, err := b.grant("llm-callers", b.main.name, "llm-callers", []rule{call}, memberSubjects(members))
+	return err
+}

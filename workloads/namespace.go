@@ -1,0 +1,97 @@
+package workloads
+
+import (
+	"fmt"
+	"strconv"
+
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// tenantLabel marks the namespaces of this stack.
+const tenantLabel = "myorg.example.com/tenant"
+
+// tenant is the main namespace or a team's, once registered.
+type tenant struct {
+	settings.Namespace
+	name  pulumi.StringPtrOutput
+	claim pulumi.StringOutput
+	ready []pulumi.Resource // what must be in place before its first pod
+}
+
+// resource names one of the tenant's objects in the state.
+func (t *tenant) resource(name string) string { return t.Key + "/" + name }
+
+func (b *builder) namespaces() error {
+	for _, planned := range b.plan.Namespaces {
+		t := &tenant{Namespace: planned}
+		for _, step := range []func(*tenant) error{b.namespaceWithStorage, b.limits, b.serviceAccount, b.isolate, b.admitMembers} {
+			if err := step(t); err != nil {
+				return err
+			}
+		}
+		b.tenants = append(b.tenants, t)
+	}
+	b.main = b.tenants[0]
+	return nil
+}
+
+func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev1.Namespace, error) {
+	// Baseline, because the default LLM and trainer images run as root.
+	labels := podSecurity("baseline")
+	labels[tenantLabel] = pulumi.String("true")
+	labels[gpuCapLabel] = pulumi.String(strconv.Itoa(t.MaxGPUsPerPod))
+	namespace, err := corev1.NewNamespace(b.ctx, t.Key, &corev1.NamespaceArgs{
+		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(t.Name), Labels: labels},
+	}, append(options, b.options, pulumi.Protect(b.plan.DeletionProtection))...)
+	if err != nil {
+		return nil, err
+	}
+	t.name = namespace.Metadata.Name()
+	return namespace, nil
+}
+
+func podSecurity(level string) pulumi.StringMap {
+	return pulumi.StringMap{
+		"pod-security.kubernetes.io/enforce": pulumi.String(level),
+		"pod-security.kubernetes.io/warn":    pulumi.String(level),
+		"pod-security.kubernetes.io/audit":   pulumi.String("restricted"),
+	}
+}
+
+func (b *builder) limits(t *tenant) error {
+	meta := objectMeta(t.name, "gpu-quota")
+	// Admission goes by the status, so a pod that comes right after a raise would be refused.
+	meta.Annotations = waitFor(fmt.Sprintf(`jsonpath={.status.hard.requests\.nvidia\.com/gpu}=%s`, canonicalQuantity(t.GPUQuota)))
+	quota, err := corev1.NewResourceQuota(b.ctx, t.resource("gpu-quota"), &corev1.ResourceQuotaArgs{
+		Metadata: meta,
+		// Kubernetes accepts a quota on GPU limits, but counts only requests.
+		Spec: corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String(canonicalQuantity(t.GPUQuota))}},
+	}, b.options)
+	if err != nil {
+		return err
+	}
+
+	// No default limit, which would refuse any pod that requests more. No GPUs, which would be handed to pods that ask for none.
+	defaults, err := corev1.NewLimitRange(b.ctx, t.resource("defaults"), &corev1.LimitRangeArgs{
+		Metadata: objectMeta(t.name, "defaults"),
+		Spec: corev1.LimitRangeSpecArgs{Limits: corev1.LimitRangeItemArray{corev1.LimitRangeItemArgs{
+			Type:           pulumi.String("Container"),
+			DefaultRequest: quantities(settings.Resources{MilliCPU: 100, MemoryMiB: 256}, 0),
+		}}},
+	}, b.options)
+	t.ready = append(t.ready, quota, defaults)
+	return err
+}
+
+// serviceAccount is the identity that reaches the bucket. It has no rights in the cluster.
+func (b *builder) serviceAccount(t *tenant) error {
+	account, err := corev1.NewServiceAccount(b.ctx, t.resource("workload"), &corev1.ServiceAccountArgs{
+		Metadata: objectMeta(t.name, t.ServiceAccount), AutomountServiceAccountToken: pulumi.Bool(false),
+	}, b.options)
+	t.ready = append(t.ready, account)
+	return err
+}

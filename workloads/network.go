@@ -1,0 +1,63 @@
+package workloads
+
+import (
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	networkingv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/networking/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+const namespaceNameLabel = "kubernetes.io/metadata.name"
+
+func (b *builder) isolate(t *tenant) error {
+	return b.isolateNamespace(t.resource("isolation"), t.name)
+}
+
+// isolateNamespace lets in the namespace's own pods and metrics collection, and nothing else.
+func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrInput) error {
+	collectors := "monitoring"
+	if b.plan.Google != nil {
+		collectors = "gmp-system"
+	}
+	_, err := networkingv1.NewNetworkPolicy(b.ctx, resource, &networkingv1.NetworkPolicyArgs{
+		Metadata: objectMeta(namespace, "isolation"),
+		Spec: networkingv1.NetworkPolicySpecArgs{
+			PodSelector: metav1.LabelSelectorArgs{},
+			PolicyTypes: pulumi.ToStringArray([]string{"Ingress"}),
+			Ingress: networkingv1.NetworkPolicyIngressRuleArray{networkingv1.NetworkPolicyIngressRuleArgs{
+				From: networkingv1.NetworkPolicyPeerArray{
+					namespacesLabelled(namespaceNameLabel, namespace.ToStringPtrOutput().Elem()),
+					namespacesLabelled(namespaceNameLabel, pulumi.String(collectors)),
+				},
+			}},
+		},
+	}, b.options)
+	return err
+}
+
+// letIn opens one port of one of the main namespace's Deployments.
+func (b *builder) letIn(app string, port int, from networkingv1.NetworkPolicyPeerArray) error {
+	_, err := networkingv1.NewNetworkPolicy(b.ctx, app, &networkingv1.NetworkPolicyArgs{
+		Metadata: objectMeta(b.main.name, app),
+		Spec: networkingv1.NetworkPolicySpecArgs{
+			PodSelector: metav1.LabelSelectorArgs{MatchLabels: appLabels(app)},
+			PolicyTypes: pulumi.ToStringArray([]string{"Ingress"}),
+			Ingress: networkingv1.NetworkPolicyIngressRuleArray{networkingv1.NetworkPolicyIngressRuleArgs{
+				From:  from,
+				Ports: networkingv1.NetworkPolicyPortArray{networkingv1.NetworkPolicyPortArgs{Protocol: pulumi.String("TCP"), Port: pulumi.Int(port)}},
+			}},
+		},
+	}, b.options)
+	return err
+}
+
+func namespacesLabelled(label string, value pulumi.StringInput) networkingv1.NetworkPolicyPeerArgs {
+	return networkingv1.NetworkPolicyPeerArgs{NamespaceSelector: metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{label: value}}}
+}
+
+func addresses(cidrs []string) networkingv1.NetworkPolicyPeerArray {
+	var peers networkingv1.NetworkPolicyPeerArray
+	for _, cidr := range cidrs {
+		peers = append(peers, networkingv1.NetworkPolicyPeerArgs{IpBlock: networkingv1.IPBlockArgs{Cidr: pulumi.String(cidr)}})
+	}
+	return peers
+}

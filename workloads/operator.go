@@ -1,0 +1,118 @@
+package workloads
+
+import (
+	_ "embed"
+	"encoding/json"
+
+	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	rbacv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/rbac/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+const operatorApp, operatorHealthPort = "modeltuning-operator", 8081
+
+// The operator's own tests run it under these same rules.
+//
+//go:embed operator_rules.json
+var operatorRules []byte
+
+func (b *builder) operator() (pulumi.Resource, error) {
+	namespace, err := corev1.NewNamespace(b.ctx, "operator", &corev1.NamespaceArgs{
+		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(settings.OperatorNamespace), Labels: podSecurity("restricted")},
+	}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	name := namespace.Metadata.Name()
+	if err := b.isolateNamespace("operator/isolation", name); err != nil {
+		return nil, err
+	}
+	rights, err := b.operatorRights(name)
+	if err != nil {
+		return nil, err
+	}
+	pullSecret, err := b.registryAuth("operator-registry-auth", name)
+	if err != nil {
+		return nil, err
+	}
+
+	spec := placedPodSpec(b.plan.CPU, pullSecret, b.operatorContainer())
+	spec.ServiceAccountName = pulumi.String(operatorApp)
+	meta := objectMeta(name, operatorApp)
+	// Runs wait for it, so pulumi up need not.
+	meta.Annotations = waitUntilStored()
+	return appsv1.NewDeployment(b.ctx, "operator", &appsv1.DeploymentArgs{
+		Metadata: meta,
+		Spec: appsv1.DeploymentSpecArgs{
+			Replicas: pulumi.Int(1),
+			Selector: metav1.LabelSelectorArgs{MatchLabels: appLabels(operatorApp)},
+			Template: corev1.PodTemplateSpecArgs{Metadata: metav1.ObjectMetaArgs{Labels: appLabels(operatorApp)}, Spec: spec},
+		},
+	}, b.options,
+		// It cannot start without its kind, or without its rights in every namespace.
+		pulumi.DependsOn(append(rights, b.CRDs)),
+		// When a stack is unpaused, its own pods get their GPUs before the held runs do.
+		pulumi.DependsOn(b.gpuUsers),
+	)
+}
+
+func (b *builder) operatorContainer() corev1.ContainerArgs {
+	return corev1.ContainerArgs{
+		Name:  pulumi.String("operator"),
+		Image: b.OperatorImage,
+		Args: pulumi.StringArray{
+			// As an argument, so that a change restarts the operator.
+			b.platformDocument().ApplyT(func(document string) string { return "--platform=" + literal(document) }).(pulumi.StringOutput),
+			pulumi.String("--leader-election-namespace=" + settings.OperatorNamespace),
+			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
+			pulumi.String("--metrics-bind-address=:8080"),
+		},
+		Ports:           containerPort("metrics", 8080),
+		ReadinessProbe:  httpProbe("/readyz", operatorHealthPort, 3),
+		LivenessProbe:   httpProbe("/healthz", operatorHealthPort, 3),
+		Resources:       resources(settings.Resources{MilliCPU: 50, MemoryMiB: 128}, settings.Resources{MilliCPU: 1000, MemoryMiB: 512}, 0),
+		SecurityContext: unprivileged(),
+	}
+}
+
+// operatorRights lets the operator see every ModelTuning, but make pods only in the stack's namespaces.
+func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Resource, error) {
+	var rules struct{ Cluster, Namespace, Own []rule }
+	if err := json.Unmarshal(operatorRules, &rules); err != nil {
+		return nil, err
+	}
+	account, err := corev1.NewServiceAccount(b.ctx, "operator", &corev1.ServiceAccountArgs{Metadata: objectMeta(namespace, operatorApp)}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	subjects := rbacv1.SubjectArray{rbacv1.SubjectArgs{Kind: pulumi.String("ServiceAccount"), Namespace: namespace, Name: account.Metadata.Name().Elem()}}
+
+	meta := objectMeta(nil, operatorApp)
+	role, err := rbacv1.NewClusterRole(b.ctx, "operator", &rbacv1.ClusterRoleArgs{Metadata: meta, Rules: policyRules(rules.Cluster)}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	everywhere, err := rbacv1.NewClusterRoleBinding(b.ctx, "operator", &rbacv1.ClusterRoleBindingArgs{
+		Metadata: meta, RoleRef: roleRef("ClusterRole", role.Metadata.Name()), Subjects: subjects,
+	}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	own, err := b.grant("operator", namespace, operatorApp, rules.Own, subjects)
+	if err != nil {
+		return nil, err
+	}
+	rights := []pulumi.Resource{everywhere, own}
+	for _, t := range b.tenants {
+		binding, err := b.grant(t.resource("operator"), t.name, operatorApp, rules.Namespace, subjects)
+		if err != nil {
+			return nil, err
+		}
+		rights = append(append(rights, binding), t.ready...)
+	}
+	return rights, nil
+}

@@ -1,0 +1,165 @@
+package workloads
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// pod is a one-container pod in the main namespace while it is being put together.
+type pod struct {
+	app         string
+	workload    settings.Workload
+	container   corev1.ContainerArgs
+	volumes     corev1.VolumeArray
+	mounts      corev1.VolumeMountArray
+	annotations map[string]string
+}
+
+func (b *builder) newPod(app string, workload settings.Workload) (*pod, error) {
+	p := &pod{app: app, workload: workload}
+	p.container = corev1.ContainerArgs{
+		Name:            pulumi.String(app),
+		Image:           pulumi.String(workload.Image),
+		Command:         p.literals(workload.Command),
+		Args:            p.literals(workload.Args),
+		Resources:       resources(workload.Requests, workload.Limits, workload.GPUs),
+		SecurityContext: corev1.SecurityContextArgs{AllowPrivilegeEscalation: pulumi.Bool(false)},
+	}
+	if workload.HoldsSecret {
+		p.container.Image = pulumi.ToSecret(p.container.Image).(pulumi.StringOutput)
+	}
+	if err := b.setEnvironment(p); err != nil {
+		return nil, err
+	}
+
+	// NCCL and PyTorch's loaders need more than the 64 MiB default. It counts against the memory limit.
+	p.mount("shm", "/dev/shm", corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{
+		Medium: pulumi.String("Memory"), SizeLimit: pulumi.String(mebibytes(workload.Limits.MemoryMiB / 2)),
+	}})
+	if workload.MountsModels {
+		p.annotations = b.plan.Storage.PodAnnotations
+		p.mount("models", settings.ModelsMountPath, corev1.VolumeArgs{
+			PersistentVolumeClaim: corev1.PersistentVolumeClaimVolumeSourceArgs{ClaimName: b.main.claim},
+		})
+	}
+	return p, nil
+}
+
+func (b *builder) setEnvironment(p *pod) error {
+	var own pulumi.StringInput
+	if len(p.workload.Env) > 0 {
+		var err error
+		if own, err = b.secret(p.app+"-env", b.main.name, "Opaque", p.workload.Env); err != nil {
+			return err
+		}
+	}
+	// The later source wins, and values from a Secret are never expanded.
+	var sources corev1.EnvFromSourceArray
+	for _, secret := range []pulumi.StringInput{b.hfToken, own} {
+		if secret != nil {
+			sources = append(sources, corev1.EnvFromSourceArgs{SecretRef: corev1.SecretEnvSourceArgs{Name: secret}})
+		}
+	}
+	var variables corev1.EnvVarArray
+	for _, name := range slices.Sorted(maps.Keys(p.workload.Placement.Env)) {
+		if _, overridden := p.workload.Env[name]; !overridden {
+			variables = append(variables, corev1.EnvVarArgs{Name: pulumi.String(name), Value: pulumi.String(p.workload.Placement.Env[name])})
+		}
+	}
+	if sources != nil {
+		p.container.EnvFrom = sources
+	}
+	if variables != nil {
+		p.container.Env = variables
+	}
+	return nil
+}
+
+// literal keeps the kubelet from reading $(NAME) and $$ in a command or an argument.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func (p *pod) literals(texts []string) pulumi.StringArrayInput {
+	if len(texts) == 0 {
+		return nil
+	}
+	var escaped pulumi.StringArray
+	for _, text := range texts {
+		escaped = append(escaped, pulumi.String(literal(text)))
+	}
+	if p.workload.HoldsSecret {
+		return pulumi.ToSecret(escaped).(pulumi.StringArrayOutput)
+	}
+	return escaped
+}
+
+func (p *pod) mount(name, path string, volume corev1.VolumeArgs) {
+	volume.Name = pulumi.String(name)
+	p.volumes = append(p.volumes, volume)
+	p.mounts = append(p.mounts, corev1.VolumeMountArgs{Name: pulumi.String(name), MountPath: pulumi.String(path)})
+}
+
+// mountProgram ships source files in a ConfigMap. New contents get a new name, which restarts the pod.
+func (b *builder) mountProgram(p *pod, path string, files map[string]string) error {
+	program, err := corev1.NewConfigMap(b.ctx, p.app+"-program", &corev1.ConfigMapArgs{
+		Metadata: objectMeta(b.main.name, ""), Data: pulumi.ToStringMap(files),
+	}, b.options)
+	if err != nil {
+		return err
+	}
+	p.mount("program", path, corev1.VolumeArgs{ConfigMap: corev1.ConfigMapVolumeSourceArgs{Name: program.Metadata.Name()}})
+	return nil
+}
+
+func (b *builder) podSpec(p *pod) corev1.PodSpecArgs {
+	p.container.VolumeMounts = p.mounts
+	spec := placedPodSpec(p.workload.Placement, b.pullSecret, p.container)
+	spec.ServiceAccountName = pulumi.String(b.main.ServiceAccount)
+	spec.Volumes = p.volumes
+	return spec
+}
+
+func placedPodSpec(placement settings.Placement, pullSecret pulumi.StringInput, container corev1.ContainerArgs) corev1.PodSpecArgs {
+	spec := corev1.PodSpecArgs{
+		Containers:      corev1.ContainerArray{container},
+		SecurityContext: corev1.PodSecurityContextArgs{SeccompProfile: corev1.SeccompProfileArgs{Type: pulumi.String("RuntimeDefault")}},
+		// A Service's name would otherwise become variables such as VLLM_PORT.
+		EnableServiceLinks: pulumi.Bool(false),
+	}
+	if len(placement.NodeSelector) > 0 {
+		spec.NodeSelector = pulumi.ToStringMap(placement.NodeSelector)
+	}
+	var tolerations corev1.TolerationArray
+	for _, t := range tolerationsOf(placement) {
+		tolerations = append(tolerations, corev1.TolerationArgs{Key: pulumi.String(t.Key), Operator: pulumi.String(t.Operator), Effect: pulumi.String(t.Effect)})
+	}
+	if tolerations != nil {
+		spec.Tolerations = tolerations
+	}
+	if placement.RuntimeClass != "" {
+		spec.RuntimeClassName = pulumi.String(placement.RuntimeClass)
+	}
+	if pullSecret != nil {
+		spec.ImagePullSecrets = corev1.LocalObjectReferenceArray{corev1.LocalObjectReferenceArgs{Name: pullSecret}}
+	}
+	return spec
+}
+
+type toleration struct {
+	Key      string `json:"key"`
+	Operator string `json:"operator"`
+	Effect   string `json:"effect"`
+}
+
+func tolerationsOf(placement settings.Placement) []toleration {
+	var tolerations []toleration
+	for _, key := range placement.ToleratedTaints {
+		tolerations = append(tolerations, toleration{key, "Exists", "NoSchedule"})
+	}
+	return tolerations
+}

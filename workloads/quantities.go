@@ -1,0 +1,40 @@
+package workloads
+
+import (
+	"fmt"
+	"strconv"
+
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+func resources(requests, limits settings.Resources, gpus int) corev1.ResourceRequirementsArgs {
+	return corev1.ResourceRequirementsArgs{Requests: quantities(requests, gpus), Limits: quantities(limits, gpus)}
+}
+
+// quantities leaves out 0 GPUs, for which GKE would give the pod the GPU toleration.
+func quantities(amount settings.Resources, gpus int) pulumi.StringMap {
+	cpu := fmt.Sprintf("%dm", amount.MilliCPU)
+	if amount.MilliCPU%1000 == 0 {
+		cpu = canonicalQuantity(amount.MilliCPU / 1000)
+	}
+	list := pulumi.StringMap{"cpu": pulumi.String(cpu), "memory": pulumi.String(mebibytes(amount.MemoryMiB))}
+	if gpus > 0 {
+		list[settings.GPUResource] = pulumi.String(canonicalQuantity(gpus))
+	}
+	return list
+}
+
+// Quantities are written as the API server gives them back, or every refresh would show a change.
+func canonicalQuantity(count int) string { return withSuffix(count, 1000, "", "k", "M") }
+
+func mebibytes(count int) string { return withSuffix(count, 1024, "Mi", "Gi", "Ti") }
+
+func withSuffix(count, base int, suffixes ...string) string {
+	for count > 0 && count%base == 0 && len(suffixes) > 1 {
+		count, suffixes = count/base, suffixes[1:]
+	}
+	return strconv.Itoa(count) + suffixes[0]
+}

@@ -1,0 +1,104 @@
+package workloads
+
+import (
+	_ "embed"
+
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+const rlApp, rlPort = "rl", 8080
+
+var (
+	//go:embed rl/agent.py
+	rlAgent string
+	//go:embed rl/ppo.py
+	rlPPO string
+)
+
+func (b *builder) rl() error {
+	rl := b.plan.RL
+	if rl == nil {
+		return nil
+	}
+	p, err := b.newPod(rlApp, rl.Workload)
+	if err != nil {
+		return err
+	}
+	// All that is known of a user's own image is its port.
+	p.container.ReadinessProbe = corev1.ProbeArgs{TcpSocket: corev1.TCPSocketActionArgs{Port: pulumi.Int(rlPort)}}
+	if rl.BuiltIn {
+		p.container.Command = p.literals([]string{"python", "/opt/agent/agent.py"})
+		p.container.ReadinessProbe = httpProbe("/healthz", rlPort, 3)
+		p.container.LivenessProbe = httpProbe("/healthz", rlPort, 6)
+		p.container.SecurityContext = unprivileged()
+		p.mount("tmp", "/tmp", corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
+		if err := b.mountProgram(p, "/opt/agent", map[string]string{"agent.py": rlAgent, "ppo.py": rlPPO}); err != nil {
+			return err
+		}
+	}
+	if err := b.deploy(p, rlPort); err != nil {
+		return err
+	}
+	return b.rlService(rl.AllowedCIDRs)
+}
+
+func unprivileged() corev1.SecurityContextArgs {
+	return corev1.SecurityContextArgs{
+		RunAsNonRoot:             pulumi.Bool(true),
+		RunAsUser:                pulumi.Int(65532),
+		RunAsGroup:               pulumi.Int(65532),
+		ReadOnlyRootFilesystem:   pulumi.Bool(true),
+		AllowPrivilegeEscalation: pulumi.Bool(false),
+		Capabilities:             corev1.CapabilitiesArgs{Drop: pulumi.ToStringArray([]string{"ALL"})},
+	}
+}
+
+// rlService is public only to the given ranges. Without any it stays inside the VPC, or, where there is
+// no portable way to say that, inside the cluster.
+func (b *builder) rlService(allowedCIDRs []string) error {
+	spec, annotations := serviceSpec(rlApp, rlPort), skipAwait()
+	if len(allowedCIDRs) > 0 || b.plan.Google != nil {
+		// Waits for the address, and not for a ready pod.
+		annotations = waitFor("jsonpath={.status.loadBalancer.ingress}")
+		if len(allowedCIDRs) == 0 {
+			annotations["networking.gke.io/load-balancer-type"] = pulumi.String("Internal")
+			allowedCIDRs = []string{settings.NodeCIDR}
+		}
+		spec.Type = pulumi.String("LoadBalancer")
+		spec.LoadBalancerSourceRanges = pulumi.ToStringArray(allowedCIDRs)
+		// Keeps the caller's address, so that the policy holds even where a load balancer ignores the ranges.
+		spec.ExternalTrafficPolicy = pulumi.String("Local")
+		if err := b.letIn(rlApp, rlPort, addresses(allowedCIDRs)); err != nil {
+			return err
+		}
+	}
+
+	meta := objectMeta(b.main.name, rlApp)
+	meta.Annotations = annotations
+	service, err := corev1.NewService(b.ctx, rlApp, &corev1.ServiceArgs{Metadata: meta, Spec: spec}, b.options,
+		// Internal and public load balancers are different things, and an update would report the old one's address.
+		pulumi.ReplaceOnChanges([]string{"metadata.annotations"}), pulumi.DeleteBeforeReplace(true))
+	if err != nil {
+		return err
+	}
+	b.layer.RLServiceIP = pulumi.All(service.Status, service.Spec.ClusterIP()).ApplyT(func(values []any) string {
+		return serviceAddress(values[0].(*corev1.ServiceStatus), values[1].(*string))
+	}).(pulumi.StringOutput)
+	return nil
+}
+
+func serviceAddress(status *corev1.ServiceStatus, clusterIP *string) string {
+	candidates := []*string{clusterIP}
+	if status != nil && status.LoadBalancer != nil && len(status.LoadBalancer.Ingress) > 0 {
+		candidates = []*string{status.LoadBalancer.Ingress[0].Ip, status.LoadBalancer.Ingress[0].Hostname}
+	}
+	for _, address := range candidates {
+		if address != nil && *address != "" {
+			return *address
+		}
+	}
+	return ""
+}

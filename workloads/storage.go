@@ -1,0 +1,75 @@
+package workloads
+
+import (
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+const claimName = "models"
+
+// namespaceWithStorage registers the two together, because how the claim is deleted depends on the namespace.
+func (b *builder) namespaceWithStorage(t *tenant) error {
+	bucket, onBucket := b.Buckets[t.Name]
+	if !onBucket {
+		// The data lives in the claim, and deleting the namespace would delete that too.
+		keep := pulumi.RetainOnDelete(true)
+		if _, err := b.namespace(t, keep); err != nil {
+			return err
+		}
+		return b.claim(t, nil, keep, pulumi.Protect(b.plan.DeletionProtection))
+	}
+
+	// A claim cannot go while a pod uses it, nor a volume while it is claimed. So the namespace goes
+	// first, taking running pods and the claim with it, and the volume last.
+	volume, err := b.bucketVolume(t, bucket)
+	if err != nil {
+		return err
+	}
+	namespace, err := b.namespace(t, pulumi.DependsOn([]pulumi.Resource{volume}))
+	if err != nil {
+		return err
+	}
+	return b.claim(t, volume.Metadata.Name(), pulumi.DeletedWith(namespace))
+}
+
+func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.PersistentVolume, error) {
+	storage := b.plan.Storage
+	return corev1.NewPersistentVolume(b.ctx, claimName+"-"+t.Key, &corev1.PersistentVolumeArgs{
+		Spec: corev1.PersistentVolumeSpecArgs{
+			AccessModes:                   pulumi.ToStringArray([]string{storage.AccessMode}),
+			Capacity:                      pulumi.StringMap{"storage": pulumi.String(storage.Size)},
+			StorageClassName:              pulumi.String(storage.Class),
+			PersistentVolumeReclaimPolicy: pulumi.String("Retain"),
+			// No other namespace can claim it.
+			ClaimRef: corev1.ObjectReferenceArgs{Namespace: pulumi.String(t.Name), Name: pulumi.String(claimName)},
+			// Uploaded folders are seen, and any user can write.
+			MountOptions: pulumi.ToStringArray([]string{"implicit-dirs", "file-mode=666", "dir-mode=777"}),
+			Csi:          corev1.CSIPersistentVolumeSourceArgs{Driver: pulumi.String("gcsfuse.csi.storage.gke.io"), VolumeHandle: bucket},
+		},
+	}, b.options,
+		// A volume that was bound once never binds to another claim.
+		pulumi.ReplaceOnChanges([]string{"spec.claimRef.namespace"}),
+	)
+}
+
+func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, options ...pulumi.ResourceOption) error {
+	storage := b.plan.Storage
+	spec := corev1.PersistentVolumeClaimSpecArgs{
+		AccessModes: pulumi.ToStringArray([]string{storage.AccessMode}),
+		Resources:   corev1.VolumeResourceRequirementsArgs{Requests: pulumi.StringMap{"storage": pulumi.String(storage.Size)}},
+		VolumeName:  volume,
+	}
+	if storage.Class != "" {
+		spec.StorageClassName = pulumi.String(storage.Class)
+	}
+	meta := objectMeta(t.name, claimName)
+	// Many storage classes bind only once a pod uses the claim.
+	meta.Annotations = waitUntilStored()
+	claim, err := corev1.NewPersistentVolumeClaim(b.ctx, t.resource(claimName),
+		&corev1.PersistentVolumeClaimArgs{Metadata: meta, Spec: spec}, append(options, b.options)...)
+	if err != nil {
+		return err
+	}
+	t.claim, t.ready = claim.Metadata.Name().Elem(), append(t.ready, claim)
+	return nil
+}

@@ -1,0 +1,82 @@
+// Package workloads puts everything that runs onto the cluster: namespaces with their quota and storage,
+// the LLM server, the GPU Pod, the RL agent, the operator and the sample run. It works on any cluster.
+package workloads
+
+import (
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// Workloads is the layer. A field is empty when its workload is off.
+type Workloads struct {
+	pulumi.ResourceState
+
+	LLMEndpoint string
+	GPUPodName  string
+	RLServiceIP pulumi.StringInput
+	SampleName  string
+}
+
+// Inputs is what the layer needs from those below it.
+type Inputs struct {
+	Provider      pulumi.ProviderResource
+	CRDs          pulumi.Resource
+	Buckets       pulumi.StringMap // by namespace; empty on an existing cluster
+	OperatorImage pulumi.StringInput
+}
+
+// builder holds what every object of the layer shares.
+type builder struct {
+	Inputs
+	ctx     *pulumi.Context
+	plan    *settings.Plan
+	layer   *Workloads
+	options pulumi.ResourceOption
+
+	tenants    []*tenant
+	main       *tenant
+	hfToken    pulumi.StringInput // the names of Secrets in the main namespace, or nil
+	pullSecret pulumi.StringInput
+	gpuUsers   []pulumi.Resource // the workloads registered so far
+}
+
+// New builds the layer.
+func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
+	layer := &Workloads{RLServiceIP: pulumi.String("")}
+	if err := ctx.RegisterComponentResource("gpuplatform:workloads:Workloads", "workloads", layer); err != nil {
+		return nil, err
+	}
+	b := &builder{
+		Inputs: inputs, ctx: ctx, plan: plan, layer: layer,
+		options: pulumi.Composite(pulumi.Parent(layer), pulumi.Provider(inputs.Provider)),
+	}
+	for _, step := range []func() error{b.gpuCap, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return layer, ctx.RegisterResourceOutputs(layer, nil)
+}
+
+// objectMeta names an object in a namespace. An empty name lets Pulumi choose one.
+func objectMeta(namespace pulumi.StringPtrInput, name string) metav1.ObjectMetaArgs {
+	meta := metav1.ObjectMetaArgs{Namespace: namespace}
+	if name != "" {
+		meta.Name = pulumi.String(name)
+	}
+	return meta
+}
+
+func waitFor(condition string) pulumi.StringMap {
+	return pulumi.StringMap{"pulumi.com/waitFor": pulumi.String(condition)}
+}
+
+// waitUntilStored spares pulumi up the wait for pods, which takes longer than its ten minutes when a GPU is out of stock.
+// Unlike skipAwait, it still waits for a deletion.
+func waitUntilStored() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
+
+func skipAwait() pulumi.StringMap {
+	return pulumi.StringMap{"pulumi.com/skipAwait": pulumi.String("true")}
+}

@@ -1,0 +1,221 @@
+package workloads
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/crds"
+	"gke-gpu-platform/internal/stacktest"
+)
+
+const (
+	podSpec   = "spec.template.spec."
+	container = podSpec + "containers[0]."
+	waitsFor  = `metadata.annotations["pulumi.com/waitFor"]`
+)
+
+func graphOf(t *testing.T, config string, secretKeys ...string) *stacktest.Graph {
+	plan := stacktest.Plan(t, config, secretKeys...)
+	return stacktest.Up(t, func(ctx *pulumi.Context) error {
+		provider, err := kubernetes.NewProvider(ctx, "kubernetes", nil)
+		require.NoError(t, err)
+		inputs := Inputs{Provider: provider, Buckets: pulumi.StringMap{}, OperatorImage: pulumi.String("example.com/operator:1")}
+		inputs.CRDs, err = crds.New(ctx, provider)
+		require.NoError(t, err)
+		for _, namespace := range plan.Namespaces {
+			if plan.Google != nil {
+				inputs.Buckets[namespace.Name] = pulumi.String("bucket-of-" + namespace.Name)
+			}
+		}
+		_, err = New(ctx, plan, inputs)
+		return err
+	})
+}
+
+func TestEveryContainerIsPinnedAndBounded(t *testing.T) {
+	graph := graphOf(t, "")
+	containers := map[*stacktest.Resource]string{graph.Get("Pod", "gpu-pod"): "spec.containers[0]."}
+	for _, deployment := range graph.All("Deployment") {
+		containers[deployment] = container
+	}
+	require.Len(t, containers, 4)
+	for resource, path := range containers {
+		assert.Regexp(t, `:\S*[0-9]`, resource.Input(path+"image"))
+		for _, amount := range []string{"requests.cpu", "requests.memory", "limits.cpu", "limits.memory"} {
+			assert.NotEmpty(t, resource.Input(path+"resources."+amount), "%s %s", resource.Name, amount)
+		}
+		assert.Equal(t, "jsonpath={.metadata.uid}", resource.Input(waitsFor), "up must not wait for a GPU that is out of stock")
+	}
+}
+
+func TestLLMPodFollowsItsPool(t *testing.T) {
+	llm := graphOf(t, "pools: {big: {gpuType: a100, gpuCount: 4}}\nllm: {pool: big, gpus: 2}").Get("Deployment", "llm")
+	assert.JSONEq(t, `{"myorg.example.com/pool": "big", "cloud.google.com/gke-accelerator": "nvidia-tesla-a100"}`, llm.JSON(podSpec+"nodeSelector"))
+	assert.JSONEq(t, `[{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]`, llm.JSON(podSpec+"tolerations"))
+	assert.Equal(t, "2", llm.Input(container+`resources.limits["nvidia.com/gpu"]`))
+	assert.Equal(t, false, llm.Input(podSpec+"enableServiceLinks"))
+	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
+		assert.JSONEq(t, `{"path": "/health", "port": 8000}`, llm.JSON(container+probe+".httpGet"))
+	}
+}
+
+func TestSharedMemoryIsSmallerThanTheMemoryLimit(t *testing.T) {
+	llm := graphOf(t, stacktest.Existing("")).Get("Deployment", "llm")
+	assert.Equal(t, "32Gi", llm.Input(container+"resources.limits.memory"))
+	assert.JSONEq(t, `{"medium": "Memory", "sizeLimit": "16Gi"}`, llm.JSON(podSpec+"volumes[0].emptyDir"))
+	assert.Equal(t, "/dev/shm", llm.Input(container+"volumeMounts[0].mountPath"))
+}
+
+func TestCPUPodGetsNoGPUToleration(t *testing.T) {
+	graph := graphOf(t, "")
+	for _, name := range []string{"rl", "operator"} {
+		assert.NotContains(t, graph.Get("Deployment", name).JSON(podSpec+"containers[0].resources"), "nvidia")
+		assert.Nil(t, graph.Get("Deployment", name).Input(podSpec+"tolerations"))
+		assert.JSONEq(t, `{"myorg.example.com/pool": "system"}`, graph.Get("Deployment", name).JSON(podSpec+"nodeSelector"))
+	}
+	assert.NotContains(t, graph.Get("LimitRange", "main/defaults").InTheClear(), "nvidia")
+}
+
+func TestGPURolloutNeverSurges(t *testing.T) {
+	assert.JSONEq(t, `{"type": "Recreate"}`, graphOf(t, "").Get("Deployment", "llm").JSON("spec.strategy"))
+	assert.JSONEq(t, `{"maxSurge": 0, "maxUnavailable": 1}`,
+		graphOf(t, "maxNodes: 3\nllm: {replicas: 2}").Get("Deployment", "llm").JSON("spec.strategy.rollingUpdate"))
+}
+
+func TestDriverLibrariesAreFoundAndTheUsersPathIsKept(t *testing.T) {
+	assert.Contains(t, graphOf(t, "").Get("Deployment", "llm").JSON(container+"env"), "/usr/local/nvidia/lib64")
+
+	graph := graphOf(t, "llm: {env: {LD_LIBRARY_PATH: /mine}}")
+	assert.Nil(t, graph.Get("Deployment", "llm").Input(container+"env"), "it would override the Secret")
+	assert.Equal(t, map[string]any{"LD_LIBRARY_PATH": "/mine:/usr/local/nvidia/lib64:/usr/local/cuda/lib64"}, graph.Get("Secret", "llm-env").Revealed("stringData"))
+}
+
+func TestUserTextIsNotExpandedByTheKubelet(t *testing.T) {
+	graph := graphOf(t, `gpuPod: {command: [sh, -c, 'echo $(date) $$']}`)
+	assert.Equal(t, []any{"sh", "-c", "echo $$(date) $$$$"}, graph.Get("Pod", "gpu-pod").Input("spec.containers[0].command"))
+}
+
+func TestSecretsReachNoInputInTheClear(t *testing.T) {
+	graph := graphOf(t, `
+hfToken: marker
+registryAuth: '{"auths": {"example.com": {"auth": "marker"}}}'
+rl: {env: {KEY: marker}}
+llm: {args: [--api-key, marker]}
+teams: {a: {}}`, "llm")
+	for _, resource := range graph.Resources {
+		assert.NotContains(t, resource.InTheClear(), "marker", resource.Name)
+	}
+	for _, secret := range graph.All("Secret") {
+		assert.NotEqual(t, "a", secret.Input("metadata.namespace"), "a team could read it")
+	}
+	assert.JSONEq(t, `[{"secretRef": {"name": "hf-token-a1b2c3d"}}, {"secretRef": {"name": "rl-env-a1b2c3d"}}]`, graph.Get("Deployment", "rl").JSON(container+"envFrom"))
+	assert.JSONEq(t, `[{"name": "registry-auth-a1b2c3d"}]`, graph.Get("Pod", "gpu-pod").JSON("spec.imagePullSecrets"))
+}
+
+func TestAdaptersGoThroughTheLauncher(t *testing.T) {
+	assert.Nil(t, graphOf(t, "").Get("Deployment", "llm").Input(container+"command"))
+
+	graph := graphOf(t, stacktest.Existing("")+"llm: {adapters: {mine: runs/a-1/model}}")
+	llm := graph.Get("Deployment", "llm")
+	assert.Equal(t, []any{"python3", "/opt/launch/launch.py", `{"mine":"/models/runs/a-1/model"}`}, llm.Input(container+"command"))
+	assert.Contains(t, llm.JSON(podSpec+"volumes"), `"claimName":"models"`)
+	assert.Equal(t, llmLauncher, graph.Get("ConfigMap", "llm-program").Input(`data["launch.py"]`))
+}
+
+func TestGPUPodExitsAndIsReplacedWithinTheQuota(t *testing.T) {
+	graph := graphOf(t, "")
+	pod := graph.Get("Pod", "gpu-pod")
+	assert.Equal(t, "Never", pod.Input("spec.restartPolicy"))
+	assert.Equal(t, []string{"*"}, pod.ReplaceOnChanges)
+	assert.True(t, pod.DeleteBeforeReplace)
+	assert.True(t, graph.DependsOn(pod, graph.Get("ResourceQuota", "main/gpu-quota")))
+}
+
+func TestOwnRLImageReplacesTheAgent(t *testing.T) {
+	builtIn := graphOf(t, "")
+	assert.Equal(t, []any{"python", "/opt/agent/agent.py"}, builtIn.Get("Deployment", "rl").Input(container+"command"))
+	assert.Equal(t, rlAgent, builtIn.Get("ConfigMap", "rl-program").Input(`data["agent.py"]`))
+
+	own := graphOf(t, "rl: {image: example.com/agent:1}")
+	assert.Nil(t, own.Get("Deployment", "rl").Input(container+"command"))
+	assert.NotContains(t, strings.Join(own.URNs(), " "), "rl-program")
+}
+
+func TestRLServiceIsPublicOnlyWhenAsked(t *testing.T) {
+	const internal = `metadata.annotations["networking.gke.io/load-balancer-type"]`
+	const public = "rl: {allowedCidrs: 203.0.113.0/24}"
+
+	service := graphOf(t, "").Get("Service", "rl")
+	assert.Equal(t, "LoadBalancer", service.Input("spec.type"))
+	assert.Equal(t, "Internal", service.Input(internal))
+	assert.Equal(t, "jsonpath={.status.loadBalancer.ingress}", service.Input(waitsFor))
+	assert.JSONEq(t, `[{"name": "http", "port": 80, "targetPort": 8080}]`, service.JSON("spec.ports"))
+
+	assert.Equal(t, "ClusterIP", graphOf(t, stacktest.Existing("")).Get("Service", "rl").Input("spec.type"))
+
+	for _, config := range []string{public, stacktest.Existing("") + public} {
+		graph := graphOf(t, config)
+		assert.Nil(t, graph.Get("Service", "rl").Input(internal))
+		assert.Equal(t, []any{"203.0.113.0/24"}, graph.Get("Service", "rl").Input("spec.loadBalancerSourceRanges"))
+		assert.JSONEq(t, `[{"from": [{"ipBlock": {"cidr": "203.0.113.0/24"}}], "ports": [{"protocol": "TCP", "port": 8080}]}]`,
+			graph.Get("NetworkPolicy", "rl").JSON("spec.ingress"))
+	}
+}
+
+func TestNamespaceHasPodSecurityQuotaAndIsolation(t *testing.T) {
+	graph := graphOf(t, "teams: {a: {gpuQuota: 1}}")
+	assert.Equal(t, "baseline", graph.Get("Namespace", "team-a").Input(`metadata.labels["pod-security.kubernetes.io/enforce"]`))
+	assert.JSONEq(t, `{"requests.nvidia.com/gpu": "1"}`, graph.Get("ResourceQuota", "team-a/gpu-quota").JSON("spec.hard"))
+	assert.JSONEq(t, `{"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [
+		{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "a"}}},
+		{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "gmp-system"}}}]}]}`,
+		graph.Get("NetworkPolicy", "team-a/isolation").JSON("spec"))
+	assert.Equal(t, "true", graph.Get("NetworkPolicy", "llm").Input(`spec.ingress[0].from[0].namespaceSelector.matchLabels["`+tenantLabel+`"]`))
+	assert.Equal(t, "true", graph.Get("Namespace", "team-a").Input(`metadata.labels["`+tenantLabel+`"]`))
+}
+
+func TestBucketIsMountedForAnyUserAndGoesAfterItsNamespace(t *testing.T) {
+	graph := graphOf(t, "")
+	volume, llm := graph.Get("PersistentVolume", "models-main"), graph.Get("Deployment", "llm")
+	assert.Equal(t, "bucket-of-llm", volume.Input("spec.csi.volumeHandle"))
+	assert.ElementsMatch(t, []any{"implicit-dirs", "file-mode=666", "dir-mode=777"}, volume.Input("spec.mountOptions"))
+	assert.Equal(t, "true", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/volumes"]`))
+	assert.Equal(t, "0", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/ephemeral-storage-limit"]`))
+	assert.Equal(t, "3170m", llm.Input(container+"resources.requests.cpu"), "3420m of the node, less the sidecar's 250m")
+	assert.True(t, graph.DependsOn(graph.Get("Namespace", "main"), volume))
+	assert.NotEmpty(t, graph.Get("PersistentVolumeClaim", "main/models").DeletedWith, "a destroy would hang on a running pod")
+}
+
+func TestClaimOnAnExistingClusterOutlivesTheStack(t *testing.T) {
+	graph := graphOf(t, stacktest.Existing("storageClass: fast, runtimeClass: nvidia"))
+	claim := graph.Get("PersistentVolumeClaim", "main/models")
+	assert.True(t, claim.GetRetainOnDelete())
+	assert.True(t, graph.Get("Namespace", "main").GetRetainOnDelete(), "deleting it would delete the claim")
+	assert.JSONEq(t, `{"accessModes": ["ReadWriteOnce"], "storageClassName": "fast", "resources": {"requests": {"storage": "100Gi"}}}`, claim.JSON("spec"))
+	assert.NotContains(t, graph.Get("Deployment", "llm").JSON(podSpec+"volumes"), "claimName", "it would tie every run to the LLM's node")
+	assert.Equal(t, "nvidia", graph.Get("Deployment", "llm").Input(podSpec+"runtimeClassName"))
+}
+
+func TestSampleComesLast(t *testing.T) {
+	graph := graphOf(t, "")
+	sample := graph.Get("ModelTuning", "example-model-tuning")
+	assert.JSONEq(t, `{"modelType": "transformer", "dataSetName": "my-dataset", "parameters": {"learningRate": "0.01", "numberOfEpochs": "10"}}`, sample.JSON("spec"))
+	for _, needed := range [][2]string{
+		{"CustomResourceDefinition", "modeltunings"}, {"Deployment", "operator"}, {"Deployment", "llm"}, {"Pod", "gpu-pod"}, {"ConfigMap", "main/my-dataset"},
+	} {
+		assert.True(t, graph.DependsOn(sample, graph.Get(needed[0], needed[1])), needed)
+	}
+}
+
+func TestOperatorIsToldWhatItsOwnTestsExpect(t *testing.T) {
+	golden, err := os.ReadFile("../operator/testdata/platform.json")
+	require.NoError(t, err)
+	operator := graphOf(t, "hfToken: x\n"+`registryAuth: '{"auths": {"example.com": {"auth": "x"}}}'`).Get("Deployment", "operator")
+	assert.JSONEq(t, string(golden), strings.TrimPrefix(operator.Input(container+"args[0]").(string), "--platform="))
+}
