@@ -18,5 +18,5 @@ func guardAgainstDestroy(ctx *pulumi.Context, plan *settings.Plan, p platform) e
 	if err != nil {
 		return err
 	}
-	return ctx.RegisterResourceOutputs(&guard, nil)
+	return ctx.RegisterResourceOutputs(&guard, pulumi.Map{})
 }

@@ -70,7 +70,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan) (*Cluster, error) {
 	if layer.ImageRepository, err = b.imageRepository(); err != nil {
 		return nil, err
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, nil)
+	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
 }
 
 func (b *builder) enableAPIs() ([]pulumi.Resource, error) {

@@ -49,5 +49,5 @@ func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
 	if err != nil {
 		return nil, err
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, nil)
+	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
 }

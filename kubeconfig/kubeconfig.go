@@ -39,5 +39,5 @@ func newAccess(ctx *pulumi.Context, name, identity, kubeconfig pulumi.StringInpu
 	if err != nil {
 		return nil, err
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, nil)
+	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
 }

@@ -43,7 +43,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, e
 			return nil, err
 		}
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, nil)
+	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
 }
 
 // setByGKE lists the fields in which this provider version would otherwise see a change on every update.

@@ -90,7 +90,7 @@ func (r *resolver) kubeconfigContents(given string) (contents []byte, folder str
 		r.fail(kubeconfigKey, "is not set; give the path of a kubeconfig, or its contents. kubectl's current context is never used")
 		return nil, ""
 	}
-	if strings.ContainsAny(given, "\n{") {
+	if strings.ContainsAny(given, "\n{") || strings.Contains(given, ": ") {
 		r.warnUnlessSecret(kubeconfigKey)
 		return []byte(given), ""
 	}

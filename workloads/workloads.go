@@ -57,7 +57,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 			return nil, err
 		}
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, nil)
+	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
 }
 
 // objectMeta names an object in a namespace. An empty name lets Pulumi choose one.
