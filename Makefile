@@ -19,11 +19,12 @@ env: bin/sandbox ## eval "$(make -s env)" points this shell's pulumi and kubectl
 down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
 	@bin/sandbox down
 
+# `make lint` vets, which takes long over the Google SDK.
 test: ## every test that needs only Go
-	@set -e; for module in $(MODULES); do go test -C $$module ./...; done
+	@set -e; for module in $(MODULES); do go test -C $$module -vet=off ./...; done
 
 e2e: tools ## the tests on the sandbox, then the trainer's and the RL agent's
-	go test -C sandbox -tags e2e -count=1 -p 1 -timeout 45m ./...
+	go test -C sandbox -tags e2e -vet=off -count=1 -p 1 -timeout 45m ./...
 	$(PYTHON) -m pytest
 
 lint: ## linters, and a check that generated files are current
@@ -34,8 +35,8 @@ generate: ## rewrite the generated files
 	go generate ./...
 
 bench: tools ## the benchmarks; COLD=1 adds a first `make up` with empty caches
-	go test -C sandbox -tags bench -run Bench -v -count=1 -p 1 -timeout 60m ./bench ./tuningtest
-	go test -tags bench -run Bench -v -count=1 .
+	go test -C sandbox -tags bench -vet=off -run Bench -v -count=1 -p 1 -timeout 60m ./bench ./tuningtest
+	go test -tags bench -vet=off -run Bench -v -count=1 .
 	PYTHONPATH=operator $(PYTHON) -m trainer.bench
 
 dist: ## a source archive of the last commit, in dist/

@@ -96,8 +96,15 @@ func (p *Plane) PIDs() []int {
 }
 
 func (p *Plane) resume(ctx context.Context) error {
-	if err := p.Connect(); err != nil || len(p.PIDs()) == len(components) {
+	if err := errors.Join(p.Connect(), p.startMissing(ctx)); err != nil {
 		return err
+	}
+	return p.awaitReady(ctx)
+}
+
+func (p *Plane) startMissing(ctx context.Context) error {
+	if len(p.PIDs()) == len(components) {
+		return nil
 	}
 	for _, name := range components {
 		// kwokctl trusts a pid file, so a stale one would keep its component from starting.
@@ -107,16 +114,15 @@ func (p *Plane) resume(ctx context.Context) error {
 			}
 		}
 	}
-	if err := p.kwokctl(ctx, "start", "cluster"); err != nil {
-		return err
-	}
-	return p.awaitReady(ctx)
+	return p.kwokctl(ctx, "start", "cluster")
 }
 
 // awaitReady waits for the default ServiceAccount too: it shows that the controllers are at work.
 func (p *Plane) awaitReady(ctx context.Context) error {
 	return retry(ctx, func(ctx context.Context) error {
-		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
+		ready := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		// On a busy machine the controller manager gives up on a slow API server, and exits.
+		if err := errors.Join(ready, p.startMissing(ctx)); err != nil {
 			return err
 		}
 		_, err := p.Client.CoreV1().ServiceAccounts("default").Get(ctx, "default", metav1.GetOptions{})

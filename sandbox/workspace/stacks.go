@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -23,7 +24,8 @@ func (w Workspace) Command(program string, args ...string) *exec.Cmd {
 		program = w.Path("bin", program)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = w.Project, append(os.Environ(), w.Env()...)
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, StackVariable+"=") })
+	cmd.Dir, cmd.Env = w.Project, append(inherited, w.Env()...)
 	return cmd
 }
 

@@ -45,6 +45,9 @@ func (w Workspace) Path(names ...string) string {
 // Cloud is the stand-in for the Google Cloud account.
 func (w Workspace) Cloud() cloud.Cloud { return cloud.Cloud{Dir: w.Path("cloud")} }
 
+// StackVariable has to be unset: even when empty, it overrides `pulumi stack select`.
+const StackVariable = "PULUMI_STACK"
+
 // Env returns the variables, as NAME=VALUE, that keep pulumi and kubectl inside the sandbox.
 func (w Workspace) Env() []string {
 	path := os.Getenv("PATH")
@@ -65,8 +68,6 @@ func (w Workspace) Env() []string {
 		// Together these keep Google's real provider out, wherever it is installed.
 		"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
 		"PULUMI_IGNORE_AMBIENT_PLUGINS=true",
-		// It would override `pulumi stack select`.
-		"PULUMI_STACK=",
 	}
 }
 

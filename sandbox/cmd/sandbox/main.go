@@ -70,6 +70,7 @@ func runCommand(ctx context.Context, command string) error {
 		for _, variable := range w.Env() {
 			fmt.Println(export(variable))
 		}
+		fmt.Println("unset", workspace.StackVariable)
 		return selectStack(w)
 	}
 	return errUsage

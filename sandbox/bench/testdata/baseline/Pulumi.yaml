@@ -1,0 +1,2 @@
+name: baseline
+runtime: go

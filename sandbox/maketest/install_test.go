@@ -1,0 +1,111 @@
+//go:build e2e
+
+package maketest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/harness"
+)
+
+func TestInstall(t *testing.T) {
+	source := harness.New(t)
+	newUser(t, source.Project).sh(t, `git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm source`)
+	// A path as people have them.
+	newFolder := func(t *testing.T) user {
+		dir := filepath.Join(t.TempDir(), "my team's work")
+		require.NoError(t, os.Mkdir(dir, 0o700))
+		return newUser(t, dir)
+	}
+
+	t.Run("from the archive", func(t *testing.T) {
+		u := newFolder(t)
+		u.sh(t, fmt.Sprintf(`make -C %q dist && tar -xzf %[1]q/dist/gke-gpu-platform.tar.gz --strip-components=1`, source.Project))
+		u.makeUp(t)
+	})
+	t.Run("by pulumi new under another name", func(t *testing.T) {
+		u, clone := newFolder(t), t.TempDir()
+		u.sh(t, fmt.Sprintf(`git clone -q file://%s %q`, source.Project, clone))
+		out, err := source.Run("pulumi", "new", clone, "--dir", u.Project, "--name", "team-gpus", "--generate-only", "--yes")
+		require.NoError(t, err, out)
+		assert.Contains(t, u.makeUp(t), "team-gpus-sandbox")
+	})
+	t.Run("from a clone", func(t *testing.T) {
+		u := newFolder(t)
+		u.sh(t, fmt.Sprintf(`git clone -q file://%s .`, source.Project))
+		u.makeUp(t)
+		firstSession(t, u)
+	})
+}
+
+func firstSession(t *testing.T, u user) {
+	const shell = `eval "$(make -s env)"` + "\n"
+	t.Run("every listener is on loopback", func(t *testing.T) {
+		addresses := listeners(t, processesIn(u.Path()))
+		assert.GreaterOrEqual(t, len(addresses), 6, "etcd, the API server, the controllers, the scheduler and KWOK all listen")
+		for _, address := range addresses {
+			assert.Equal(t, "0100007F", address, "as /proc spells 127.0.0.1")
+		}
+	})
+	t.Run("after a reboot a second up brings it back and changes nothing", func(t *testing.T) {
+		u.sh(t, "kill -9 "+strings.Join(processesIn(u.Path()), " ")+" || true")
+		out := u.makeUp(t)
+		assert.Regexp(t, `Resources:\n +\d+ unchanged\n`, out)
+	})
+	t.Run("plain pulumi and kubectl work in the shell", func(t *testing.T) {
+		out := u.sh(t, shell+`
+			pulumi config set gpuType a100 && pulumi config set gpuCount 2 && pulumi up --yes
+			pulumi stack output kubeconfig --show-secrets > kubeconfig.yaml
+			kubectl --kubeconfig kubeconfig.yaml get nodes,pods,mt -A -o wide`)
+		assert.Contains(t, out, "modeltuning.myorg.example.com/example-model-tuning")
+		assert.Contains(t, u.sh(t, shell+"kubectl wait --for=condition=Available deployment --all && kubectl get nodes --show-labels"), "a2-highgpu-2g")
+		assert.Empty(t, u.sh(t, "git status --porcelain"), "the sandbox must leave the checkout clean")
+		assert.Equal(t, "other\n", u.sh(t, shell+"pulumi stack init other >/dev/null 2>&1 && pulumi stack --show-name"))
+	})
+	t.Run("down leaves no process and no stack", func(t *testing.T) {
+		u.sh(t, "make down")
+		assert.Empty(t, processesIn(u.Path()))
+		assert.NotContains(t, u.sh(t, shell+"pulumi stack ls && pulumi stack export"), "urn:")
+	})
+}
+
+// processesIn returns the ids of the processes that run from this sandbox's clusters.
+func processesIn(stateDir string) (pids []string) {
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		if commandLine, _ := os.ReadFile(file); strings.Contains(string(commandLine), stateDir+"/clusters/") {
+			pids = append(pids, filepath.Base(filepath.Dir(file)))
+		}
+	}
+	return pids
+}
+
+var listening = regexp.MustCompile(`(?m)^ *\d+: (\w+):\w+ \S+ 0A(?: +\S+){5} +(\d+) `)
+
+func listeners(t *testing.T, pids []string) (addresses []string) {
+	open := map[string]bool{}
+	for _, pid := range pids {
+		descriptors, _ := filepath.Glob("/proc/" + pid + "/fd/*")
+		for _, descriptor := range descriptors {
+			target, _ := os.Readlink(descriptor)
+			open[target] = true
+		}
+	}
+	v4, err := os.ReadFile("/proc/net/tcp")
+	require.NoError(t, err)
+	v6, _ := os.ReadFile("/proc/net/tcp6") // absent where IPv6 is off
+	for _, socket := range listening.FindAllStringSubmatch(string(v4)+string(v6), -1) {
+		if open["socket:["+socket[2]+"]"] {
+			addresses = append(addresses, socket[1])
+		}
+	}
+	return addresses
+}

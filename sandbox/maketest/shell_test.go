@@ -1,0 +1,51 @@
+//go:build e2e
+
+package maketest
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+// user is a shell in a project, with a Pulumi login and a kubeconfig that must stay untouched.
+type user struct {
+	workspace.Workspace
+	home string
+}
+
+func newUser(t *testing.T, project string) user {
+	u := user{Workspace: workspace.Workspace{Project: project}, home: t.TempDir()}
+	t.Cleanup(func() {
+		assert.NoError(t, u.RemoveClusters())
+		files, err := os.ReadDir(u.home)
+		assert.NoError(t, err)
+		assert.Empty(t, files, "the sandbox wrote to the user's own Pulumi home or kubeconfig")
+	})
+	return u
+}
+
+func (u user) sh(t *testing.T, script string) string {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = u.Project
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAKE") || strings.HasPrefix(v, "GOFLAGS=") })
+	cmd.Env = append(cmd.Env, "PULUMI_HOME="+u.home, "KUBECONFIG="+u.home+"/config", "PULUMI_STACK=theirs")
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s\n%s", script, out)
+	return string(out)
+}
+
+func (u user) makeUp(t *testing.T) string {
+	t.Helper()
+	out := u.sh(t, "make up")
+	assert.Regexp(t, `nothing was trained\):\n.*\nexample-model-tuning +Succeeded`, out)
+	return out
+}
