@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/settings"
@@ -11,7 +13,7 @@ import (
 // and protecting a parent would block every replacement beneath it.
 func guardAgainstDestroy(ctx *pulumi.Context, plan *settings.Plan, p platform) error {
 	// Through the Kubernetes provider, these two depend on all that is on Google Cloud.
-	layers := []pulumi.Resource{p.crds, p.workloads}
+	layers := slices.Concat(p.crds.Resources(), p.workloads.Resources())
 	var guard pulumi.ResourceState
 	err := ctx.RegisterComponentResource("gpuplatform:index:DeletionGuard", "deletion-protection", &guard,
 		pulumi.Protect(plan.DeletionProtection), pulumi.DependsOn(layers))

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/cluster"
@@ -47,7 +49,7 @@ func program(ctx *pulumi.Context) error {
 	if p.crds, err = crds.New(ctx, p.access.Provider); err != nil {
 		return err
 	}
-	inputs.Provider, inputs.CRDs = p.access.Provider, p.crds
+	inputs.Provider, inputs.CRDs = p.access.Provider, p.crds.Resources()
 	if plan.Tuning != nil {
 		inputs.OperatorImage = operatorimage.Publish(ctx, plan, ownRepository)
 	}
@@ -70,7 +72,7 @@ func buildOnGoogle(ctx *pulumi.Context, plan *settings.Plan) (*cluster.Cluster, 
 	}
 	access, err := kubeconfig.ForGKE(ctx, kubeconfig.GKE{
 		ID: gke.ID, Name: gke.Name, Endpoint: gke.Endpoint, CACertificate: gke.CACertificate,
-		Namespace: plan.Namespaces[0].Name, Needs: []pulumi.Resource{gke, pools},
+		Namespace: plan.Namespaces[0].Name, Needs: slices.Concat(gke.Resources(), pools.Resources()),
 	})
 	return gke, access, err
 }

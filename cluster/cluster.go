@@ -6,12 +6,13 @@ import (
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/projects"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
 // Cluster is the layer, with what the layers above need from it.
 type Cluster struct {
-	pulumi.ResourceState
+	layer.Component
 
 	ID              pulumi.StringOutput
 	Name            pulumi.StringOutput
@@ -33,44 +34,43 @@ type builder struct {
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan) (*Cluster, error) {
-	layer := &Cluster{}
-	if err := ctx.RegisterComponentResource("gpuplatform:cluster:Cluster", "cluster", layer); err != nil {
-		return nil, err
-	}
-	b := &builder{ctx: ctx, plan: plan, google: plan.Google, project: pulumi.String(plan.Google.Project), options: pulumi.Parent(layer)}
+	cluster := &Cluster{}
+	return cluster, cluster.Register(ctx, "gpuplatform:cluster:Cluster", "cluster", func(parent pulumi.ResourceOption) error {
+		b := &builder{ctx: ctx, plan: plan, google: plan.Google, project: pulumi.String(plan.Google.Project), options: parent}
+		return b.build(cluster)
+	})
+}
 
+func (b *builder) build(cluster *Cluster) error {
 	apis, err := b.enableAPIs()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// In a new project, every other call fails until its API is on.
 	b.options = pulumi.Composite(b.options, pulumi.DependsOn(apis))
 
 	network, err := b.network()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	account, roles, err := b.nodeAccount()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	gke, err := b.gkeCluster(network, account, roles)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	layer.ID, layer.Name, layer.Endpoint = gke.ID().ToStringOutput(), gke.Name, gke.Endpoint
-	layer.CACertificate, layer.NodeAccount = gke.MasterAuth.ClusterCaCertificate().Elem(), account.Email
+	cluster.ID, cluster.Name, cluster.Endpoint = gke.ID().ToStringOutput(), gke.Name, gke.Endpoint
+	cluster.CACertificate, cluster.NodeAccount = gke.MasterAuth.ClusterCaCertificate().Elem(), account.Email
 
-	if layer.Buckets, err = b.buckets(gke); err != nil {
-		return nil, err
+	if cluster.Buckets, err = b.buckets(gke); err != nil {
+		return err
 	}
-	if err := b.letMembersSignIn(); err != nil {
-		return nil, err
+	if cluster.ImageRepository, err = b.imageRepository(); err != nil {
+		return err
 	}
-	if layer.ImageRepository, err = b.imageRepository(); err != nil {
-		return nil, err
-	}
-	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
+	return b.letMembersSignIn()
 }
 
 func (b *builder) enableAPIs() ([]pulumi.Resource, error) {

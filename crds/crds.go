@@ -9,6 +9,8 @@ import (
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
+
+	"gke-gpu-platform/internal/layer"
 )
 
 // The names of the ModelTuning API.
@@ -24,7 +26,7 @@ const (
 var manifest []byte
 
 // CRDs is the layer.
-type CRDs struct{ pulumi.ResourceState }
+type CRDs struct{ layer.Component }
 
 // New builds the layer.
 func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
@@ -32,22 +34,18 @@ func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
 	if err := yaml.Unmarshal(manifest, &crd); err != nil {
 		return nil, err
 	}
-	layer := &CRDs{}
-	if err := ctx.RegisterComponentResource("gpuplatform:crds:CRDs", "crds", layer); err != nil {
-		return nil, err
-	}
-	_, err := apiextensions.NewCustomResource(ctx, Plural, &apiextensions.CustomResourceArgs{
-		ApiVersion: pulumi.String("apiextensions.k8s.io/v1"),
-		Kind:       pulumi.String("CustomResourceDefinition"),
-		Metadata: metav1.ObjectMetaArgs{
-			Name: pulumi.String(Name),
-			// Until then the API server does not know the kind, and the first instance would fail.
-			Annotations: pulumi.StringMap{"pulumi.com/waitFor": pulumi.String("condition=Established")},
-		},
-		OtherFields: kubernetes.UntypedArgs{"spec": crd.Spec},
-	}, pulumi.Parent(layer), pulumi.Provider(provider))
-	if err != nil {
-		return nil, err
-	}
-	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
+	crds := &CRDs{}
+	return crds, crds.Register(ctx, "gpuplatform:crds:CRDs", "crds", func(parent pulumi.ResourceOption) error {
+		_, err := apiextensions.NewCustomResource(ctx, Plural, &apiextensions.CustomResourceArgs{
+			ApiVersion: pulumi.String("apiextensions.k8s.io/v1"),
+			Kind:       pulumi.String("CustomResourceDefinition"),
+			Metadata: metav1.ObjectMetaArgs{
+				Name: pulumi.String(Name),
+				// Until then the API server does not know the kind, and the first instance would fail.
+				Annotations: pulumi.StringMap{"pulumi.com/waitFor": pulumi.String("condition=Established")},
+			},
+			OtherFields: kubernetes.UntypedArgs{"spec": crd.Spec},
+		}, parent, pulumi.Provider(provider))
+		return err
+	})
 }

@@ -5,12 +5,13 @@ import (
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
 // Access is the layer.
 type Access struct {
-	pulumi.ResourceState
+	layer.Component
 
 	ClusterName pulumi.StringInput
 	Kubeconfig  pulumi.StringOutput // secret
@@ -23,21 +24,21 @@ func ForExisting(ctx *pulumi.Context, cluster *settings.Existing) (*Access, erro
 }
 
 func newAccess(ctx *pulumi.Context, name, identity, kubeconfig pulumi.StringInput, needs []pulumi.Resource) (*Access, error) {
-	layer := &Access{ClusterName: name, Kubeconfig: pulumi.ToSecret(kubeconfig).(pulumi.StringOutput)}
-	err := ctx.RegisterComponentResource("gpuplatform:kubeconfig:Access", "kubeconfig", layer)
-	if err != nil {
-		return nil, err
-	}
-	layer.Provider, err = kubernetes.NewProvider(ctx, "kubernetes", &kubernetes.ProviderArgs{
-		Kubeconfig: layer.Kubeconfig,
-		// Objects are replaced when the cluster is another one, and not when only its address changes.
-		ClusterIdentifier: identity,
-	}, pulumi.Parent(layer),
-		// Every object depends on its provider, so all come after the nodes and rights that they need, and go before them.
-		pulumi.DependsOn(needs),
-	)
-	if err != nil {
-		return nil, err
-	}
-	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
+	// Marked once it is known: Pulumi's mocks cannot preview a value that is both secret and unknown.
+	secret := kubeconfig.ToStringOutput().ApplyT(func(text string) pulumi.StringOutput {
+		return pulumi.ToSecret(text).(pulumi.StringOutput)
+	}).(pulumi.StringOutput)
+
+	access := &Access{ClusterName: name, Kubeconfig: secret}
+	return access, access.Register(ctx, "gpuplatform:kubeconfig:Access", "kubeconfig", func(parent pulumi.ResourceOption) (err error) {
+		access.Provider, err = kubernetes.NewProvider(ctx, "kubernetes", &kubernetes.ProviderArgs{
+			Kubeconfig: secret,
+			// Objects are replaced when the cluster is another one, and not when only its address changes.
+			ClusterIdentifier: identity,
+		}, parent,
+			// Every object depends on its provider, so all come after the nodes and rights that they need, and go before them.
+			pulumi.DependsOn(needs),
+		)
+		return err
+	})
 }

@@ -5,24 +5,28 @@ import (
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/container"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
 // NodePools is the layer.
-type NodePools struct{ pulumi.ResourceState }
+type NodePools struct{ layer.Component }
 
 // Inputs is what the layer needs from the cluster.
 type Inputs struct{ ClusterID, NodeAccount pulumi.StringInput }
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, error) {
-	layer := &NodePools{}
-	if err := ctx.RegisterComponentResource("gpuplatform:nodepools:NodePools", "nodepools", layer); err != nil {
-		return nil, err
-	}
+	pools := &NodePools{}
+	return pools, pools.Register(ctx, "gpuplatform:nodepools:NodePools", "nodepools", func(parent pulumi.ResourceOption) error {
+		return build(ctx, plan, inputs, parent)
+	})
+}
+
+func build(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs, parent pulumi.ResourceOption) error {
 	// Pulumi adds a random suffix to each name, which lets a new pool exist before the one it replaces goes.
 	register := func(nodes settings.Nodes, args *container.NodePoolArgs) error {
-		_, err := container.NewNodePool(ctx, nodes.Name, args, pulumi.Parent(layer), pulumi.IgnoreChanges(setByGKE(nodes)))
+		_, err := container.NewNodePool(ctx, nodes.Name, args, parent, pulumi.IgnoreChanges(setByGKE(nodes)))
 		return err
 	}
 
@@ -31,7 +35,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, e
 	args.NodeConfig = nodeConfig(system, inputs)
 	args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(1), MaxUnavailable: pulumi.Int(0)}
 	if err := register(system, args); err != nil {
-		return nil, err
+		return err
 	}
 
 	for _, pool := range plan.Pools {
@@ -40,10 +44,10 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, e
 		// A surge node would need GPU quota and stock beyond the pool's own.
 		args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(0), MaxUnavailable: pulumi.Int(1)}
 		if err := register(pool.Nodes, args); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
+	return nil
 }
 
 // setByGKE lists the fields in which this provider version would otherwise see a change on every update.

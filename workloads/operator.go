@@ -54,7 +54,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 		},
 	}, b.options,
 		// It cannot start without its kind, or without its rights in every namespace.
-		pulumi.DependsOn(append(rights, b.CRDs)),
+		pulumi.DependsOn(append(rights, b.CRDs...)),
 		// When a stack is unpaused, its own pods get their GPUs before the held runs do.
 		pulumi.DependsOn(b.gpuUsers),
 	)

@@ -6,12 +6,13 @@ import (
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
 // Workloads is the layer. A field is empty when its workload is off.
 type Workloads struct {
-	pulumi.ResourceState
+	layer.Component
 
 	LLMEndpoint string
 	GPUPodName  string
@@ -22,7 +23,7 @@ type Workloads struct {
 // Inputs is what the layer needs from those below it.
 type Inputs struct {
 	Provider      pulumi.ProviderResource
-	CRDs          pulumi.Resource
+	CRDs          []pulumi.Resource
 	Buckets       pulumi.StringMap // by namespace; empty on an existing cluster
 	OperatorImage pulumi.StringInput
 }
@@ -44,20 +45,16 @@ type builder struct {
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
-	layer := &Workloads{RLServiceIP: pulumi.String("")}
-	if err := ctx.RegisterComponentResource("gpuplatform:workloads:Workloads", "workloads", layer); err != nil {
-		return nil, err
-	}
-	b := &builder{
-		Inputs: inputs, ctx: ctx, plan: plan, layer: layer,
-		options: pulumi.Composite(pulumi.Parent(layer), pulumi.Provider(inputs.Provider)),
-	}
-	for _, step := range []func() error{b.gpuCap, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning} {
-		if err := step(); err != nil {
-			return nil, err
+	workloads := &Workloads{RLServiceIP: pulumi.String("")}
+	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
+		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
+		for _, step := range []func() error{b.gpuCap, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning} {
+			if err := step(); err != nil {
+				return err
+			}
 		}
-	}
-	return layer, ctx.RegisterResourceOutputs(layer, pulumi.Map{})
+		return nil
+	})
 }
 
 // objectMeta names an object in a namespace. An empty name lets Pulumi choose one.

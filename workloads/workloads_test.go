@@ -26,8 +26,9 @@ func graphOf(t *testing.T, config string, secretKeys ...string) *stacktest.Graph
 		provider, err := kubernetes.NewProvider(ctx, "kubernetes", nil)
 		require.NoError(t, err)
 		inputs := Inputs{Provider: provider, Buckets: pulumi.StringMap{}, OperatorImage: pulumi.String("example.com/operator:1")}
-		inputs.CRDs, err = crds.New(ctx, provider)
+		definitions, err := crds.New(ctx, provider)
 		require.NoError(t, err)
+		inputs.CRDs = definitions.Resources()
 		for _, namespace := range plan.Namespaces {
 			if plan.Google != nil {
 				inputs.Buckets[namespace.Name] = pulumi.String("bucket-of-" + namespace.Name)

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// These lists stand for users' stacks. A line may be added; one that goes or changes needs an alias.
+func TestURNsInUsersStateStayTheSame(t *testing.T) {
+	for file, config := range map[string]string{"urns-default.txt": "", "urns-everything.txt": everything} {
+		golden, err := os.ReadFile("testdata/" + file)
+		require.NoError(t, err)
+		graph, _ := mustRun(t, config, true)
+		assert.Equal(t, string(golden), strings.Join(graph.URNs(), "\n")+"\n", "Pulumi would delete a resource whose URN changes, and make a new one")
+	}
+}
+
+// A change to any of these inputs makes the provider replace the resource, and with it the cluster or users' data.
+func TestInputsThatReplaceStayTheSame(t *testing.T) {
+	graph, _ := mustRun(t, prebuilt, false)
+	var lines []string
+	for _, row := range []struct{ kind, name, paths string }{
+		{"Network", "network", "name autoCreateSubnetworks"},
+		{"Subnetwork", "subnet", "name region ipCidrRange secondaryIpRanges"},
+		{"Account", "nodes", "accountId"},
+		{"Bucket", "models-main", "name project"},
+		{"Cluster", "gpu-dev", "name location description initialNodeCount networkingMode datapathProvider ipAllocationPolicy privateClusterConfig defaultMaxPodsPerNode"},
+		{"NodePool", "system", "nodeConfig"},
+		{"NodePool", "gpu", "nodeConfig"},
+		{"kubernetes", "kubernetes", "clusterIdentifier"},
+		{"Namespace", "main", "metadata.name"},
+		{"ServiceAccount", "main/workload", "metadata.name"},
+		{"PersistentVolume", "models-main", "spec.csi spec.claimRef"},
+		{"PersistentVolumeClaim", "main/models", "metadata.name spec"},
+		{"Deployment", "llm", "metadata.name spec.selector"},
+		{"Deployment", "rl", "metadata.name spec.selector"},
+		{"Service", "rl", "metadata"},
+		{"ModelTuning", "example-model-tuning", "spec"},
+	} {
+		for path := range strings.FieldsSeq(row.paths) {
+			lines = append(lines, row.kind+" "+row.name+" "+path+" = "+graph.Get(row.kind, row.name).JSON(path))
+		}
+	}
+	golden, err := os.ReadFile("testdata/replacing-inputs.txt")
+	require.NoError(t, err)
+	assert.Equal(t, string(golden), strings.Join(lines, "\n")+"\n")
+}
