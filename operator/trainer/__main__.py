@@ -35,7 +35,10 @@ def main() -> int:
 
     if "TUNING_SETTINGS" not in os.environ:
         parser.error("TUNING_SETTINGS is not set; it names the run's settings file (see docs/trainer.md)")
-    return run(Settings.load(Path(os.environ["TUNING_SETTINGS"])))
+    exit_code = run(Settings.load(Path(os.environ["TUNING_SETTINGS"])))
+    sys.stdout.flush()
+    # An orderly exit can wait on a lost peer or on a stream's threads, with the GPU still held.
+    os._exit(exit_code)
 
 
 if __name__ == "__main__":

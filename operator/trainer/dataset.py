@@ -134,6 +134,8 @@ def read_named(settings: Settings, parameters: Parameters) -> Rows:
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and Path(name).suffix.lower() not in READERS:
         rows = Rows()
         rows.train = convert(hub_records(name, parameters), rows, settings.objective, parameters)
+        if not rows.train:
+            raise Failure("BadDataset", f"{name} has no rows in {parameters.datasetSplit}; set another datasetSplit")
         return rows
     folder = settings.volume_dir / "datasets"
     close = difflib.get_close_matches(name, [str(file.relative_to(folder)) for file in visible_files(folder)], n=1)

@@ -50,9 +50,7 @@ class Supervisor(TrainerCallback):
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.sigterm.deferred = True
         # Dropout then depends on the step alone, and not on where the run was broken off or evaluated.
-        torch.manual_seed(
-            (self.parameters.seed << 32) + self.parameters.seed + state.global_step * world_size() + rank()
-        )
+        torch.manual_seed(self.parameters.seed + state.global_step * world_size() + rank())
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step, every = state.global_step, self.parameters.checkpointSteps

@@ -1,5 +1,6 @@
 """Loads the model and sets up TRL's trainer for the run's method and objective."""
 
+import os
 from typing import Any
 
 import torch
@@ -108,6 +109,9 @@ def build_trainer(
 ) -> Any:
     options = training_options(parameters, hardware, plan) | {"output_dir": str(settings.output_dir / "checkpoints")}
     dpo = settings.objective == "dpo"
+    if hardware.device == "cpu":
+        # Among several ranks accelerate would call it cpu:0, where torch.load can't put a checkpoint.
+        os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
     # This joins the other ranks and selects this rank's GPU, so it comes before the weights.
     args = DPOConfig(beta=parameters.dpoBeta, **options) if dpo else SFTConfig(**options)
     parts = {"model": load_model(model_name, settings.method, hardware)}
