@@ -65,7 +65,7 @@ func podSecurity(level string) pulumi.StringMap {
 func (b *builder) limits(t *tenant) error {
 	meta := objectMeta(t.name, "gpu-quota")
 	// Admission goes by the status, so a pod that comes right after a raise would be refused.
-	meta.Annotations = waitFor(fmt.Sprintf(`jsonpath={.status.hard.requests\.nvidia\.com/gpu}=%s`, canonicalQuantity(t.GPUQuota)))
+	meta.Annotations = waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota)))
 	quota, err := corev1.NewResourceQuota(b.ctx, t.resource("gpu-quota"), &corev1.ResourceQuotaArgs{
 		Metadata: meta,
 		// Kubernetes accepts a quota on GPU limits, but counts only requests.
