@@ -101,7 +101,7 @@ func TestRealTrainersFailuresReachTheStatus(t *testing.T) {
 	}{
 		{"parameter", object{"parameters": object{"learningRat": "$(HOME)"}}, "BadParameter", "learningRate"},
 		{"dataset", object{"dataSetName": "odd"}, "BadDataset", "colour"},
-		{"loss", object{}, "LossDiverged", "learningRate"},
+		{"loss", object{}, "LossDiverged", "loss is nan"},
 	} {
 		c.spec["baseModel"] = "broken"
 		w.submit(c.name, c.spec)
