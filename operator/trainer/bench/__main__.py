@@ -18,12 +18,12 @@ from trainer import base_model, hardware, memory, parameters
 from trainer.dataset import Rows
 from trainer.rows import Row, as_messages
 from trainer.settings import Settings
+from trainer.tests.tiny_model import SAMPLE_DATASET, make_tiny_model
 from trainer.tokens import NOT_LEARNT, Encoder
 from trainer.tuning import build_trainer
 
-SAMPLE_DATASET = Path(__file__).parents[3] / "workloads" / "my-dataset.jsonl"
 TICKETS_IN_A_ROW = (1, 1, 1, 2, 2, 3, 4, 6)
-PARAMETERS = parameters.parse({"learningRate": "1e-3", "numberOfEpochs": "1", "warmupRatio": "0"}, "lora", "sft")
+PARAMETERS = parameters.parse({"learningRate": "2e-3", "numberOfEpochs": "1", "warmupRatio": "0"}, "lora", "sft")
 TARGET, LOSS_TOLERANCE = 1.2, 0.05
 
 
@@ -75,20 +75,11 @@ def held_out_loss(trainer: Any, examples: Any) -> float:
     return total / count
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m trainer.bench", description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--rows", type=int, default=32)
-    args = parser.parse_args()
-    datasets.disable_progress_bars()
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
-
+def compare(model: str, row_count: int, folder: str) -> None:
     tickets = [json.loads(line) for line in SAMPLE_DATASET.read_text().splitlines()]
-    rows = Rows(train=mixed_rows(tickets[16:], args.rows), held_out=mixed_rows(tickets[:16], 8))
-    examples = Encoder(args.model, base_model.load_config(args.model), PARAMETERS).encode(rows)
+    rows = Rows(train=mixed_rows(tickets[16:], row_count), held_out=mixed_rows(tickets[:16], max(row_count // 8, 8)))
+    examples = Encoder(model, base_model.load_config(model), PARAMETERS).encode(rows)
     lengths = list(examples.train["length"])
-    print(f"{args.model}, LoRA, batches of {PARAMETERS.batchSize}, {torch.get_num_threads()} CPU threads")
     print(f"{len(lengths)} rows of {min(lengths)} to {max(lengths)} tokens, {sum(lengths)} in all, padding not counted")
 
     def measure(name: str, trainer: Any) -> tuple[float, float]:
@@ -101,23 +92,35 @@ def main() -> None:
         print(f"{name:42}{speed:8.1f} tokens/s   held-out loss {loss:.3f}", flush=True)
         return speed, loss
 
-    with tempfile.TemporaryDirectory() as folder:
-        # Ours goes first, so any cost of warming up counts against it.
-        trainer = our_trainer(args.model, rows, folder)
-        print(f"held-out loss before training {held_out_loss(trainer, examples.held_out):.3f}")
-        speed, loss = measure("ours", trainer)
-        tuned = trl_trainer(args.model, rows, folder, bf16=False, gradient_checkpointing=False)
-        tuned_speed, _ = measure("TRL without bf16 and gradient checkpoints", tuned)
-        base_speed, base_loss = measure("TRL's defaults (baseline)", trl_trainer(args.model, rows, folder))
+    # Ours goes first, so any cost of warming up counts against it.
+    trainer = our_trainer(model, rows, folder)
+    print(f"held-out loss before training {held_out_loss(trainer, examples.held_out):.3f}")
+    speed, loss = measure("ours", trainer)
+    tuned = trl_trainer(model, rows, folder, bf16=False, gradient_checkpointing=False)
+    tuned_speed, _ = measure("TRL without bf16 and gradient checkpoints", tuned)
+    base_speed, base_loss = measure("TRL's defaults (baseline)", trl_trainer(model, rows, folder))
 
     met = speed / base_speed >= TARGET and loss <= base_loss * (1 + LOSS_TOLERANCE)
     print(
         f"ratio {speed / base_speed:.2f}x at {loss / base_loss:.3f} of the baseline's loss; "
         f"target {TARGET}x with loss at most {LOSS_TOLERANCE:.0%} higher: {'met' if met else 'MISSED'}"
     )
-    print(
-        f"of which {speed / tuned_speed:.2f}x is less padding, and {tuned_speed / base_speed:.2f}x those two defaults"
-    )
+    print(f"of which {speed / tuned_speed:.2f}x is less padding, and {tuned_speed / base_speed:.2f}x the two defaults")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m trainer.bench", description=__doc__)
+    # In a few minutes of CPU, a pretrained model takes too few steps for the losses to say anything.
+    parser.add_argument("--model", help="a model with a chat template; default: a small Qwen3 with random weights")
+    parser.add_argument("--rows", type=int, default=320)
+    args = parser.parse_args()
+    datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    name = args.model or "a Qwen3 of 3 million random weights"
+    print(f"{name}, LoRA, batches of {PARAMETERS.batchSize}, {torch.get_num_threads()} CPU thread(s)")
+    with tempfile.TemporaryDirectory() as folder:
+        compare(args.model or str(make_tiny_model(Path(folder, "model"), scale=4)), args.rows, folder)
 
 
 if __name__ == "__main__":

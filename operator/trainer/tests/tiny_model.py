@@ -14,7 +14,9 @@ CHAT_TEMPLATE = (
 )
 
 
-def make_tiny_model(folder, broken=False, chat_template=CHAT_TEMPLATE):
+def make_tiny_model(
+    folder: Path, broken: bool = False, chat_template: str | None = CHAT_TEMPLATE, scale: int = 1
+) -> Path:
     """A broken model has a weight that overflows, so its loss is not a number."""
     vocabulary = ByteLevelBPETokenizer()
     special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -26,15 +28,15 @@ def make_tiny_model(folder, broken=False, chat_template=CHAT_TEMPLATE):
     torch.manual_seed(0)
     config = Qwen3Config(
         vocab_size=len(tokenizer),
-        hidden_size=64,
-        intermediate_size=128,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        num_key_value_heads=1,
+        hidden_size=64 * scale,
+        intermediate_size=128 * scale,
+        num_hidden_layers=1 + scale,
+        num_attention_heads=2 * scale,
+        num_key_value_heads=scale,
         head_dim=32,
         max_position_embeddings=512,
         tie_word_embeddings=True,
-        initializer_range=0.1,
+        initializer_range=0.1 / scale**0.5,
         pad_token_id=tokenizer.pad_token_id,
         eos_token_id=tokenizer.eos_token_id,
     )
@@ -47,4 +49,4 @@ def make_tiny_model(folder, broken=False, chat_template=CHAT_TEMPLATE):
 
 
 if __name__ == "__main__":
-    make_tiny_model(sys.argv[1], broken="--broken" in sys.argv[2:])
+    make_tiny_model(Path(sys.argv[1]), broken="--broken" in sys.argv[2:])
