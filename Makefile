@@ -6,6 +6,7 @@ MODULES := . operator sandbox
 PYTHON = "$$(sandbox/tools/python.sh)"
 
 .PHONY: help up env down test e2e lint generate bench dist check-data tools bin/sandbox
+.NOTPARALLEL:
 
 help: ## this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -50,5 +51,6 @@ check-data: ## FILE=data.jsonl [MODEL=id]: print the rows as the trainer reads t
 tools:
 	@go run -C sandbox ./cmd/install
 
-bin/sandbox: | $(filter tools,$(MAKECMDGOALS:up=tools))
+bin/sandbox:
+	@test -e $@ || echo 'Compiling the sandbox (about a minute on two cores)' >&2
 	@go build -C sandbox -o ../$@ ./cmd/sandbox

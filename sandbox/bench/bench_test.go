@@ -21,7 +21,7 @@ const rounds = 5
 func TestBenchPreview(t *testing.T) {
 	sandbox := harness.New(t)
 	good, bad := sandbox.Stack("dev"), sandbox.Stack("bad")
-	bad.Set("gpuCount", "3")
+	bad.Must("config", "set", "gpuCount", "3")
 	good.Must("up", "--yes", "--skip-preview")
 	// The baseline builds in the root module, so both have the same SDKs.
 	require.NoError(t, os.CopyFS(filepath.Join(sandbox.Project, "baseline"), os.DirFS("testdata/baseline")))

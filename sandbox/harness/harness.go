@@ -129,22 +129,6 @@ func (s *Sandbox) AwaitHeld(resourceType string) {
 	}, 5*time.Minute, 50*time.Millisecond, "no creation of %s was held", resourceType)
 }
 
-// Planes returns the control planes of the cloud's clusters.
-func (s *Sandbox) Planes() (planes []*controlplane.Plane) {
-	for _, r := range s.Resources() {
-		if r.Type == cloud.Cluster {
-			planes = append(planes, s.plane(r.ID))
-		}
-	}
-	return planes
-}
-
-func (s *Sandbox) plane(clusterID string) *controlplane.Plane {
-	plane := controlplane.At(s.ClusterDir(clusterID))
-	require.NoError(s.t, plane.Connect())
-	return plane
-}
-
 // PlainCluster starts a cluster that is not GKE: one CPU node, and untainted nodes of one GPU each.
 func (s *Sandbox) PlainCluster(gpuNodes int, gpuNodeLabels map[string]string) *controlplane.Plane {
 	s.t.Helper()

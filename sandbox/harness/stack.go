@@ -56,27 +56,11 @@ func (st *Stack) Must(args ...string) string {
 	return out
 }
 
-// Set takes pairs of a config path and its value.
-func (st *Stack) Set(pairs ...string) {
-	st.sandbox.t.Helper()
-	for pair := range slices.Chunk(pairs, 2) {
-		st.Must("config", "set", "--path", "--plaintext", "--", pair[0], pair[1])
-	}
-}
-
 // Outputs returns the stack's outputs, secrets included.
 func (st *Stack) Outputs() (outputs map[string]any) {
 	st.sandbox.t.Helper()
 	require.NoError(st.sandbox.t, json.Unmarshal([]byte(st.Must("stack", "output", "--json", "--show-secrets")), &outputs))
 	return outputs
-}
-
-// Kubectl runs kubectl with the kubeconfig that the stack exports.
-func (st *Stack) Kubectl(args ...string) (string, error) {
-	st.sandbox.t.Helper()
-	file := st.sandbox.t.TempDir() + "/kubeconfig"
-	require.NoError(st.sandbox.t, os.WriteFile(file, []byte(st.Must("stack", "output", "kubeconfig", "--show-secrets")), 0o600))
-	return st.sandbox.Run("kubectl", append([]string{"--kubeconfig", file}, args...)...)
 }
 
 // Plane returns the control plane of the stack's GKE cluster.
@@ -85,5 +69,7 @@ func (st *Stack) Plane() *controlplane.Plane {
 	name, resources := st.Outputs()["cluster_name"], st.sandbox.Resources()
 	i := slices.IndexFunc(resources, func(r cloud.Resource) bool { return r.Type == cloud.Cluster && r.Props["name"] == name })
 	require.GreaterOrEqual(st.sandbox.t, i, 0, "the stand-in cloud has no cluster %v", name)
-	return st.sandbox.plane(resources[i].ID)
+	plane := controlplane.At(st.sandbox.ClusterDir(resources[i].ID))
+	require.NoError(st.sandbox.t, plane.Connect())
+	return plane
 }

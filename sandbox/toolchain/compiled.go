@@ -31,7 +31,7 @@ var (
 	}
 	// KubernetesProvider is a commit shortly after 4.24.0: no release can be had as a module.
 	KubernetesProvider = Tool{
-		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "5 min", module: "sandbox/tools/kubernetes",
+		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "7 min", module: "sandbox/tools/kubernetes",
 		install: compile("pulumi-resource-kubernetes", "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version", noInlining),
 	}
 

@@ -35,6 +35,9 @@ for module in "$@"; do
 	(cd "$module" && go vet -tags e2e,bench ./... && "$golangci_lint" run ./...) || exit
 done
 
+# The benchmark's baseline builds in the root module.
+go vet sandbox/bench/testdata/baseline/main.go
+
 echo "ruff and mypy"
 "$python" -m ruff check .
 "$python" -m ruff format --check .

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -37,7 +38,10 @@ func up(ctx context.Context, w workspace.Workspace) error {
 	if err := errors.Join(err, selectStack(w)); err != nil {
 		return err
 	}
-	fmt.Println("Running `pulumi up` with a stand-in for Google Cloud. The first run compiles the program (about 5 min on two cores).")
+	fmt.Println("Running `pulumi up` with a stand-in for Google Cloud")
+	if _, err := os.Stat(filepath.Join(w.Project, "bin", "program")); err != nil {
+		fmt.Println("It compiles the program and the operator first (about 5 min on two cores, unless Go's cache has them)")
+	}
 	if err := show(w, "pulumi", "up", "--yes", "--skip-preview"); err != nil {
 		return fmt.Errorf("pulumi up: %w", err)
 	}
