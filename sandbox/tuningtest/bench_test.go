@@ -5,9 +5,7 @@ package tuningtest
 import (
 	"flag"
 	"fmt"
-	"regexp"
 	"runtime"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -45,6 +43,7 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 	scheduled, err := w.core.Pods(w.namespace).Watch(w.t.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.nodeName!="})
 	require.NoError(w.t, err)
 	defer scheduled.Stop()
+	cpu, writes := w.serverMetric("process_cpu_seconds_total"), w.writes()
 	start, took := time.Now(), make(chan time.Duration, 1)
 	go func() {
 		defer close(took)
@@ -65,6 +64,7 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 	defer time.AfterFunc(patience, scheduled.Stop).Stop()
 	duration, all := <-took
 	require.True(w.t, all, "not every pod was scheduled")
+	w.t.Logf("API server: %.1f s of CPU; %.1f writes a run, pods aside", w.serverMetric("process_cpu_seconds_total")-cpu, float64(w.writes()-writes)/float64(*runs))
 	return duration
 }
 
@@ -78,7 +78,7 @@ func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 		list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
 		require.NoError(w.t, err)
 		made = list.Items[0]
-		w.t.Logf("operator: %.1f s of CPU; %d writes in all", w.metric("process_cpu_seconds_total"), w.writes())
+		w.t.Logf("operator: %.1f s of CPU", w.metric("process_cpu_seconds_total"))
 	})
 	measure(t, "Jobs", room, func(w *world) {
 		pod := made.Spec.Template
@@ -136,15 +136,14 @@ func peakMiB(usage *syscall.Rusage) float64 {
 }
 
 // writes is the API server's count of changes to every kind that the operator may write, but its lease.
-func (w *world) writes() (sum int) {
+func (w *world) writes() int {
+	return int(w.serverMetric(`apiserver_request_total\{.*resource="(modeltunings|jobs|services|events|configmaps)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".*\}`))
+}
+
+func (w *world) serverMetric(pattern string) float64 {
 	metrics, err := w.api().Get().AbsPath("/metrics").DoRaw(w.t.Context())
 	require.NoError(w.t, err)
-	samples := regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:modeltunings|jobs|services|events|configmaps)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\d+)$`)
-	for _, match := range samples.FindAllStringSubmatch(string(metrics), -1) {
-		n, err := strconv.Atoi(match[1])
-		require.NoError(w.t, err)
-		sum += n
-	}
-	require.Positive(w.t, sum, "the API server's metrics have changed their form")
+	sum := w.sum(string(metrics), pattern)
+	require.Positive(w.t, sum, "the API server has no metric %s", pattern)
 	return sum
 }

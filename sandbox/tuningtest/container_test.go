@@ -84,7 +84,7 @@ func (w *world) launch(pod corev1.Pod, volume, rendezvousPort string) *container
 			c.Env = append(c.Env, variable.Name+"="+value)
 		}
 	}
-	c.Env = append(c.Env, "CUDA_VISIBLE_DEVICES=", "GLOO_SOCKET_IFNAME=lo", "PET_MASTER_ADDR=127.0.0.1", "PET_LOCAL_ADDR=127.0.0.1", "PET_MASTER_PORT="+rendezvousPort)
+	c.Env = append(c.Env, "CUDA_VISIBLE_DEVICES=", "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", "PET_MASTER_ADDR=127.0.0.1", "PET_LOCAL_ADDR=127.0.0.1", "PET_MASTER_PORT="+rendezvousPort)
 
 	stdout, err := c.StdoutPipe()
 	require.NoError(w.t, err)

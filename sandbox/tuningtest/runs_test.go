@@ -34,8 +34,12 @@ func (w *world) trySubmit(name string, spec object) error {
 }
 
 // metric sums the operator's samples whose name and labels match the pattern.
-func (w *world) metric(pattern string) (sum float64) {
-	for _, match := range regexp.MustCompile(`(?m)^`+pattern+` (\S+)$`).FindAllStringSubmatch(page(w.operator.metrics, "/metrics"), -1) {
+func (w *world) metric(pattern string) float64 {
+	return w.sum(page(w.operator.metrics, "/metrics"), pattern)
+}
+
+func (w *world) sum(metrics, pattern string) (sum float64) {
+	for _, match := range regexp.MustCompile(`(?m)^`+pattern+` (\S+)$`).FindAllStringSubmatch(metrics, -1) {
 		value, err := strconv.ParseFloat(match[len(match)-1], 64)
 		require.NoError(w.t, err)
 		sum += value

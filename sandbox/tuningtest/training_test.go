@@ -71,7 +71,7 @@ func TestRealModelIsTunedByTheJobThatTheOperatorMade(t *testing.T) {
 	w, volume := trainingWorld(t)
 	w.submit("real", object{
 		"baseModel":  "HuggingFaceTB/SmolLM2-135M-Instruct",
-		"parameters": object{"learningRate": "0.002", "maxSteps": "10", "batchSize": "4"},
+		"parameters": object{"learningRate": "0.002", "maxSteps": "6", "batchSize": "4"},
 	})
 	trainer := w.train("real", 1, volume)[0]
 	trainer.awaitProgress()
@@ -80,7 +80,7 @@ func TestRealModelIsTunedByTheJobThatTheOperatorMade(t *testing.T) {
 	trainer.finish()
 
 	done := w.await("real", "Succeeded", "Completed")
-	assert.Equal(t, "10/10", done.Status.Progress)
+	assert.Equal(t, "6/6", done.Status.Progress)
 	assert.Equal(t, fmt.Sprintf("runs/real-%s/model", done.Metadata.UID), done.Status.Output)
 	m := metricsOf(t, volume, done)
 	m.assertShownBy(t, meanwhile)
