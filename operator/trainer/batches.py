@@ -1,15 +1,14 @@
-"""The order of the rows: random, but with rows of like length in a step, so that little of it is padding."""
+"""The order of the rows: each step gets a random draw, sorted by length so that its passes hold little padding.
+
+Drawing whole steps of like length would pad less still, but it biases the steps and ends at a higher held-out loss.
+"""
 
 import random
 from collections.abc import Callable, Iterator
 
-# Rows are sorted within this many steps. More would save little, and make every epoch's batches alike.
-STEPS_SORTED_TOGETHER = 16
 
-
-class LikeLengths:
-    """Depends on the seed and the epoch alone. The sampler in transformers draws on the global generator,
-    and so takes other rows after a resume."""
+class SortedSteps:
+    """Depends on the seed and the epoch alone, so that a resumed run takes the same rows."""
 
     def __init__(self, lengths: list[int], rows_per_step: int, seed: int, epoch: Callable[[], int]) -> None:
         self.lengths = lengths
@@ -21,14 +20,6 @@ class LikeLengths:
         return len(self.lengths)
 
     def __iter__(self) -> Iterator[int]:
-        generator = random.Random(f"{self.seed}/{self.epoch()}")
-        order = generator.sample(range(len(self)), len(self))
-        size, window = self.rows_per_step, self.rows_per_step * STEPS_SORTED_TOGETHER
-        whole = len(order) - len(order) % size
-        steps = []
-        for start in range(0, whole, window):
-            rows = sorted(order[start : min(start + window, whole)], key=self.lengths.__getitem__)
-            steps += [rows[first : first + size] for first in range(0, len(rows), size)]
-        generator.shuffle(steps)
-        for step in [*steps, order[whole:]]:
-            yield from step
+        order = random.Random(f"{self.seed}/{self.epoch()}").sample(range(len(self)), len(self))
+        for start in range(0, len(order), self.rows_per_step):
+            yield from sorted(order[start : start + self.rows_per_step], key=self.lengths.__getitem__, reverse=True)

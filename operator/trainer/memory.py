@@ -17,6 +17,8 @@ RUNTIME_BYTES = GIB
 LOSS_CHUNK_TOKENS = 256
 # The estimate is rough and memory fragments, so speed may only use this much.
 COMFORTABLE = 0.8
+# About what a pass must hold to keep the device busy.
+CPU_PASS_TOKENS, GPU_PASS_TOKENS = 160, 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Workload:
     inner_width: int
     vocabulary: int
     longest_row: int
+    mean_row: float
     method: str
     objective: str
 
@@ -61,7 +64,7 @@ class Workload:
         return (RUNTIME_BYTES + model + activations + loss) / GIB
 
 
-def measure(config: Any, settings: Settings, parameters: Parameters, longest_row: int) -> Workload:
+def measure(config: Any, settings: Settings, parameters: Parameters, lengths: list[int]) -> Workload:
     """Builds the model with no storage behind it, which needs only its config."""
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config)
@@ -85,7 +88,8 @@ def measure(config: Any, settings: Settings, parameters: Parameters, longest_row
         width=text.hidden_size,
         inner_width=max(max(weight.shape) for weight in linear.values()),
         vocabulary=text.vocab_size,
-        longest_row=longest_row,
+        longest_row=max(lengths),
+        mean_row=sum(lengths) / len(lengths),
         method=settings.method,
         objective=settings.objective,
     )
@@ -125,9 +129,13 @@ def require_fit(workload: Workload, settings: Settings, memory_gib: float) -> No
 def choose_plan(workload: Workload, parameters: Parameters, hardware: Hardware) -> Plan:
     """Every plan takes the same steps on the same rows. They are tried from the fastest to the leanest."""
     batch, setting = parameters.batchSize, parameters.gradientCheckpointing
-    plans = [Plan(passes, setting != "false") for passes in range(1, batch + 1) if batch % passes == 0]
+    splits = [passes for passes in range(1, batch + 1) if batch % passes == 0]
+    # More passes mean less padding, which pays for as long as each keeps the device busy.
+    busy = CPU_PASS_TOKENS if hardware.device == "cpu" else GPU_PASS_TOKENS
+    fastest = max((passes for passes in splits if batch // passes * workload.mean_row >= busy), default=1)
+    plans = [Plan(passes, setting != "false") for passes in splits if passes >= fastest]
     if setting == "auto":
-        plans.insert(0, Plan(1, gradient_checkpointing=False))
+        plans.insert(0, Plan(fastest, gradient_checkpointing=False))
     for plan in plans:
         needed = workload.gib(batch // plan.passes, plan.gradient_checkpointing, hardware.dtype.itemsize)
         if needed <= COMFORTABLE * hardware.memory_gib:

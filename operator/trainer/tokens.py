@@ -24,8 +24,8 @@ class Examples:
     train: Any
     held_out: Any
 
-    def longest(self) -> int:
-        return max(int(max(part["length"])) for part in (self.train, self.held_out) if part)
+    def lengths(self) -> list[int]:
+        return [length for part in (self.train, self.held_out) if part for length in part["length"][:]]
 
 
 def shared_length(first: list[int], second: list[int]) -> int:

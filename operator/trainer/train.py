@@ -25,7 +25,7 @@ def train(settings: Settings, model_name: str, parameters: Parameters, rows: Row
     config = base_model.load_config(model_name)
     encoder = Encoder(model_name, config, parameters)
     examples = encoder.encode(rows)
-    workload = memory.measure(config, settings, parameters, examples.longest())
+    workload = memory.measure(config, settings, parameters, examples.lengths())
     if settings.gpus and settings.gpu_memory_gib:
         memory.require_fit(workload, settings, settings.gpu_memory_gib)
     device = hardware.detect(settings)

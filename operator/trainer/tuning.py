@@ -8,7 +8,7 @@ from peft import LoraConfig
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PrinterCallback, set_seed
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
-from trainer.batches import LikeLengths
+from trainer.batches import SortedSteps
 from trainer.hardware import Hardware
 from trainer.memory import Plan, lora_targets
 from trainer.parameters import Parameters
@@ -27,10 +27,10 @@ class OurData:
     def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
         return dataset
 
-    def _get_train_sampler(self, *_: Any) -> LikeLengths:
+    def _get_train_sampler(self, *_: Any) -> SortedSteps:
         rows_per_step = self.args.train_batch_size * self.args.gradient_accumulation_steps * world_size()
         lengths = list(self.train_dataset["length"])
-        return LikeLengths(lengths, rows_per_step, self.args.seed, lambda: int(self.state.epoch or 0))
+        return SortedSteps(lengths, rows_per_step, self.args.seed, lambda: int(self.state.epoch or 0))
 
     def create_model_card(self, **_: Any) -> None:
         """TRL writes one before each checkpoint, and imports every experiment tracker it finds to do so."""

@@ -58,7 +58,7 @@ def our_trainer(model: str, rows: Rows, folder: str) -> Any:
     settings, config = Settings.load(file), base_model.load_config(model)
     encoder, device = Encoder(model, config, PARAMETERS), hardware.detect(settings)
     examples = encoder.encode(rows)
-    plan = memory.choose_plan(memory.measure(config, settings, PARAMETERS, examples.longest()), PARAMETERS, device)
+    plan = memory.choose_plan(memory.measure(config, settings, PARAMETERS, examples.lengths()), PARAMETERS, device)
     return build_trainer(settings, model, PARAMETERS, device, plan, encoder.tokenizer, examples)
 
 
@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m trainer.bench", description=__doc__)
     # In a few minutes of CPU, a pretrained model takes too few steps for the losses to say anything.
     parser.add_argument("--model", help="a model with a chat template; default: a small Qwen3 with random weights")
-    parser.add_argument("--rows", type=int, default=320)
+    parser.add_argument("--rows", type=int, default=256)
     args = parser.parse_args()
     datasets.disable_progress_bars()
     transformers.logging.disable_progress_bar()

@@ -54,14 +54,14 @@ def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monk
     [
         (80, 128, {}, (1, False)),
         (80, 128, {"gradientCheckpointing": "true"}, (1, True)),
-        (80, 2048, {}, (1, True)),
-        (40, 2048, {}, (2, True)),
+        (141, 2048, {}, (4, False)),
+        (40, 2048, {}, (4, True)),
         (24, 2048, {}, (8, True)),
     ],
 )
 def test_the_fastest_plan_that_fits_is_chosen(tmp_path, gib, longest_row, given, plan):
     parameters = parse(given, "lora", "sft")
-    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), Run(tmp_path, None).settings, parameters, longest_row)
+    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), Run(tmp_path, None).settings, parameters, [longest_row])
     assert memory.choose_plan(workload, parameters, Hardware("cuda:0", "bf16", gib)) == memory.Plan(*plan)
 
 
@@ -110,7 +110,7 @@ def test_the_estimate_covers_the_activations_that_pytorch_keeps(tmp_path, tiny):
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         trainer.model.get_base_model().model(torch.ones(8, 500, dtype=torch.long), use_cache=False)
-    workload = memory.measure(load_config(str(tiny)), run.settings, DEFAULTS, 500)
+    workload = memory.measure(load_config(str(tiny)), run.settings, DEFAULTS, [500])
     estimate = 8 * 500 * workload.layers * workload.layer_bytes_per_token()
     assert 0.6 * estimate < sum(kept.values()) < estimate / memory.COMFORTABLE
     assert workload.adapter_weights == trainer.model.get_nb_trainable_parameters()[0]

@@ -39,7 +39,7 @@ def child(settings, environment, fault):
 
 
 def at_step(step, signal_number):
-    return ("transformers:Trainer", "training_step", step, signal_number)
+    return ("trainer.supervisor:Supervisor", "on_step_begin", step, signal_number)
 
 
 def free_port():

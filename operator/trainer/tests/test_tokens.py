@@ -5,7 +5,7 @@ from importlib.resources import files
 import pytest
 
 from trainer.base_model import load_config
-from trainer.batches import LikeLengths
+from trainer.batches import SortedSteps
 from trainer.dataset import Rows
 from trainer.parameters import parse
 from trainer.report import Failure
@@ -98,7 +98,7 @@ def test_cut_and_dropped_rows_are_counted(tiny, choice, kept, note):
     rows = rows_of(SHORT, LONG, {"prompt": "word " * 100, "completion": "cut off"})
     examples = encoder_for(tiny, maxLength="32", longRows=choice).encode(rows)
     assert len(examples.train) == kept
-    assert examples.longest() <= 32
+    assert max(examples.lengths()) <= 32
     assert note in rows.notes[0]
 
 
@@ -107,10 +107,13 @@ def test_the_models_context_bounds_max_length(tiny):
         encoder_for(tiny).encode(rows_of({"text": "word " * 600}))
 
 
-def test_an_epoch_takes_each_row_once_with_little_padding():
+def test_an_epoch_takes_each_row_once_and_passes_of_two_hold_little_padding():
     lengths = [10 + row * 37 % 200 for row in range(1003)]
-    first, again, second = (list(LikeLengths(lengths, 8, 1, lambda epoch=epoch: epoch)) for epoch in (0, 0, 1))
+    first, again, second = (list(SortedSteps(lengths, 8, 1, lambda epoch=epoch: epoch)) for epoch in (0, 0, 1))
     assert first == again != second
     assert sorted(first) == list(range(1003))
-    batches = [[lengths[row] for row in first[start : start + 8]] for start in range(0, 1003, 8)]
-    assert sum(max(batch) * len(batch) for batch in batches) < 1.1 * sum(lengths)
+
+    def padded(rows):
+        return sum(rows * max(lengths[row] for row in first[start : start + rows]) for start in range(0, 1000, rows))
+
+    assert padded(2) < 1.15 * sum(lengths) < 1.5 * sum(lengths) < padded(8)

@@ -86,6 +86,7 @@ def test_success_says_so_when_the_model_got_worse(tmp_path, tiny):
 def test_a_lean_plan_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monkeypatch, objective, rows):
     spec = {"objective": objective, "parameters": {"learningRate": 1e-3, "maxSteps": 4}}
     fast, lean = (Run(tmp_path / name, tiny, rows, **spec) for name in ("fast", "lean"))
+    monkeypatch.setattr("trainer.memory.choose_plan", lambda *_: Plan(passes=1, gradient_checkpointing=False))
     assert fast.attempt() == 0
     monkeypatch.setattr("trainer.memory.choose_plan", lambda *_: Plan(passes=4, gradient_checkpointing=True))
     assert lean.attempt() == 0

@@ -19,7 +19,7 @@ AGENT = Path(__file__).parents[1] / "agent.py"
 
 class Agent:
     def __init__(self):
-        # A pod's root is read-only: no home, and no place to make a cache.
+        # Like the pod's user, this one has no home.
         environment = {"HOST": "127.0.0.1", "PORT": "0", "SEED": "0", "HOME": os.devnull, "CUDA_VISIBLE_DEVICES": ""}
         self.process = subprocess.Popen([sys.executable, "-B", AGENT], env=environment, stdout=subprocess.PIPE)
         self.port = int(self.process.stdout.readline().split()[-1])
