@@ -1,0 +1,87 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/harness"
+)
+
+func TestExistingCluster(t *testing.T) {
+	t.Parallel()
+	sandbox := harness.New(t)
+	plane := sandbox.PlainCluster(2, map[string]string{"nvidia.com/gpu.present": "true"})
+	s := &stack{Stack: sandbox.StackFrom("dev", "examples/civo.yaml"), t: t, sandbox: sandbox}
+	admin := func(args ...string) string {
+		output, err := sandbox.Run("kubectl", append([]string{"--kubeconfig", plane.Kubeconfig}, args...)...)
+		require.NoError(s.t, err, output)
+		return output
+	}
+	runtimeClass := t.TempDir() + "/runtimeclass.yaml"
+	require.NoError(t, os.WriteFile(runtimeClass, []byte(`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}`), 0o600))
+	admin("create", "-f", runtimeClass)
+	admin("create", "namespace", "theirs")
+	admin("create", "deployment", "theirs", "-n", "theirs", "--image=example.com/theirs:1")
+	theirs := func() string {
+		return admin("get", "namespace/theirs", "deployment/theirs", "runtimeclass/nvidia", "-n", "theirs", "-o", "jsonpath={..metadata.uid} {..metadata.generation} {..metadata.labels}")
+	}
+	before := theirs()
+	claim := func() string { return admin("get", "pvc", "models", "-n", "llm", "-o", "jsonpath={.metadata.uid}") }
+
+	s.step("a missing kubeconfig is an error, and never kubectl's current cluster", func(t *testing.T) {
+		sandbox.Env = append(sandbox.Env, "KUBECONFIG="+plane.Kubeconfig)
+		s.Set("existingCluster.kubeconfig", "missing.yaml")
+		assert.Contains(t, s.refused("up", "--yes", "--skip-preview"), `there is no file "missing.yaml"`)
+	})
+
+	s.step("up runs the same workloads, with nothing of Google and no key in the clear", func(t *testing.T) {
+		output := s.up("existingCluster.kubeconfig", plane.Kubeconfig)
+		s.awaitOnNodes(llmPods, `nvidia\.com/gpu\.present`, "true")
+		s.settled()
+		assert.Empty(t, s.cloudIDs())
+		assert.NotRegexp(t, `google|gke`, s.kubectl("get", "namespaces,deployments,pods,services,pvc,networkpolicies,serviceaccounts", "-A", "-o", "yaml"))
+		assert.Equal(t, []string{"ClusterIP"}, s.get("service rl", ".spec.type"))
+
+		kubeconfig, err := os.ReadFile(plane.Kubeconfig)
+		require.NoError(t, err)
+		key := regexp.MustCompile(`client-key-data"?: "?\S{60}(\S{40})`).FindSubmatch(kubeconfig)
+		require.NotNil(t, key)
+		s.assertNowhereInTheClear(output, string(key[1]))
+	})
+
+	s.step("allowed ranges make the RL Service a load balancer", func(t *testing.T) {
+		s.up("rl.allowedCidrs", "203.0.113.0/24, 198.51.100.7")
+		assert.Equal(t, []string{s.Outputs()["rl_service_ip"].(string)}, s.get("service rl", ".status.loadBalancer.ingress[0].ip"))
+	})
+
+	s.step("protection refuses a destroy, and a move to Google Cloud", func(t *testing.T) {
+		assert.Contains(t, s.refused("destroy", "--yes", "--skip-preview"), "protect")
+		file, err := os.ReadFile(sandbox.StackFile("dev"))
+		require.NoError(t, err)
+		s.pulumi("config", "rm", "existingCluster")
+		s.Set("gcp:project", harness.ProjectID, "gcp:zone", "us-central1-a")
+		assert.Contains(t, s.refused("up", "--yes"), "protect")
+		assert.Empty(t, s.cloudIDs())
+		require.NoError(t, os.WriteFile(sandbox.StackFile("dev"), file, 0o600))
+		s.pulumi("preview", "--expect-no-changes")
+	})
+
+	s.step("destroy keeps the claim and others' objects, and a new up takes the claim back", func(t *testing.T) {
+		s.up("deletionProtection", "false")
+		uid := claim()
+		s.pulumi("destroy", "--yes")
+		assert.Equal(t, before, theirs())
+		assert.Empty(t, admin("get", "deployments,services,resourcequotas,networkpolicies,validatingadmissionpolicies", "-n", "llm", "-o", "name"))
+		assert.NotContains(t, admin("get", "crds,namespaces,clusterroles", "-o", "name"), "modeltuning")
+
+		s.up()
+		s.settled()
+		assert.Equal(t, uid, claim())
+	})
+}

@@ -1,0 +1,155 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/controlplane"
+)
+
+const acceleratorLabel = `cloud\.google\.com/gke-accelerator`
+
+func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	identities := func() []string {
+		return slices.Concat(s.get("namespace llm", ".metadata.uid"), s.get("crd modeltunings.myorg.example.com", ".metadata.uid"),
+			s.get("mt -A", ".metadata.uid"), s.get("pvc", ".metadata.uid"), s.cloudIDs(cloud.Cluster, cloud.Bucket))
+	}
+
+	s.step("a bad config is refused whole", func(t *testing.T) {
+		s.Set("gpuCount", "3", "llm.replica", "2")
+		output := s.refused("up", "--yes", "--skip-preview")
+		assert.Contains(t, output, "llm.replica: is not a known key; did you mean replicas?")
+		assert.Contains(t, output, "gpuCount: nvidia-l4 comes 1, 2, 4 or 8 to a node, not 3")
+		assert.Empty(t, s.cloudIDs())
+		s.pulumi("config", "rm", "llm")
+		s.Set("gpuCount", "1")
+	})
+
+	s.step("the first preview lists everything and makes nothing", func(t *testing.T) {
+		output := s.pulumi("preview")
+		assert.Contains(t, output, "example-model-tuning create")
+		assert.Regexp(t, `Estimated cost: \$\d+ a month running, \$\d+ at most`, output)
+		assert.NotContains(t, output, "warning")
+		assert.Empty(t, s.cloudIDs())
+		assert.Empty(t, s.sandbox.Images())
+	})
+
+	s.step("up puts the pods on the right nodes", func(t *testing.T) {
+		s.up()
+		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-l4")
+		s.awaitOnNodes("pod gpu-pod", acceleratorLabel, "nvidia-l4")
+		s.awaitOnNodes("pods -l app.kubernetes.io/name=rl", poolLabel, "system")
+		s.settled()
+		assert.Equal(t, []string{"<none>"}, s.get(sample, ".status.loss"), "a simulated pod trains nothing")
+		assert.Equal(t, []string{s.Outputs()["rl_service_ip"].(string)}, s.get("service rl", ".status.loadBalancer.ingress[0].ip"))
+		assert.Equal(t, []string{"Bound"}, s.get("pvc models", ".status.phase"))
+	})
+
+	s.step("the pushed image holds a working operator", func(t *testing.T) {
+		images := s.get("deployment modeltuning-operator -n modeltuning-system", ".spec.template.spec.containers[0].image")
+		require.Equal(t, images, s.sandbox.Images())
+		binary := filepath.Join(t.TempDir(), "operator")
+		require.NoError(t, os.WriteFile(binary, s.sandbox.ImageFiles(images[0])["operator"], 0o755))
+		usage, _ := exec.Command(binary, "--help").CombinedOutput()
+		assert.Contains(t, string(usage), "-platform")
+	})
+
+	s.step("a second up changes nothing, also after a refresh", func(t *testing.T) {
+		assert.NotContains(t, s.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes"), "Building")
+		s.pulumi("refresh", "--yes", "--skip-preview")
+		s.pulumi("preview", "--expect-no-changes")
+	})
+
+	s.step("the API server holds pods to the quota and the cap", func(t *testing.T) {
+		output, _ := s.create(pod("too-large", "gpu", 2))
+		assert.Contains(t, output, "asks for 2 GPUs, but at most 1")
+		s.mustCreate(pod("second", "gpu", 1))
+		output, _ = s.create(pod("third", "gpu", 1))
+		assert.Contains(t, output, "exceeded quota")
+
+		s.mustCreate(pod("no-gpu", "", 0))
+		assert.NotContains(t, s.kubectl("get", "pod", "no-gpu", "-o", "jsonpath={.spec}"), "nvidia")
+		s.kubectl("delete", "pods", "-l", "test")
+	})
+
+	s.step("a new GPU replaces the pool and nothing that holds data, under protection", func(t *testing.T) {
+		s.up("deletionProtection", "true")
+		before, pools := identities(), s.cloudIDs(cloud.NodePool)
+		s.up("gpuType", "a100", "gpuCount", "2")
+		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-tesla-a100")
+		s.awaitOnNodes("pod gpu-pod", acceleratorLabel, "nvidia-tesla-a100")
+		assert.Empty(t, s.get("nodes -l cloud.google.com/gke-accelerator=nvidia-l4", ".metadata.name"))
+		assert.Equal(t, before, identities())
+		after := s.cloudIDs(cloud.NodePool)
+		require.Len(t, after, 2)
+		assert.NotEqual(t, pools[0], after[0], "the GPU pool")
+		assert.Equal(t, pools[1], after[1], "the system pool")
+	})
+
+	s.step("a change of GPU works with a full quota and pods that are slow to stop", func(t *testing.T) {
+		s.kubectl("annotate", "pods", "-l", "app.kubernetes.io/name=llm", controlplane.StopAfter+"=8s")
+		s.up("gpuType", "l4", "gpuCount", "1")
+		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-l4")
+		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+	})
+
+	s.step("protection refuses whatever would delete runs or the cluster", func(t *testing.T) {
+		everything := func() []string {
+			return slices.Concat(identities(), s.cloudIDs(), s.get("deployments,services,resourcequotas,networkpolicies -A", ".metadata.uid"))
+		}
+		before := everything()
+		assert.Contains(t, s.refused("destroy", "--yes", "--skip-preview"), "protect")
+		for key, values := range map[string][2]string{"namespace": {"other", "llm"}, "gcp:zone": {"us-central1-b", "us-central1-a"}} {
+			s.Set(key, values[0])
+			assert.Contains(t, s.refused("up", "--yes"), "protect", key)
+			s.Set(key, values[1])
+		}
+		s.Set("existingCluster.kubeconfig", s.sandbox.PlainCluster(0, nil).Kubeconfig, "gpuQuota", "2")
+		assert.Contains(t, s.refused("up", "--yes"), "protect")
+		s.pulumi("config", "rm-all", "existingCluster", "gpuQuota")
+		assert.Equal(t, before, everything())
+	})
+
+	s.step("up --refresh restores what was deleted by hand, and replaces nothing else", func(t *testing.T) {
+		others := func() []string {
+			return slices.Concat(identities(), s.get("deployment/rl service/rl service/llm", ".metadata.uid"))
+		}
+		before := others()
+		s.kubectl("delete", "deployment/llm", "resourcequota/gpu-quota")
+		for _, resource := range s.sandbox.Resources() {
+			if resource.Type == cloud.NodePool && strings.Contains(filepath.Base(resource.ID), "gpu") {
+				s.sandbox.DeleteByHand(resource)
+			}
+		}
+		require.Len(t, s.cloudIDs(cloud.NodePool), 1)
+		s.pulumi("up", "--yes", "--refresh")
+		s.awaitOnNodes(llmPods, poolLabel, "gpu")
+		assert.Len(t, s.get("resourcequota gpu-quota", ".metadata.uid"), 1)
+		assert.Equal(t, before, others())
+	})
+
+	s.step("destroy with a run in flight leaves only the APIs and the bucket", func(t *testing.T) {
+		s.up("deletionProtection", "false")
+		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "llm", controlplane.RunFor, "1h"))
+		s.mustCreate(tuningRun("in-flight", ""))
+		s.awaitField("mt in-flight", ".status.state", "Running")
+
+		kept := s.cloudIDs(cloud.Service, cloud.Bucket)
+		s.pulumi("destroy", "--yes")
+		assert.Equal(t, kept, s.cloudIDs())
+		assert.Len(t, s.cloudIDs(cloud.Bucket), 1)
+	})
+}

@@ -1,0 +1,116 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/base64"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/controlplane"
+)
+
+func TestPoolsTeamsAndPausing(t *testing.T) {
+	t.Parallel()
+	const member, token, typed = "--as=member@example.com", "hf_marker_4f1c9e", ` $(HOME) a, b `
+	s := newStack(t,
+		"pools.train.gpuType", "A100", "pools.train.capacity", "Spot",
+		"pools.shared.timeSharing", "3", "pools.shared.maxNodes", "1",
+		"teams.research.gpuQuota", "4", "teams.research.members", "user:member@example.com", "teams.other.gpuQuota", "0",
+		"gpuPod.pool", "train", "minNodes", "1", "llm.env.TYPED", typed,
+	)
+	s.pulumi("config", "set", "--secret", "hfToken", token)
+	gpuNodes := "nodes -l cloud.google.com/gke-accelerator"
+
+	s.step("pods land on the pool that they name, and secrets stay secret", func(t *testing.T) {
+		output := s.up()
+		s.awaitOnNodes(llmPods, poolLabel, "gpu")
+		s.awaitOnNodes("pod gpu-pod", `cloud\.google\.com/gke-spot`, "true")
+		s.settled()
+		assert.Contains(t, s.kubectl("get", "secrets", "-o", "jsonpath={..data.TYPED}"), base64.StdEncoding.EncodeToString([]byte(typed)))
+		s.assertNowhereInTheClear(output, token, base64.StdEncoding.EncodeToString([]byte(token)))
+	})
+
+	s.step("a time-shared node takes one pod a share, and a team stops at its quota", func(t *testing.T) {
+		for _, name := range []string{"a", "b", "c", "d"} {
+			s.mustCreate(pod(name, "shared", 1), "-n", "research", member)
+		}
+		s.awaitField("pods -n research", ".status.phase", "Pending", "Running", "Running", "Running")
+		assert.Len(t, s.get("nodes -l myorg.example.com/pool=shared", ".metadata.name"), 1)
+		output, _ := s.create(pod("e", "gpu", 1), "-n", "research", member)
+		assert.Contains(t, output, "exceeded quota")
+		s.kubectl("delete", "pods", "--all", "-n", "research", member)
+	})
+
+	s.step("a member works in the team's namespace and nowhere else", func(t *testing.T) {
+		s.mustCreate(tuningRun("mine", "pool: train"), "-n", "research", member)
+		s.awaitField("mt mine -n research "+member, ".status.state", "Succeeded")
+		for question, allowed := range map[string]bool{
+			"get pods --subresource=log -n research":               true,
+			"create services/llm:http --subresource=proxy -n llm":  true,
+			"create services/rl:http --subresource=proxy -n llm":   false,
+			"patch resourcequotas -n research":                     false,
+			"delete resourcequotas -n research":                    false,
+			"patch namespaces/research -n research":                false,
+			"create networkpolicies -n research":                   false,
+			"create rolebindings -n research":                      false,
+			"delete persistentvolumeclaims -n research":            false,
+			"update modeltunings --subresource=status -n research": false,
+			"get secrets -n llm":                                   false,
+			"create pods -n llm":                                   false,
+			"list modeltunings -n other":                           false,
+		} {
+			answer, _ := s.Kubectl(slices.Concat([]string{"auth", "can-i", member}, strings.Fields(question))...)
+			assert.Equal(t, allowed, slices.Contains(strings.Fields(answer), "yes"), "%s: %s", question, answer)
+		}
+		output, _ := s.create(strings.Replace(pod("host", "", 0), "spec: {", "spec: {hostPID: true, ", 1), "-n", "research", member)
+		assert.Contains(t, output, "violates PodSecurity")
+	})
+
+	s.step("pausing frees every GPU node, and unpausing brings everything back", func(t *testing.T) {
+		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))
+		s.mustCreate(tuningRun("long", "pool: train"), "-n", "research")
+		s.awaitField("mt long -n research", ".status.state", "Running")
+		pools := s.cloudIDs(cloud.NodePool)
+
+		s.sandbox.SetFaults(cloud.Faults{IdleSeconds: 1})
+		s.up("paused", "true")
+		s.awaitField("mt long -n research", ".status.state", "Suspended")
+		s.awaitField(gpuNodes, ".metadata.name")
+
+		s.sandbox.SetFaults(keepIdleNodes)
+		s.up("paused", "false")
+		s.awaitField("mt long -n research", ".status.state", "Running")
+		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+		s.settled()
+		assert.Equal(t, pools, s.cloudIDs(cloud.NodePool), "a new minimum must replace no pool")
+	})
+
+	s.step("removing a pool and a team touches no other pool and keeps the bucket", func(t *testing.T) {
+		pools, buckets := s.cloudIDs(cloud.NodePool), s.cloudIDs(cloud.Bucket)
+		kept := s.Outputs()["model_buckets"].(map[string]any)["research"].(string)
+		s.pulumi("config", "rm-all", "--path", "pools.shared", "teams.research")
+		s.up()
+		assert.Equal(t, slices.DeleteFunc(pools, func(id string) bool { return strings.Contains(id, "/shared-") }), s.cloudIDs(cloud.NodePool))
+		assert.Empty(t, s.get("namespace research", ".metadata.name"))
+		assert.Equal(t, buckets, s.cloudIDs(cloud.Bucket))
+
+		s.up("teams.other.bucket", kept)
+		s.awaitField("pvc models -n other", ".status.phase", "Bound")
+		volume := s.get("pvc models -n other", ".spec.volumeName")[0]
+		assert.Equal(t, []string{kept}, s.get("pv "+volume, ".spec.csi.volumeHandle"))
+	})
+
+	s.step("without protection, the main namespace can be renamed and keeps its bucket", func(t *testing.T) {
+		bucket := s.Outputs()["model_buckets"].(map[string]any)["llm"]
+		s.up("namespace", "serving")
+		s.awaitField(llmPods+" -A", ".metadata.namespace", "serving")
+		s.awaitField(llmPods+" -A", ".status.phase", "Running")
+		assert.Equal(t, bucket, s.Outputs()["model_buckets"].(map[string]any)["serving"])
+	})
+}
