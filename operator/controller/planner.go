@@ -18,8 +18,11 @@ import (
 	"gke-gpu-platform/operator/queue"
 )
 
-// Changes within this time share one plan, so a burst of runs costs a few plans and not one each.
-const planDelay = 200 * time.Millisecond
+// planDelay is how long changes gather to share one plan. A plan reads every run, so the delay
+// grows with their number, and planning takes the same small share of CPU however many there are.
+func planDelay(runs int64) time.Duration {
+	return min(max(time.Duration(runs)*3*time.Millisecond, 200*time.Millisecond), 3*time.Second)
+}
 
 var runsByState = prometheus.NewGaugeVec(
 	prometheus.GaugeOpts{Name: "modeltuning_runs", Help: "ModelTunings by state."}, []string{"state"})
@@ -50,6 +53,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		case <-ctx.Done():
 		}
 	}
+	p.knownRuns.Store(int64(len(runs.Items)))
 	countStates(runs.Items)
 
 	// A pod that outstays its grace period stops counting without an event.
@@ -74,14 +78,17 @@ func countStates(runs []v1.ModelTuning) {
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // replan asks for the one plan there is, under the empty key.
-var replan = handler.Funcs{
-	CreateFunc: func(_ context.Context, _ event.CreateEvent, q workQueue) { q.AddAfter(reconcile.Request{}, planDelay) },
-	DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q workQueue) { q.AddAfter(reconcile.Request{}, planDelay) },
-	UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workQueue) {
-		if affectsPlan(e.ObjectOld, e.ObjectNew) {
-			q.AddAfter(reconcile.Request{}, planDelay)
-		}
-	},
+func (r *reconciler) replan() handler.Funcs {
+	soon := func(q workQueue) { q.AddAfter(reconcile.Request{}, planDelay(r.knownRuns.Load())) }
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, q workQueue) { soon(q) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q workQueue) { soon(q) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workQueue) {
+			if affectsPlan(e.ObjectOld, e.ObjectNew) {
+				soon(q)
+			}
+		},
+	}
 }
 
 func affectsPlan(before, after client.Object) bool {

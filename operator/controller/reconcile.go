@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -38,6 +39,7 @@ type reconciler struct {
 	queue    *queue.Queue
 	builder  job.Builder
 
+	knownRuns      atomic.Int64
 	memos          sync.Map // types.NamespacedName to *memo
 	trainerShipped sync.Map // namespace to time.Time
 }

@@ -43,7 +43,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		queue:    &queue.Queue{},
 		builder:  jobs,
 	}
-	wake, indexer := make(chan event.GenericEvent), mgr.GetFieldIndexer()
+	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
 	return errors.Join(
 		metrics.Registry.Register(runsByState),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),

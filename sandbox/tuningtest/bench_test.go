@@ -114,9 +114,15 @@ func TestBenchOperatorWithALongQueue(t *testing.T) {
 			})
 			c.cpu = w.metric("process_cpu_seconds_total") - atRest
 			time.Sleep(2 * time.Second) // for the last events
-			before := w.writes()
+			// The control plane writes events of its own. The operator's PUTs are statuses, and its lease.
+			writes := func() int {
+				return int(w.metric(`rest_client_requests_total\{.*method="(POST|PATCH|DELETE)".*\}`) +
+					w.serverMetric(`apiserver_request_total\{.*resource="modeltunings".*verb="PUT".*\}`))
+			}
+			before := writes()
+			require.Greater(w.t, before, n+n/2, "each run's status and event should have been counted")
 			time.Sleep(quiet)
-			c.idleWrites = w.writes() - before
+			c.idleWrites = writes() - before
 			w.stopOperator(syscall.SIGTERM)
 			c.peakMiB = peakMiB(w.operator.ProcessState.SysUsage().(*syscall.Rusage))
 		})
