@@ -53,7 +53,8 @@ func hostLanguage(w workspace.Workspace, args []string) error {
 
 // writeGoShim makes a `go` that gets the user's own proxy settings back, to download modules with.
 func writeGoShim(w workspace.Workspace, proxy []string) (dir string, err error) {
-	script := "#!/bin/sh\n"
+	// The host's search for plugins to download would add to go.sum. It may fail: they are in place.
+	script := "#!/bin/sh\n" + `case "$*" in "list -m -json -mod=mod all") exit 1 ;; esac` + "\n"
 	for _, variable := range proxy {
 		name, _, _ := strings.Cut(variable, "=")
 		script += fmt.Sprintf("export %s=\"$OUTER_%[1]s\"\n", name)
