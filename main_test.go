@@ -97,7 +97,7 @@ func TestOutputs(t *testing.T) {
 	_, outputs := mustRun(t, prebuilt, false)
 	for name, want := range map[string]any{
 		"cluster_name": "gpu-dev" + stacktest.Suffix, "llm_namespace": "llm", "llm_endpoint": "http://llm.llm.svc.cluster.local",
-		"gpu_pod_name": "gpu-pod", "rl_service_ip": stacktest.LoadBalancer, "crd_name": "modeltunings.myorg.example.com",
+		"gpu_pod_name": "gpu-pod" + stacktest.Suffix, "rl_service_ip": stacktest.LoadBalancer, "crd_name": "modeltunings.myorg.example.com",
 		"model_tuning_instance_name": "example-model-tuning", "model_buckets": map[string]string{"llm": "models-main" + stacktest.Suffix},
 	} {
 		assert.Equal(t, want, outputs[name].Value, name)

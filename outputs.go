@@ -17,7 +17,7 @@ func export(ctx *pulumi.Context, plan *settings.Plan, p platform) {
 	ctx.Export("cluster_name", p.access.ClusterName)
 	ctx.Export("llm_namespace", pulumi.String(plan.Namespaces[0].Name))
 	ctx.Export("llm_endpoint", pulumi.String(p.workloads.LLMEndpoint))
-	ctx.Export("gpu_pod_name", pulumi.String(p.workloads.GPUPodName))
+	ctx.Export("gpu_pod_name", p.workloads.GPUPodName)
 	ctx.Export("rl_service_ip", p.workloads.RLServiceIP)
 	ctx.Export("crd_name", pulumi.String(crds.Name))
 	ctx.Export("model_tuning_instance_name", pulumi.String(p.workloads.SampleName))

@@ -5,23 +5,24 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
-const gpuPodName = "gpu-pod"
+const gpuPodApp = "gpu-pod"
 
 func (b *builder) gpuPod() error {
 	if b.plan.GPUPod == nil {
 		return nil
 	}
-	p, err := b.newPod(gpuPodName, *b.plan.GPUPod)
+	p, err := b.newPod(gpuPodApp, *b.plan.GPUPod)
 	if err != nil {
 		return err
 	}
 	spec := b.podSpec(p)
 	// A bare pod that keeps running stops its node from ever scaling down.
 	spec.RestartPolicy = pulumi.String("Never")
-	meta := objectMeta(b.main.name, gpuPodName)
-	meta.Labels, meta.Annotations = appLabels(gpuPodName), waitUntilStored()
+	// With a fixed name, a preview would try its replacement as an edit of the old pod, and fail.
+	meta := objectMeta(b.main.name, "")
+	meta.Labels, meta.Annotations = appLabels(gpuPodApp), waitUntilStored()
 
-	gpuPod, err := corev1.NewPod(b.ctx, gpuPodName, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
+	gpuPod, err := corev1.NewPod(b.ctx, gpuPodApp, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
 		pulumi.DependsOn(b.main.ready),
 		// When an update moves GPUs from a Deployment to this pod, the Deployment gives them up first.
 		pulumi.DependsOn(b.gpuUsers),
@@ -30,6 +31,9 @@ func (b *builder) gpuPod() error {
 		// The quota may have no room for two.
 		pulumi.DeleteBeforeReplace(true),
 	)
-	b.gpuUsers, b.layer.GPUPodName = append(b.gpuUsers, gpuPod), gpuPodName
-	return err
+	if err != nil {
+		return err
+	}
+	b.gpuUsers, b.layer.GPUPodName = append(b.gpuUsers, gpuPod), gpuPod.Metadata.Name().Elem()
+	return nil
 }

@@ -29,7 +29,8 @@ func (b *builder) namespaceWithStorage(t *tenant) error {
 	if err != nil {
 		return err
 	}
-	return b.claim(t, volume.Metadata.Name(), pulumi.DeletedWith(namespace))
+	// The ID is the name, but unknown in a preview of a new volume, which would otherwise try to edit the bound claim.
+	return b.claim(t, volume.ID().ToStringOutput(), pulumi.DeletedWith(namespace))
 }
 
 func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.PersistentVolume, error) {

@@ -15,7 +15,7 @@ type Workloads struct {
 	layer.Component
 
 	LLMEndpoint string
-	GPUPodName  string
+	GPUPodName  pulumi.StringInput
 	RLServiceIP pulumi.StringInput
 	SampleName  string
 }
@@ -45,7 +45,7 @@ type builder struct {
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
-	workloads := &Workloads{RLServiceIP: pulumi.String("")}
+	workloads := &Workloads{GPUPodName: pulumi.String(""), RLServiceIP: pulumi.String("")}
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
 		for _, step := range []func() error{b.gpuCap, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning} {

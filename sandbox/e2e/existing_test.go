@@ -58,6 +58,9 @@ func TestExistingCluster(t *testing.T) {
 	s.step("allowed ranges make the RL Service a load balancer", func(t *testing.T) {
 		s.up("rl.allowedCidrs", "203.0.113.0/24, 198.51.100.7")
 		assert.Equal(t, []string{s.Outputs()["rl_service_ip"].(string)}, s.get("service rl", ".status.loadBalancer.ingress[0].ip"))
+		s.pulumi("config", "rm", "rl")
+		s.up()
+		assert.Equal(t, []string{"ClusterIP"}, s.get("service rl", ".spec.type"))
 	})
 
 	s.step("protection refuses a destroy, and a move to Google Cloud", func(t *testing.T) {

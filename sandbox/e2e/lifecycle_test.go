@@ -49,7 +49,7 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 	s.step("up puts the pods on the right nodes", func(t *testing.T) {
 		s.up()
 		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-l4")
-		s.awaitOnNodes("pod gpu-pod", acceleratorLabel, "nvidia-l4")
+		s.awaitOnNodes(gpuPod, acceleratorLabel, "nvidia-l4")
 		s.awaitOnNodes("pods -l app.kubernetes.io/name=rl", poolLabel, "system")
 		s.settled()
 		assert.Equal(t, []string{"<none>"}, s.get(sample, ".status.loss"), "a simulated pod trains nothing")
@@ -89,7 +89,7 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		before, pools := identities(), s.cloudIDs(cloud.NodePool)
 		s.up("gpuType", "a100", "gpuCount", "2")
 		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-tesla-a100")
-		s.awaitOnNodes("pod gpu-pod", acceleratorLabel, "nvidia-tesla-a100")
+		s.awaitOnNodes(gpuPod, acceleratorLabel, "nvidia-tesla-a100")
 		assert.Empty(t, s.get("nodes -l cloud.google.com/gke-accelerator=nvidia-l4", ".metadata.name"))
 		assert.Equal(t, before, identities())
 		after := s.cloudIDs(cloud.NodePool)
@@ -100,9 +100,10 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 
 	s.step("a change of GPU works with a full quota and pods that are slow to stop", func(t *testing.T) {
 		s.kubectl("annotate", "pods", "-l", "app.kubernetes.io/name=llm", controlplane.StopAfter+"=8s")
-		s.up("gpuType", "l4", "gpuCount", "1")
+		s.up("gpuType", "l4", "gpuCount", "1", "rl.allowedCidrs", "203.0.113.0/24")
+		assert.Regexp(t, `^203\.`, s.Outputs()["rl_service_ip"], "the internal address must give way to a public one")
 		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-l4")
-		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+		s.awaitField(gpuPod, ".status.phase", "Succeeded")
 	})
 
 	s.step("protection refuses whatever would delete runs or the cluster", func(t *testing.T) {
@@ -142,7 +143,7 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 
 	s.step("destroy with a run in flight leaves only the APIs and the bucket", func(t *testing.T) {
 		s.up("deletionProtection", "false")
-		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+		s.awaitField(gpuPod, ".status.phase", "Succeeded")
 		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "llm", controlplane.RunFor, "1h"))
 		s.mustCreate(tuningRun("in-flight", ""))
 		s.awaitField("mt in-flight", ".status.state", "Running")

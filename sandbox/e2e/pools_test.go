@@ -30,7 +30,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 	s.step("pods land on the pool that they name, and secrets stay secret", func(t *testing.T) {
 		output := s.up()
 		s.awaitOnNodes(llmPods, poolLabel, "gpu")
-		s.awaitOnNodes("pod gpu-pod", `cloud\.google\.com/gke-spot`, "true")
+		s.awaitOnNodes(gpuPod, `cloud\.google\.com/gke-spot`, "true")
 		s.settled()
 		assert.Contains(t, s.kubectl("get", "secrets", "-o", "jsonpath={..data.TYPED}"), base64.StdEncoding.EncodeToString([]byte(typed)))
 		s.assertNowhereInTheClear(output, token, base64.StdEncoding.EncodeToString([]byte(token)))
@@ -86,7 +86,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		s.sandbox.SetFaults(keepIdleNodes)
 		s.up("paused", "false")
 		s.awaitField("mt long -n research", ".status.state", "Running")
-		s.awaitField("pod gpu-pod", ".status.phase", "Succeeded")
+		s.awaitField(gpuPod, ".status.phase", "Succeeded")
 		s.settled()
 		assert.Equal(t, pools, s.cloudIDs(cloud.NodePool), "a new minimum must replace no pool")
 	})

@@ -144,6 +144,7 @@ func (s *stack) awaitOnNodes(words, label string, want ...string) {
 
 const (
 	llmPods = "pods -l app.kubernetes.io/name=llm"
+	gpuPod  = "pods -l app.kubernetes.io/name=gpu-pod"
 	sample  = "mt example-model-tuning"
 )
 
