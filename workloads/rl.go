@@ -78,9 +78,12 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 
 	meta := objectMeta(b.main.name, rlApp)
 	meta.Annotations = annotations
-	service, err := corev1.NewService(b.ctx, rlApp, &corev1.ServiceArgs{Metadata: meta, Spec: spec}, b.options,
+	options := []pulumi.ResourceOption{b.options}
+	if b.plan.Google != nil {
 		// Internal and public load balancers are different things, and an update would report the old one's address.
-		pulumi.ReplaceOnChanges([]string{"metadata.annotations"}), pulumi.DeleteBeforeReplace(true))
+		options = append(options, pulumi.ReplaceOnChanges([]string{"metadata.annotations"}), pulumi.DeleteBeforeReplace(true))
+	}
+	service, err := corev1.NewService(b.ctx, rlApp, &corev1.ServiceArgs{Metadata: meta, Spec: spec}, options...)
 	if err != nil {
 		return err
 	}
