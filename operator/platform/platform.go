@@ -10,11 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// GPU is the resource that nodes advertise.
+const GPU corev1.ResourceName = "nvidia.com/gpu"
+
 // Names that the stack and the operator agree on.
 const (
-	GPU       corev1.ResourceName = "nvidia.com/gpu"
-	QuotaName                     = "gpu-quota"
-	ClaimName                     = "models"
+	QuotaName = "gpu-quota"
+	ClaimName = "models"
 	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
 	ReservedLabel = "myorg.example.com/reserved"
 )
