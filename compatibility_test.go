@@ -24,8 +24,8 @@ func TestInputsThatReplaceStayTheSame(t *testing.T) {
 	graph, _ := mustRun(t, prebuilt, false)
 	var lines []string
 	for _, row := range []struct{ kind, name, paths string }{
-		{"Network", "network", "name autoCreateSubnetworks"},
-		{"Subnetwork", "subnet", "name region ipCidrRange secondaryIpRanges"},
+		{"Network", "us-central1-a", "name autoCreateSubnetworks"},
+		{"Subnetwork", "us-central1-a", "name region ipCidrRange secondaryIpRanges"},
 		{"Account", "nodes", "accountId"},
 		{"Bucket", "models-main", "name project"},
 		{"Cluster", "gpu-dev", "name location description initialNodeCount networkingMode datapathProvider ipAllocationPolicy privateClusterConfig defaultMaxPodsPerNode"},

@@ -136,7 +136,7 @@ func TestEveryObjectUsesOurProviderAndGoesBeforeTheNodes(t *testing.T) {
 	for _, object := range graph.Resources {
 		if strings.HasPrefix(object.Type, "kubernetes:") {
 			assert.Contains(t, object.Provider, "Access$pulumi:providers:kubernetes::kubernetes", "%s would go to kubectl's current cluster", object.URN())
-			for _, needed := range append(graph.All("NodePool"), graph.Get("Network", "network")) {
+			for _, needed := range append(graph.All("NodePool"), graph.Get("Network", "us-central1-a")) {
 				assert.True(t, graph.DependsOn(object, needed), "%s could outlive %s", object.URN(), needed.Name)
 			}
 		}

@@ -55,7 +55,7 @@ func TestAPIsComeFirstAndStayOn(t *testing.T) {
 
 func TestNodesHaveNATAndOnlyTheirRolesBeforeTheyStart(t *testing.T) {
 	graph := graphOf(t, "")
-	assert.True(t, graph.DependsOn(gke(graph), graph.Get("RouterNat", "nat")), "the first image pull would fail")
+	assert.True(t, graph.DependsOn(gke(graph), graph.Get("RouterNat", "us-central1-a")), "the first image pull would fail")
 	var roles []any
 	for _, grant := range graph.All("IAMMember") {
 		roles = append(roles, grant.Input("role"))

@@ -68,8 +68,6 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 		pulumi.DependsOn(append(roles, n.nat)),
 		// With the first pool gone, the provider reads another pool's settings into this field, and would replace the cluster.
 		pulumi.IgnoreChanges([]string{"nodeConfig"}),
-		// Two clusters cannot share the VPC's ranges.
-		pulumi.DeleteBeforeReplace(true),
 		pulumi.Protect(b.plan.DeletionProtection),
 	)
 }

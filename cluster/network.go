@@ -15,17 +15,20 @@ type network struct {
 	nat    *compute.RouterNat
 }
 
+// network is named by location, so that a cluster which moves is built beside the old one, in a VPC of its own.
+// Deleting the old one first does not work: Pulumi closes the Kubernetes provider before it has deleted the objects.
 func (b *builder) network() (n network, err error) {
-	name, region := pulumi.String(b.google.Prefix), pulumi.String(b.google.Region)
+	location := b.google.Location
+	name, region := pulumi.String(b.google.Prefix+"-"+location), pulumi.String(b.google.Region)
 
-	n.vpc, err = compute.NewNetwork(b.ctx, "network", &compute.NetworkArgs{
+	n.vpc, err = compute.NewNetwork(b.ctx, location, &compute.NetworkArgs{
 		Project: b.project, Name: name, AutoCreateSubnetworks: pulumi.Bool(false),
 	}, b.options)
 	if err != nil {
 		return n, err
 	}
 
-	n.subnet, err = compute.NewSubnetwork(b.ctx, "subnet", &compute.SubnetworkArgs{
+	n.subnet, err = compute.NewSubnetwork(b.ctx, location, &compute.SubnetworkArgs{
 		Project: b.project, Name: name, Region: region, Network: n.vpc.ID(),
 		IpCidrRange: pulumi.String(settings.NodeCIDR),
 		SecondaryIpRanges: compute.SubnetworkSecondaryIpRangeArray{
@@ -39,13 +42,13 @@ func (b *builder) network() (n network, err error) {
 		return n, err
 	}
 
-	router, err := compute.NewRouter(b.ctx, "router", &compute.RouterArgs{
+	router, err := compute.NewRouter(b.ctx, location, &compute.RouterArgs{
 		Project: b.project, Name: name, Region: region, Network: n.vpc.ID(),
 	}, b.options)
 	if err != nil {
 		return n, err
 	}
-	n.nat, err = compute.NewRouterNat(b.ctx, "nat", &compute.RouterNatArgs{
+	n.nat, err = compute.NewRouterNat(b.ctx, location, &compute.RouterNatArgs{
 		Project: b.project, Name: name, Region: region, Router: router.Name,
 		NatIpAllocateOption:           pulumi.String("AUTO_ONLY"),
 		SourceSubnetworkIpRangesToNat: pulumi.String("ALL_SUBNETWORKS_ALL_IP_RANGES"),

@@ -78,7 +78,7 @@ func (b *builder) imageRepository() (pulumi.StringInput, error) {
 	if tuning := b.plan.Tuning; tuning == nil || tuning.OperatorImage != "" || tuning.ImageRepository != "" {
 		return nil, nil
 	}
-	repository, err := artifactregistry.NewRepository(b.ctx, "images", &artifactregistry.RepositoryArgs{
+	repository, err := artifactregistry.NewRepository(b.ctx, "images-"+b.google.Region, &artifactregistry.RepositoryArgs{
 		Project:      b.project,
 		Location:     pulumi.String(b.google.Region),
 		RepositoryId: pulumi.String(b.google.Prefix),

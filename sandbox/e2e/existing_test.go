@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"os"
 	"regexp"
 	"testing"
@@ -86,5 +87,22 @@ func TestExistingCluster(t *testing.T) {
 		s.up()
 		s.settled()
 		assert.Equal(t, uid, claim())
+	})
+
+	s.step("a new address for the same cluster replaces nothing", func(t *testing.T) {
+		kubeconfig, err := os.ReadFile(plane.Kubeconfig)
+		require.NoError(t, err)
+		moved := sandbox.Project + "/moved.yaml"
+		require.NoError(t, os.WriteFile(moved, bytes.Replace(kubeconfig, []byte("127.0.0.1"), []byte("localhost"), 1), 0o600))
+		s.Set("existingCluster.kubeconfig", moved)
+		assert.Regexp(t, `Resources:\n +~ 1 to update\n +\d+ unchanged`, s.pulumi("preview"))
+	})
+
+	s.step("an unreachable cluster fails a destroy, until the documented way out", func(t *testing.T) {
+		require.NoError(t, plane.HaltAPIServer())
+		assert.Contains(t, s.refused("destroy", "--yes", "--skip-preview"), "unreachable")
+		sandbox.Env = append(sandbox.Env, "PULUMI_K8S_DELETE_UNREACHABLE=true")
+		s.pulumi("refresh", "--yes", "--skip-preview")
+		s.pulumi("destroy", "--yes", "--skip-preview")
 	})
 }

@@ -141,11 +141,18 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		assert.Equal(t, before, others())
 	})
 
-	s.step("destroy with a run in flight leaves only the APIs and the bucket", func(t *testing.T) {
-		s.up("deletionProtection", "false")
-		s.awaitField(gpuPod, ".status.phase", "Succeeded")
+	s.step("the GPU Pod can change after it has gone, and while it fills the quota", func(t *testing.T) {
+		s.kubectl("delete", "pods", "-l", "app.kubernetes.io/name=gpu-pod")
 		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "llm", controlplane.RunFor, "1h"))
-		s.mustCreate(tuningRun("in-flight", ""))
+		s.up("gpuPod.command[0]", "first")
+		s.awaitField(gpuPod, ".status.phase", "Running")
+		s.kubectl("annotate", "pods", "-l", "app.kubernetes.io/name=gpu-pod", controlplane.StopAfter+"=5s")
+		s.up("gpuPod.command[0]", "second", "deletionProtection", "false")
+		assert.Equal(t, []string{"second"}, s.get(gpuPod, ".spec.containers[0].command[0]"))
+	})
+
+	s.step("destroy with a run in flight leaves only the APIs and the bucket", func(t *testing.T) {
+		s.mustCreate(tuningRun("in-flight", "gpus: 0"))
 		s.awaitField("mt in-flight", ".status.state", "Running")
 
 		kept := s.cloudIDs(cloud.Service, cloud.Bucket)

@@ -23,6 +23,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		"pools.shared.timeSharing", "3", "pools.shared.maxNodes", "1",
 		"teams.research.gpuQuota", "4", "teams.research.members", "user:member@example.com", "teams.other.gpuQuota", "0",
 		"gpuPod.pool", "train", "minNodes", "1", "llm.env.TYPED", typed,
+		"tuning.operatorImage", "example.com/operator:1",
 	)
 	s.pulumi("config", "set", "--secret", "hfToken", token)
 	gpuNodes := "nodes -l cloud.google.com/gke-accelerator"
@@ -32,6 +33,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		s.awaitOnNodes(llmPods, poolLabel, "gpu")
 		s.awaitOnNodes(gpuPod, `cloud\.google\.com/gke-spot`, "true")
 		s.settled()
+		assert.Empty(t, s.sandbox.Images(), "tuning.operatorImage skips the build")
 		assert.Contains(t, s.kubectl("get", "secrets", "-o", "jsonpath={..data.TYPED}"), base64.StdEncoding.EncodeToString([]byte(typed)))
 		s.assertNowhereInTheClear(output, token, base64.StdEncoding.EncodeToString([]byte(token)))
 	})
@@ -112,5 +114,15 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		s.awaitField(llmPods+" -A", ".metadata.namespace", "serving")
 		s.awaitField(llmPods+" -A", ".status.phase", "Running")
 		assert.Equal(t, bucket, s.Outputs()["model_buckets"].(map[string]any)["serving"])
+	})
+
+	s.step("without protection, a new region rebuilds the cluster with every object on it", func(t *testing.T) {
+		cluster, buckets := s.cloudIDs(cloud.Cluster), s.cloudIDs(cloud.Bucket)
+		s.up("gcp:zone", "us-east4-a")
+		assert.NotEqual(t, cluster, s.cloudIDs(cloud.Cluster))
+		assert.Len(t, s.cloudIDs(cloud.Cluster, cloud.Network), 2, "the old ones must be gone")
+		s.awaitOnNodes(llmPods, `topology\.kubernetes\.io/zone`, "us-east4-a")
+		s.settled()
+		assert.Equal(t, buckets, s.cloudIDs(cloud.Bucket))
 	})
 }
