@@ -41,6 +41,8 @@ var extraArgs = map[string]map[string]string{
 		"cidr":                             "198.18.0.1/16",
 		"manage-all-nodes":                 "false",
 		"manage-nodes-with-label-selector": Manual + "!=true",
+		// A restarted KWOK leaves a node's pods alone until its predecessor's lease has run out.
+		"node-lease-duration-seconds": "20",
 	},
 	// They would exit on losing their lease while the API server is halted.
 	"kube-controller-manager": {"leader-elect": "false"},

@@ -54,6 +54,23 @@ spec:
         - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: true, started: true, state: {running: {startedAt: "{{ $now }}"}}}
       {{ end }}
 ---
+# The node controller marks pods unready when their node falls silent. A kubelet that is back undoes that.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-ready-again}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - {key: .status.phase, operator: In, values: [Running]}
+      - {key: .spec.restartPolicy, operator: In, values: [Always]}
+      - {key: '.status.conditions.[] | select(.type == "Ready") | .status', operator: In, values: ["False"]}
+  next:
+    statusTemplate: |
+      conditions:
+        - {type: Ready, status: "True", lastTransitionTime: "{{ Now }}"}
+---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: pod-succeed}
