@@ -30,7 +30,7 @@ func TestExistingCluster(t *testing.T) {
 	admin("create", "namespace", "theirs")
 	admin("create", "deployment", "theirs", "-n", "theirs", "--image=example.com/theirs:1")
 	theirs := func() string {
-		return admin("get", "namespace/theirs", "deployment/theirs", "runtimeclass/nvidia", "-n", "theirs", "-o", "jsonpath={..metadata.uid} {..metadata.generation} {..metadata.labels}")
+		return admin("get", "namespace/theirs", "deployment/theirs", "runtimeclass/nvidia", "-n", "theirs", "-o", "jsonpath={.items[*].metadata.uid} {.items[*].metadata.generation} {.items[*].metadata.labels}")
 	}
 	before := theirs()
 	claim := func() string { return admin("get", "pvc", "models", "-n", "llm", "-o", "jsonpath={.metadata.uid}") }

@@ -100,7 +100,7 @@ func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	w.awaitStory("queued", "WaitingForQuota")
 	w.awaitStory("suspended", "Suspended")
 	otherWrites := `rest_client_requests_total\{.*method="(PATCH|DELETE|POST)".*\}`
-	versions := func() string { return w.kubectl("", "get", "mt", "-ojsonpath={..resourceVersion}") }
+	versions := func() string { return w.kubectl("", "get", "mt", "-ojsonpath={.items[*].metadata.resourceVersion}") }
 	before := versions()
 
 	w.startOperator() // A new operator looks at every run again.
