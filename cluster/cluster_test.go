@@ -68,10 +68,10 @@ func TestNodesHaveNATAndOnlyTheirRolesBeforeTheyStart(t *testing.T) {
 }
 
 func TestAuthorizedNetworksCanBeSetAndLifted(t *testing.T) {
-	for config, cidr := range map[string]string{"authorizedNetworks: 203.0.113.0/24": "203.0.113.0/24", "": "0.0.0.0/0"} {
-		assert.JSONEq(t, `{"cidrBlocks": [{"cidrBlock": "`+cidr+`"}], "gcpPublicCidrsAccessEnabled": false}`,
-			gke(graphOf(t, config)).JSON("masterAuthorizedNetworksConfig"))
-	}
+	assert.JSONEq(t, `{"cidrBlocks": [{"cidrBlock": "203.0.113.0/24"}], "gcpPublicCidrsAccessEnabled": false}`,
+		gke(graphOf(t, "authorizedNetworks: 203.0.113.0/24")).JSON("masterAuthorizedNetworksConfig"))
+	assert.JSONEq(t, `{"cidrBlocks": [{"cidrBlock": "0.0.0.0/0"}], "gcpPublicCidrsAccessEnabled": true}`,
+		gke(graphOf(t, "")).JSON("masterAuthorizedNetworksConfig"))
 }
 
 func TestDeletionProtectionReachesPulumiAndTheProvider(t *testing.T) {

@@ -77,7 +77,8 @@ func (b *builder) workloadPool() string { return b.google.Project + ".svc.id.goo
 // authorizedNetworks always states the block: the provider keeps the last value of one that is left out,
 // so removing the key would otherwise leave the old restriction in force.
 func authorizedNetworks(cidrs []string) container.ClusterMasterAuthorizedNetworksConfigPtrInput {
-	if len(cidrs) == 0 {
+	open := len(cidrs) == 0
+	if open {
 		cidrs = []string{"0.0.0.0/0"}
 	}
 	var blocks container.ClusterMasterAuthorizedNetworksConfigCidrBlockArray
@@ -86,7 +87,7 @@ func authorizedNetworks(cidrs []string) container.ClusterMasterAuthorizedNetwork
 	}
 	return container.ClusterMasterAuthorizedNetworksConfigArgs{
 		CidrBlocks: blocks,
-		// Or anyone who rents a VM from Google would count as authorized.
-		GcpPublicCidrsAccessEnabled: pulumi.Bool(false),
+		// With it, anyone who rents a VM from Google counts as authorized.
+		GcpPublicCidrsAccessEnabled: pulumi.Bool(open),
 	}
 }

@@ -81,11 +81,11 @@ func TestBrokenKubeconfigIsNotQuotedEvenWhenItIsNotMarkedSecret(t *testing.T) {
 }
 
 func TestExistingClusterWarnsOfGoogleKeysAndOfAMissingOperator(t *testing.T) {
-	plan := stacktest.Plan(t, stacktest.Existing("accessMode: RWX, storageSize: 2 tib")+"gpuType: k80\nmaxMonthlyCost: 1", "existingCluster")
+	plan := stacktest.Plan(t, stacktest.Existing("accessMode: RWX, storageSize: 2 tib")+"gpuType: k80\ngcp:zone: nowhere", "existingCluster")
 	assert.Nil(t, plan.Google)
 	assert.Nil(t, plan.Tuning)
 	assert.Equal(t, []string{"ReadWriteMany", "2Ti"}, []string{plan.Storage.AccessMode, plan.Storage.Size})
 	require.Len(t, plan.Warnings, 3)
-	assert.Equal(t, []string{"gpuType: has no effect on an existing cluster", "maxMonthlyCost: has no effect on an existing cluster"}, plan.Warnings[:2])
+	assert.Equal(t, []string{"gcp:zone: has no effect on an existing cluster", "gpuType: has no effect on an existing cluster"}, plan.Warnings[:2])
 	assert.Contains(t, plan.Warnings[2], "CRD is installed without its operator")
 }

@@ -55,7 +55,7 @@ func Resolve(source Source) (*Plan, error) {
 // decode reads the project's own keys, and returns those that only mean something on Google Cloud.
 func (r *resolver) decode(source Source) []string {
 	ours := keyedFields(reflect.TypeFor[config]())
-	values := map[string]any{}
+	values, d := map[string]any{}, decoder{report: r.report}
 	for _, key := range slices.Sorted(maps.Keys(source.Values)) {
 		namespace, name, _ := strings.Cut(key, ":")
 		secret := slices.Contains(source.SecretKeys, key)
@@ -64,11 +64,13 @@ func (r *resolver) decode(source Source) []string {
 			continue
 		}
 		r.secretKeys[key] = secret
+		if namespace == "gcp" {
+			d.googleKeys = append(d.googleKeys, key)
+		}
 		if _, isOurs := ours[name]; isOurs && namespace != "kubernetes" {
 			r.fail(key, "would be ignored, since its prefix is not this project's name; call it %s", name)
 		}
 	}
-	d := decoder{report: r.report}
 	d.decode("", values, reflect.ValueOf(&r.config).Elem(), "")
 	return d.googleKeys
 }
