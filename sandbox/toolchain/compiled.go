@@ -19,19 +19,19 @@ const noInlining = "-gcflags=all=-l -dwarf=false"
 // The tools that are compiled from Go modules. Each Version follows its module's go.mod.
 var (
 	// KWOK is a tool of the sandbox's own module, with which it shares the Kubernetes client.
-	KWOK = Tool{Name: "kwok", Version: "0.8.0", Takes: "2 min", module: "sandbox", install: compile("", "")}
+	KWOK = Tool{Name: "kwok", Version: "0.8.0", Takes: "5 min", module: "sandbox", install: compile("", "")}
 
 	Pulumi = Tool{
-		Name: "pulumi", Version: "3.277.0", Takes: "5 min", module: "sandbox/tools/pulumi",
+		Name: "pulumi", Version: "3.277.0", Takes: "6 min", module: "sandbox/tools/pulumi",
 		install: compile("", "github.com/pulumi/pulumi/sdk/v3/go/common/version.Version", noInlining),
 	}
 	LanguageHost = Tool{
-		Name: "pulumi-language-go", Version: "3.61.0", Takes: "30 s", module: "sandbox/tools/language-go",
+		Name: "pulumi-language-go", Version: "3.61.0", Takes: "1 min", module: "sandbox/tools/language-go",
 		install: compile("", "", noInlining),
 	}
 	// KubernetesProvider is a commit shortly after 4.24.0: no release can be had as a module.
 	KubernetesProvider = Tool{
-		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "7 min", module: "sandbox/tools/kubernetes",
+		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "10 min", module: "sandbox/tools/kubernetes",
 		install: compile("pulumi-resource-kubernetes", "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version", noInlining),
 	}
 
