@@ -23,7 +23,7 @@ const prebuilt = "tuning: {operatorImage: example.com/operator:1}\n"
 
 const everything = `
 hfToken: token
-registryAuth: '{"auths": {"example.com": {"auth": "x"}}}'
+registryAuth: '{"auths": {"example.com": {"auth": "bWU6eA=="}}}'
 pools: {train: {}}
 teams: {a: {gpuQuota: 1, members: "user:a@example.com"}}
 llm: {env: {A: b}, adapters: {a: runs/a/model}}

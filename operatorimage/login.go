@@ -1,8 +1,6 @@
 package operatorimage
 
 import (
-	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -25,22 +23,8 @@ func loginFor(ctx *pulumi.Context, plan *settings.Plan, registry name.Registry) 
 	}
 	// The user's own login comes first, because the one that the cluster pulls with is often read-only.
 	login, err := authn.DefaultKeychain.Resolve(registry)
-	if err != nil || login != authn.Anonymous || plan.RegistryAuth == "" {
-		return login, err
+	if configured, found := plan.RegistryLogins[registry.Name()]; found && login == authn.Anonymous {
+		return configured, nil
 	}
-	return loginFromDockerConfig(plan.RegistryAuth, registry)
-}
-
-func loginFromDockerConfig(config settings.Secret, registry name.Registry) (authn.Authenticator, error) {
-	var docker struct{ Auths map[string]authn.AuthConfig }
-	if json.Unmarshal([]byte(config), &docker) != nil {
-		return nil, errors.New("registryAuth: an auth field is not USER:PASSWORD in base64")
-	}
-	for address, login := range docker.Auths {
-		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
-		if listed, err := name.NewRegistry(host); err == nil && listed.Name() == registry.Name() {
-			return authn.FromConfig(login), nil
-		}
-	}
-	return authn.Anonymous, nil
+	return login, err
 }

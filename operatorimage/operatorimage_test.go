@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -85,10 +84,18 @@ func TestOnlyAnUpdateBuildsAndOnlyWhenTheTagIsAbsent(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func TestAnotherRegistrysLoginIsNeverSent(t *testing.T) {
-	login, err := loginFromDockerConfig(`{"auths": {"other.example.com": {"auth": "bWU6c2VjcmV0"}}}`, name.MustParseReference("example.com/a").Context().Registry)
-	require.NoError(t, err)
-	assert.Equal(t, authn.Anonymous, login)
+func TestALoginGoesToItsOwnRegistryAndNoOther(t *testing.T) {
+	inSmallProject(t)
+	plan := stacktest.Plan(t, `registryAuth: '{"auths": {"https://index.docker.io/v1/": {"auth": "bWU6c2VjcmV0"}}}'`)
+	for image, password := range map[string]string{"docker.io/me/operator": "secret", "me/operator": "secret", "example.com/operator": ""} {
+		repository, err := name.NewRepository(image)
+		require.NoError(t, err)
+		login, err := loginFor(nil, plan, repository.Registry)
+		require.NoError(t, err)
+		sent, err := login.Authorization()
+		require.NoError(t, err)
+		assert.Equal(t, password, sent.Password, image)
+	}
 }
 
 func TestImageHoldsOnlyTheBinaryAndIsReproducible(t *testing.T) {

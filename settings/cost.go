@@ -34,10 +34,10 @@ func (c Cost) Summary() string {
 	return line
 }
 
-// nodeCounts is how many nodes a pool has in each of the three estimates.
+// nodeCounts is a pool's limits, and how many nodes it has while the Deployments run.
 type nodeCounts struct {
 	Nodes
-	idle, running int
+	running int
 }
 
 func (r *resolver) resolveCost() {
@@ -49,7 +49,7 @@ func (r *resolver) resolveCost() {
 	pools := plan.nodeCounts()
 	plan.RequiredQuota = plan.requiredQuota()
 	plan.Cost = Cost{
-		Idle:    plan.monthly(pools, func(pool nodeCounts) int { return pool.idle }),
+		Idle:    plan.monthly(pools, func(pool nodeCounts) int { return pool.MinNodes }),
 		Running: plan.monthly(pools, func(pool nodeCounts) int { return pool.running }),
 		Max:     plan.monthly(pools, func(pool nodeCounts) int { return pool.MaxNodes }),
 		Date:    catalog.Date, Basis: costBasis, Unpriced: []string{},
@@ -73,18 +73,11 @@ func (r *resolver) resolveCost() {
 
 func (p *Plan) nodeCounts() []nodeCounts {
 	deployments := p.deployments()
-	if p.Paused {
-		deployments = nil
-	}
 	system := p.Google.System
-	counts := []nodeCounts{{system, system.MinNodes, max(system.MinNodes, nodesNeeded(p.podsOn("", deployments), room{0, usable(system.Machine)}))}}
+	counts := []nodeCounts{{system, max(system.MinNodes, nodesNeeded(p.podsOn("", deployments), room{0, usable(system.Machine)}))}}
 	for _, pool := range p.Pools {
-		idle := pool.MinNodes
-		if p.Paused {
-			idle = 0
-		}
 		held := nodesNeeded(p.podsOn(pool.Name, deployments), room{pool.UnitsPerNode, pool.Usable})
-		counts = append(counts, nodeCounts{pool.Nodes, idle, max(idle, held)})
+		counts = append(counts, nodeCounts{pool.Nodes, max(pool.MinNodes, held)})
 	}
 	return counts
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -66,7 +67,7 @@ func (p *poolResolver) resolveMachine() bool {
 	if machine.NoOnDemand && p.pool.Capacity == OnDemand {
 		fix := "use spot or reservation"
 		if i := slices.IndexFunc(p.pool.GPU.Machines, func(m catalog.Machine) bool { return !m.NoOnDemand }); i >= 0 {
-			fix = "use spot, or a gpuCount of " + oneOf([]int{p.pool.GPU.Machines[i].GPUs})
+			fix = fmt.Sprintf("use spot, or a gpuCount of %d", p.pool.GPU.Machines[i].GPUs)
 		}
 		p.fail(p.key("capacity"), "Google does not sell %s (%s × %d) on-demand; %s", machine.Name, p.pool.GPU.Name, machine.GPUs, fix)
 	}

@@ -1,6 +1,10 @@
 package settings
 
-import "gke-gpu-platform/catalog"
+import (
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"gke-gpu-platform/catalog"
+)
 
 // Plan is the checked and resolved config. The layers build what it says and decide nothing.
 type Plan struct {
@@ -19,6 +23,7 @@ type Plan struct {
 
 	HFToken            Secret
 	RegistryAuth       Secret
+	RegistryLogins     map[string]authn.Authenticator // those of RegistryAuth, by host
 	Paused             bool
 	DeletionProtection bool
 
@@ -94,12 +99,6 @@ type Placement struct {
 	ToleratedTaints []string // keys of NoSchedule taints
 	RuntimeClass    string
 	Env             map[string]string
-}
-
-// Resources is an amount of CPU and memory.
-type Resources struct {
-	MilliCPU  int `json:"milliCPU"`
-	MemoryMiB int `json:"memoryMiB"`
 }
 
 // Namespace is the main namespace or a team's.

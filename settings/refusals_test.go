@@ -102,6 +102,8 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`authorizedNetworks: []`, "authorizedNetworks", "everyone or no one"},
 		{`rl: {allowedCidrs: office}`, "rl.allowedCidrs[0]", "not an IPv4"},
 		{`registryAuth: '{"credsStore": "desktop"}'`, "registryAuth", "credential helper"},
+		{`registryAuth: '{"auths": {"example.com": {}}, "credsStore": "desktop"}'`, "registryAuth", "credential helper"},
+		{`registryAuth: '{"auths": {"example.com": {"auth": "me:not-encoded"}}}'`, "registryAuth", "USER:PASSWORD in base64"},
 
 		// Spelling and garbage.
 		{`gputype: l4`, "gputype", "did you mean gpuType?"},

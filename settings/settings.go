@@ -2,7 +2,6 @@
 package settings
 
 import (
-	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -39,14 +38,13 @@ func Resolve(source Source) (*Plan, error) {
 	r.resolveWorkloads()
 	r.resolveNamespaces()
 	r.resolveTuning()
+	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
+	if r.plan.Paused {
+		r.plan.pause()
+	}
 	r.resolveCost()
 	if len(r.problems) > 0 {
 		return nil, r.problems
-	}
-
-	// Pausing comes last, so that a stack which can be paused can also be unpaused.
-	if r.plan.Paused {
-		r.plan.pause()
 	}
 	r.plan.Warnings = r.warnings
 	return &r.plan, nil
@@ -73,34 +71,6 @@ func (r *resolver) decode(source Source) []string {
 	}
 	d.decode("", values, reflect.ValueOf(&r.config).Elem(), "")
 	return d.googleKeys
-}
-
-func (r *resolver) resolveSecrets() {
-	r.plan.HFToken, r.plan.RegistryAuth = Secret(r.config.HFToken), Secret(r.config.RegistryAuth)
-	for _, key := range []string{"hfToken", "registryAuth"} {
-		if r.givenKeys[key] {
-			r.warnUnlessSecret(key)
-		}
-	}
-	if r.config.RegistryAuth == "" {
-		return
-	}
-	var docker struct {
-		Auths map[string]struct{ Auth, Password, IdentityToken string }
-	}
-	err := json.Unmarshal([]byte(r.config.RegistryAuth), &docker)
-	for _, login := range docker.Auths {
-		if err == nil && login.Auth+login.Password+login.IdentityToken != "" {
-			return
-		}
-	}
-	r.fail("registryAuth", "is not a Docker config JSON with a login under auths; one that only names a credential helper cannot be used in a cluster")
-}
-
-func (r *resolver) warnUnlessSecret(key string) {
-	if !r.isSecret(key) {
-		r.warn(key, "stands in the stack file as plain text; set it again with --secret")
-	}
 }
 
 // pause takes away everything that would keep a GPU node alive.

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 )
 
@@ -16,28 +15,6 @@ var (
 	// DNS, metrics and the operator, which share the system pool with pods that have no GPU.
 	clusterServices = Resources{MilliCPU: 1000, MemoryMiB: 1536}
 )
-
-func (a Resources) plus(b Resources) Resources {
-	return Resources{a.MilliCPU + b.MilliCPU, a.MemoryMiB + b.MemoryMiB}
-}
-
-func (a Resources) minus(b Resources) Resources {
-	return Resources{a.MilliCPU - b.MilliCPU, a.MemoryMiB - b.MemoryMiB}
-}
-
-func (a Resources) atLeast(b Resources) Resources {
-	return Resources{max(a.MilliCPU, b.MilliCPU), max(a.MemoryMiB, b.MemoryMiB)}
-}
-
-func (a Resources) share(parts, of int) Resources {
-	return Resources{a.MilliCPU * parts / of, a.MemoryMiB * parts / of}
-}
-
-func (a Resources) fitsIn(b Resources) bool {
-	return a.MilliCPU <= b.MilliCPU && a.MemoryMiB <= b.MemoryMiB
-}
-
-func (a Resources) String() string { return fmt.Sprintf("%dm CPU and %d MiB", a.MilliCPU, a.MemoryMiB) }
 
 // demand is what one pod asks of a pool.
 type demand struct {

@@ -124,42 +124,13 @@ func (b *builder) podSpec(p *pod) corev1.PodSpecArgs {
 	return spec
 }
 
-func placedPodSpec(placement settings.Placement, pullSecret pulumi.StringInput, container corev1.ContainerArgs) corev1.PodSpecArgs {
-	spec := corev1.PodSpecArgs{
-		Containers:      corev1.ContainerArray{container},
-		SecurityContext: corev1.PodSecurityContextArgs{SeccompProfile: corev1.SeccompProfileArgs{Type: pulumi.String("RuntimeDefault")}},
-		// A Service's name would otherwise become variables such as VLLM_PORT.
-		EnableServiceLinks: pulumi.Bool(false),
+func unprivileged() corev1.SecurityContextArgs {
+	return corev1.SecurityContextArgs{
+		RunAsNonRoot:             pulumi.Bool(true),
+		RunAsUser:                pulumi.Int(65532),
+		RunAsGroup:               pulumi.Int(65532),
+		ReadOnlyRootFilesystem:   pulumi.Bool(true),
+		AllowPrivilegeEscalation: pulumi.Bool(false),
+		Capabilities:             corev1.CapabilitiesArgs{Drop: pulumi.ToStringArray([]string{"ALL"})},
 	}
-	if len(placement.NodeSelector) > 0 {
-		spec.NodeSelector = pulumi.ToStringMap(placement.NodeSelector)
-	}
-	var tolerations corev1.TolerationArray
-	for _, t := range tolerationsOf(placement) {
-		tolerations = append(tolerations, corev1.TolerationArgs{Key: pulumi.String(t.Key), Operator: pulumi.String(t.Operator), Effect: pulumi.String(t.Effect)})
-	}
-	if tolerations != nil {
-		spec.Tolerations = tolerations
-	}
-	if placement.RuntimeClass != "" {
-		spec.RuntimeClassName = pulumi.String(placement.RuntimeClass)
-	}
-	if pullSecret != nil {
-		spec.ImagePullSecrets = corev1.LocalObjectReferenceArray{corev1.LocalObjectReferenceArgs{Name: pullSecret}}
-	}
-	return spec
-}
-
-type toleration struct {
-	Key      string `json:"key"`
-	Operator string `json:"operator"`
-	Effect   string `json:"effect"`
-}
-
-func tolerationsOf(placement settings.Placement) []toleration {
-	var tolerations []toleration
-	for _, key := range placement.ToleratedTaints {
-		tolerations = append(tolerations, toleration{key, "Exists", "NoSchedule"})
-	}
-	return tolerations
 }

@@ -45,17 +45,6 @@ func (b *builder) rl() error {
 	return b.rlService(rl.AllowedCIDRs)
 }
 
-func unprivileged() corev1.SecurityContextArgs {
-	return corev1.SecurityContextArgs{
-		RunAsNonRoot:             pulumi.Bool(true),
-		RunAsUser:                pulumi.Int(65532),
-		RunAsGroup:               pulumi.Int(65532),
-		ReadOnlyRootFilesystem:   pulumi.Bool(true),
-		AllowPrivilegeEscalation: pulumi.Bool(false),
-		Capabilities:             corev1.CapabilitiesArgs{Drop: pulumi.ToStringArray([]string{"ALL"})},
-	}
-}
-
 // rlService is public only to the given ranges. Without any it stays inside the VPC, or, where there is
 // no portable way to say that, inside the cluster.
 func (b *builder) rlService(allowedCIDRs []string) error {

@@ -105,7 +105,7 @@ func TestUserTextIsNotExpandedByTheKubelet(t *testing.T) {
 func TestSecretsReachNoInputInTheClear(t *testing.T) {
 	graph := graphOf(t, `
 hfToken: marker
-registryAuth: '{"auths": {"example.com": {"auth": "marker"}}}'
+registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'
 rl: {env: {KEY: marker}}
 llm: {args: [--api-key, marker]}
 teams: {a: {}}`, "llm")
@@ -217,6 +217,6 @@ func TestSampleComesLast(t *testing.T) {
 func TestOperatorIsToldWhatItsOwnTestsExpect(t *testing.T) {
 	golden, err := os.ReadFile("../operator/testdata/platform.json")
 	require.NoError(t, err)
-	operator := graphOf(t, "hfToken: x\n"+`registryAuth: '{"auths": {"example.com": {"auth": "x"}}}'`).Get("Deployment", "operator")
+	operator := graphOf(t, "hfToken: x\n"+`registryAuth: '{"auths": {"example.com": {"auth": "bWU6eA=="}}}'`).Get("Deployment", "operator")
 	assert.JSONEq(t, string(golden), strings.TrimPrefix(operator.Input(container+"args[0]").(string), "--platform="))
 }

@@ -1,0 +1,51 @@
+package settings
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+)
+
+func (r *resolver) resolveSecrets() {
+	r.plan.HFToken, r.plan.RegistryAuth = Secret(r.config.HFToken), Secret(r.config.RegistryAuth)
+	for _, key := range []string{"hfToken", "registryAuth"} {
+		if r.givenKeys[key] {
+			r.warnUnlessSecret(key)
+		}
+	}
+	if r.config.RegistryAuth != "" {
+		r.plan.RegistryLogins = r.registryLogins(r.config.RegistryAuth)
+	}
+}
+
+func (r *resolver) warnUnlessSecret(key string) {
+	if !r.isSecret(key) {
+		r.warn(key, "stands in the stack file as plain text; set it again with --secret")
+	}
+}
+
+// registryLogins never quotes the parser's error, which may hold a password.
+func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenticator {
+	var docker struct{ Auths map[string]authn.AuthConfig }
+	if json.Unmarshal([]byte(dockerConfig), &docker) != nil {
+		r.fail("registryAuth", "is not a Docker config JSON in which each auth is USER:PASSWORD in base64; use the file that docker login writes")
+	}
+	logins := map[string]authn.Authenticator{}
+	for address, login := range docker.Auths {
+		if login.Password+login.IdentityToken == "" {
+			continue
+		}
+		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
+		// This spells Docker Hub's several names alike. The cluster also takes a pattern such as *.example.com.
+		if registry, err := name.NewRegistry(host); err == nil {
+			host = registry.Name()
+		}
+		logins[host] = authn.FromConfig(login)
+	}
+	if len(logins) == 0 {
+		r.fail("registryAuth", "has no login under auths; a Docker config that only names a credential helper cannot be used in a cluster")
+	}
+	return logins
+}

@@ -1,0 +1,49 @@
+package workloads
+
+import (
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// placedPodSpec is the one place where a pod gets its pool's selector, tolerations and runtime class.
+func placedPodSpec(placement settings.Placement, pullSecret pulumi.StringInput, container corev1.ContainerArgs) corev1.PodSpecArgs {
+	spec := corev1.PodSpecArgs{
+		Containers:      corev1.ContainerArray{container},
+		SecurityContext: corev1.PodSecurityContextArgs{SeccompProfile: corev1.SeccompProfileArgs{Type: pulumi.String("RuntimeDefault")}},
+		// A Service's name would otherwise become variables such as VLLM_PORT.
+		EnableServiceLinks: pulumi.Bool(false),
+	}
+	if len(placement.NodeSelector) > 0 {
+		spec.NodeSelector = pulumi.ToStringMap(placement.NodeSelector)
+	}
+	var tolerations corev1.TolerationArray
+	for _, t := range tolerationsOf(placement) {
+		tolerations = append(tolerations, corev1.TolerationArgs{Key: pulumi.String(t.Key), Operator: pulumi.String(t.Operator), Effect: pulumi.String(t.Effect)})
+	}
+	if tolerations != nil {
+		spec.Tolerations = tolerations
+	}
+	if placement.RuntimeClass != "" {
+		spec.RuntimeClassName = pulumi.String(placement.RuntimeClass)
+	}
+	if pullSecret != nil {
+		spec.ImagePullSecrets = corev1.LocalObjectReferenceArray{corev1.LocalObjectReferenceArgs{Name: pullSecret}}
+	}
+	return spec
+}
+
+type toleration struct {
+	Key      string `json:"key"`
+	Operator string `json:"operator"`
+	Effect   string `json:"effect"`
+}
+
+func tolerationsOf(placement settings.Placement) []toleration {
+	var tolerations []toleration
+	for _, key := range placement.ToleratedTaints {
+		tolerations = append(tolerations, toleration{key, "Exists", "NoSchedule"})
+	}
+	return tolerations
+}
