@@ -88,7 +88,7 @@ func (l *ledger) holdingOf(run *v1.ModelTuning) holding {
 }
 
 func (l *ledger) holdingOfPod(pod *corev1.Pod) holding {
-	h := holding{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: GPUsOf(pod), pods: 1}
+	h := holding{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: gpusOf(pod), pods: 1}
 	h.footprint = h.gpus
 	if pod.Labels[platform.ReservedLabel] != "" {
 		h.name = deployments
@@ -139,8 +139,8 @@ func (l *ledger) reserve() {
 	}
 }
 
-// GPUsOf is what the quota charges for a pod.
-func GPUsOf(pod *corev1.Pod) (gpus int) {
+// gpusOf is what the quota charges for a pod.
+func gpusOf(pod *corev1.Pod) (gpus int) {
 	of := func(c *corev1.Container) int { return int(c.Resources.Limits.Name(platform.GPU, "").Value()) }
 	for i := range pod.Spec.Containers {
 		gpus += of(&pod.Spec.Containers[i])

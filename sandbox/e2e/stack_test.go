@@ -207,7 +207,7 @@ func (s *stack) assertNowhereInTheClear(output string, markers ...string) {
 		places[path] = string(contents)
 	}
 	read(s.sandbox.StackFile("dev"))
-	require.NoError(s.t, filepath.WalkDir(s.sandbox.Dir, func(path string, entry fs.DirEntry, err error) error {
+	require.NoError(s.t, filepath.WalkDir(s.sandbox.Path(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() && (strings.Contains(path, "/.pulumi/") || strings.HasSuffix(path, ".log")) {
 			read(path)
 		}

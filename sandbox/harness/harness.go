@@ -35,8 +35,6 @@ const ProjectID = workspace.ProjectID
 // Sandbox has its own backend, cloud and registry. Its processes end with the test.
 type Sandbox struct {
 	workspace.Workspace
-	// Dir is the state folder.
-	Dir string
 	// Env is added to the environment of every command.
 	Env []string
 
@@ -52,7 +50,6 @@ func New(t testing.TB) *Sandbox {
 	project, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	s := &Sandbox{Workspace: workspace.Workspace{Project: project}, t: t}
-	s.Dir = s.Path()
 	require.NoError(t, buildAndCopy(checkout, project))
 	require.NoError(t, s.Prepare(filepath.Join(project, "bin", "sandbox")))
 	t.Cleanup(func() { assert.NoError(t, s.RemoveClusters()) })

@@ -1,0 +1,95 @@
+package simulator
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gke-gpu-platform/sandbox/cloud"
+)
+
+const drainingAnnotation = "sandbox.myorg.example.com/draining"
+
+var stuckMessages = map[string]string{
+	"FailedScaleUp":     "autoscaler stand-in: node scale up failed: GCE out of resources",
+	"NotTriggerScaleUp": "autoscaler stand-in: pod didn't trigger scale-up: no pool that suits it is below its max size",
+}
+
+// scale carries out one of the autoscaler's decisions.
+func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
+	// Nodes are not cached, so that a round sees those of the round before. They are read before
+	// the pools, so that the first nodes of a new pool are never taken for a deleted pool's.
+	list, err := s.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var nodes []*corev1.Node
+	for i := range list.Items {
+		nodes = append(nodes, &list.Items[i])
+	}
+	resources, listErr := s.cloud.List(cloud.NodePool)
+	faults, faultsErr := s.cloud.Faults()
+	if err := errors.Join(listErr, faultsErr); err != nil {
+		return err
+	}
+	var pools []Pool
+	for _, r := range resources {
+		if strings.HasPrefix(r.ID, s.clusterID+"/") {
+			pools = append(pools, PoolOf(r.Props))
+		}
+	}
+	d := s.autoscaler.decide(time.Now(), pools, faults, nodes, pods)
+	for _, node := range d.remove {
+		err = errors.Join(err, s.drain(ctx, node, pods))
+	}
+	for _, node := range d.add {
+		_, createErr := s.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+		err = errors.Join(err, createErr)
+	}
+	s.report(d.stuck)
+	return err
+}
+
+func (s *simulator) report(stuck map[*corev1.Pod]string) {
+	reported := map[types.UID]string{}
+	for pod, reason := range stuck {
+		if reported[pod.UID] = reason; s.reported[pod.UID] != reason {
+			s.events.Event(pod, corev1.EventTypeWarning, reason, stuckMessages[reason])
+		}
+	}
+	s.reported = reported
+}
+
+// drain takes a node one step towards deletion: cordon it, evict its pods, delete it.
+func (s *simulator) drain(ctx context.Context, node *corev1.Node, pods []*corev1.Pod) (err error) {
+	if node.Annotations[drainingAnnotation] == "" {
+		cordon := `{"metadata":{"annotations":{"` + drainingAnnotation + `":"true"}},"spec":{"unschedulable":true}}`
+		_, err := s.client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, []byte(cordon), metav1.PatchOptions{})
+		return err
+	}
+	empty := true
+	for _, pod := range pods {
+		if pod.Spec.NodeName != node.Name {
+			continue
+		}
+		empty = empty && !needsNode(pod)
+		if pod.DeletionTimestamp == nil {
+			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}
+			eviction.DeleteOptions = &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+			if evictErr := s.client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction); !apierrors.IsNotFound(evictErr) {
+				err = errors.Join(err, evictErr)
+			}
+		}
+	}
+	if !empty || err != nil {
+		return err
+	}
+	return s.client.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{})
+}
