@@ -1,6 +1,6 @@
 # The same as GoEnv in sandbox/toolchain, so that each package is compiled once for everything.
 export CGO_ENABLED := 0
-export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
+export GOFLAGS := -buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcflags=std=-dwarf=false '-toolexec=env GOGC=400 GOMEMLIMIT=3GiB'
 
 MODULES := . operator sandbox
 PYTHON = "$$(sandbox/tools/python.sh)"
@@ -52,5 +52,5 @@ tools:
 	@go run -C sandbox ./cmd/install
 
 bin/sandbox:
-	@test -e $@ || echo 'Compiling the sandbox (about a minute on two cores)' >&2
+	@test -e $@ || echo 'Compiling the sandbox' >&2
 	@go build -C sandbox -o ../$@ ./cmd/sandbox

@@ -2,79 +2,103 @@ package toolchain
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"gke-gpu-platform/sandbox/process"
 )
 
-// GoEnv is how the program, the operator, the sandbox and their tests are compiled. The Makefile
-// sets the same, so that each package is compiled once for all of them.
-var GoEnv = []string{"CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath -gcflags=all=-dwarf=false"}
-
-// noInlining compiles faster. It suits tools that share no packages with the project.
-const noInlining = "-gcflags=all=-l -dwarf=false"
+// GoEnv is how the tools, the program, the operator, the sandbox and their tests are compiled. The
+// Makefile sets the same, so that each package is compiled once for all of them. Without inlining
+// (-l) the generated SDKs compile in half the time, and fewer collections save a third of the rest.
+var GoEnv = []string{
+	"CGO_ENABLED=0",
+	"GOFLAGS=-buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcflags=std=-dwarf=false '-toolexec=env GOGC=400 GOMEMLIMIT=3GiB'",
+}
 
 // The tools that are compiled from Go modules. Each Version follows its module's go.mod.
 var (
 	// KWOK is a tool of the sandbox's own module, with which it shares the Kubernetes client.
-	KWOK = Tool{Name: "kwok", Version: "0.8.0", Takes: "5 min", module: "sandbox", install: compile("", "")}
+	KWOK = Tool{Name: "kwok", Version: "0.8.0", Takes: "3 min", module: "sandbox", install: compileTools("")}
 
 	Pulumi = Tool{
-		Name: "pulumi", Version: "3.277.0", Takes: "6 min", module: "sandbox/tools/pulumi",
-		install: compile("", "github.com/pulumi/pulumi/sdk/v3/go/common/version.Version", noInlining),
+		Name: "pulumi", Version: "3.277.0", Takes: "4 min", module: "sandbox/tools/pulumi",
+		// Google's tag leaves out a gRPC route to Cloud Storage, and with it 144 packages.
+		install: compileTools("github.com/pulumi/pulumi/sdk/v3/go/common/version.Version", "-tags=disable_grpc_modules"),
 	}
 	LanguageHost = Tool{
-		Name: "pulumi-language-go", Version: "3.61.0", Takes: "1 min", module: "sandbox/tools/language-go",
-		install: compile("", "", noInlining),
+		Name: "pulumi-language-go", Version: "3.61.0", Takes: "30 s", module: "sandbox/tools/language-go", install: compileTools(""),
 	}
 	// KubernetesProvider is a commit shortly after 4.24.0: no release can be had as a module.
 	KubernetesProvider = Tool{
-		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "10 min", module: "sandbox/tools/kubernetes",
-		install: compile("pulumi-resource-kubernetes", "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version", noInlining),
+		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "4 min", module: "sandbox/tools/kubernetes", install: compileProvider,
 	}
 
 	// All is every tool, in the order of installation.
 	All = []Tool{KWOK, Kubernetes, Pulumi, LanguageHost, KubernetesProvider}
 )
 
-// compile builds the module's main package as program or, without one, the module's tools.
-func compile(program, versionVariable string, flags ...string) func(context.Context, Tool, string) error {
+// compileTools builds the programs that the module's go.mod lists as tools.
+func compileTools(versionVariable string, flags ...string) func(context.Context, Tool, string) error {
 	return func(ctx context.Context, tool Tool, into string) error {
-		linker, target := "-ldflags=-s -w", "tool"
-		if versionVariable != "" {
-			linker += " -X " + versionVariable + "=" + tool.Version
+		module, err := tool.moduleDir()
+		if err != nil {
+			return err
 		}
-		if program != "" {
-			target = "."
-		}
-		args := append([]string{"build", linker, "-o", filepath.Join(into, "bin") + "/" + program}, flags...)
-		return goIn(ctx, tool.module, append(args, target)...)
+		args := append([]string{"build", tool.linkerFlags(versionVariable), "-o", filepath.Join(into, "bin") + "/"}, flags...)
+		return goIn(ctx, module, append(args, "tool")...)
 	}
+}
+
+// compileProvider builds from a vendored copy, the one way to swap a file of a module; yamlkinds says why.
+func compileProvider(ctx context.Context, tool Tool, into string) error {
+	module, err := tool.moduleDir()
+	if err != nil {
+		return err
+	}
+	source := filepath.Join(into, "source")
+	if err := os.CopyFS(source, os.DirFS(module)); err != nil {
+		return err
+	}
+	if err := goIn(ctx, source, "mod", "vendor"); err != nil {
+		return err
+	}
+	const swapped = "vendor/github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/yaml/v2/kinds.go"
+	if err := os.Rename(filepath.Join(source, "yamlkinds/kinds.go"), filepath.Join(source, swapped)); err != nil {
+		return err
+	}
+	version := tool.linkerFlags("github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version")
+	err = goIn(ctx, source, "build", version, "-o", filepath.Join(into, "bin", "pulumi-resource-kubernetes"), ".")
+	return errors.Join(err, os.RemoveAll(source))
+}
+
+func (t Tool) moduleDir() (string, error) {
+	checkout, err := Checkout()
+	return filepath.Join(checkout, t.module), err
+}
+
+func (t Tool) linkerFlags(versionVariable string) string {
+	if versionVariable == "" {
+		return "-ldflags=-s -w"
+	}
+	return "-ldflags=-s -w -X " + versionVariable + "=" + t.Version
 }
 
 // prefetch downloads modules while an earlier tool compiles. The build that needs them reports any error.
 func prefetch(ctx context.Context, tools []Tool) {
-	for _, tool := range tools {
-		if tool.module != "" {
-			_ = goIn(ctx, tool.module, "mod", "download")
+	for _, tool := range append(slices.Clone(tools), Tool{module: "."}, Tool{module: "operator"}) {
+		if module, err := tool.moduleDir(); err == nil && tool.module != "" {
+			_ = goIn(ctx, module, "mod", "download")
 		}
-	}
-	for _, module := range []string{".", "operator"} {
-		_ = goIn(ctx, module, "mod", "download")
 	}
 }
 
-func goIn(ctx context.Context, module string, args ...string) error {
-	checkout, err := Checkout()
-	if err != nil {
-		return err
-	}
+func goIn(ctx context.Context, dir string, args ...string) error {
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir = filepath.Join(checkout, module)
-	// The compiler otherwise spends much of its time collecting garbage.
-	cmd.Env = append(append(os.Environ(), GoEnv...), "GOGC=400", "GOMEMLIMIT=3GiB")
-	_, err = process.Output(cmd)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), GoEnv...)
+	_, err := process.Output(cmd)
 	return err
 }

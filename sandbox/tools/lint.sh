@@ -31,12 +31,14 @@ actionlint=$(linter actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint
 python=$(sandbox/tools/python.sh)
 
 for module in "$@"; do
-	echo "go vet and golangci-lint in $module"
-	(cd "$module" && go vet -tags e2e,bench ./... && "$golangci_lint" run ./...) || exit
+	echo "golangci-lint in $module"
+	(cd "$module" && "$golangci_lint" run ./...) || exit
 done
 
-# The benchmark's baseline builds in the root module.
-go vet sandbox/bench/testdata/baseline/main.go
+# These belong to no package of those modules, but import only what the root module does.
+for file in sandbox/*/testdata/*/main.go sandbox/tools/kubernetes/yamlkinds/kinds.go; do
+	"$golangci_lint" run "$file"
+done
 
 echo "ruff and mypy"
 "$python" -m ruff check .

@@ -39,7 +39,7 @@ func up(ctx context.Context, w workspace.Workspace) error {
 	}
 	fmt.Println("Running `pulumi up` with a stand-in for Google Cloud")
 	if _, err := os.Stat(filepath.Join(w.Project, "bin", "program")); err != nil {
-		fmt.Println("It compiles the program and the operator first (about 8 min on two cores, unless Go's cache has them)")
+		fmt.Println("It compiles the program and the operator first (about 3 min on two cores, unless Go's cache has them)")
 	}
 	if err := show(w, "pulumi", "up", "--yes", "--skip-preview"); err != nil {
 		return fmt.Errorf("pulumi up: %w", err)

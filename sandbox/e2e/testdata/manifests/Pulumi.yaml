@@ -1,0 +1,2 @@
+name: manifests
+runtime: go
