@@ -65,8 +65,7 @@ func TestBenchMakeUp(t *testing.T) {
 func timed(t *testing.T, sandbox *harness.Sandbox, program string, args ...string) time.Duration {
 	t.Helper()
 	began := time.Now()
-	out, err := sandbox.Run(program, args...)
-	require.NoError(t, err, out)
+	sandbox.Must(program, args...)
 	return time.Since(began)
 }
 

@@ -97,6 +97,14 @@ func (s *Sandbox) Run(program string, args ...string) (string, error) {
 	return s.start(program, args...).Wait()
 }
 
+// Must is Run, and fails the test if the program fails.
+func (s *Sandbox) Must(program string, args ...string) string {
+	s.t.Helper()
+	output, err := s.Run(program, args...)
+	require.NoError(s.t, err, output)
+	return output
+}
+
 // Resources returns all that is in the stand-in cloud.
 func (s *Sandbox) Resources() []cloud.Resource {
 	resources, err := s.Cloud().List("")

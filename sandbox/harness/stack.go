@@ -29,8 +29,7 @@ func (s *Sandbox) StackFrom(name, source string) *Stack {
 	} else {
 		require.NoError(s.t, s.CopyConfig(source, name))
 	}
-	out, err := s.Run("pulumi", "stack", "init", name, "--no-select")
-	require.NoError(s.t, err, out)
+	s.Must("pulumi", "stack", "init", name, "--no-select")
 	return &Stack{Name: name, sandbox: s}
 }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
 	"gke-gpu-platform/sandbox/process"
 )
@@ -44,7 +43,7 @@ var (
 // compileTools builds the programs that the module's go.mod lists as tools.
 func compileTools(versionVariable string, flags ...string) func(context.Context, Tool, string) error {
 	return func(ctx context.Context, tool Tool, into string) error {
-		module, err := tool.moduleDir()
+		module, err := inCheckout(tool.module)
 		if err != nil {
 			return err
 		}
@@ -55,7 +54,7 @@ func compileTools(versionVariable string, flags ...string) func(context.Context,
 
 // compileProvider builds from a vendored copy, the one way to swap a file of a module; yamlkinds says why.
 func compileProvider(ctx context.Context, tool Tool, into string) error {
-	module, err := tool.moduleDir()
+	module, err := inCheckout(tool.module)
 	if err != nil {
 		return err
 	}
@@ -75,9 +74,9 @@ func compileProvider(ctx context.Context, tool Tool, into string) error {
 	return errors.Join(err, os.RemoveAll(source))
 }
 
-func (t Tool) moduleDir() (string, error) {
+func inCheckout(path string) (string, error) {
 	checkout, err := Checkout()
-	return filepath.Join(checkout, t.module), err
+	return filepath.Join(checkout, path), err
 }
 
 func (t Tool) linkerFlags(versionVariable string) string {
@@ -89,9 +88,15 @@ func (t Tool) linkerFlags(versionVariable string) string {
 
 // prefetch downloads modules while an earlier tool compiles. The build that needs them reports any error.
 func prefetch(ctx context.Context, tools []Tool) {
-	for _, tool := range append(slices.Clone(tools), Tool{module: "."}, Tool{module: "operator"}) {
-		if module, err := tool.moduleDir(); err == nil && tool.module != "" {
-			_ = goIn(ctx, module, "mod", "download")
+	var modules []string
+	for _, tool := range tools {
+		if tool.module != "" {
+			modules = append(modules, tool.module)
+		}
+	}
+	for _, module := range append(modules, ".", "operator") {
+		if dir, err := inCheckout(module); err == nil {
+			_ = goIn(ctx, dir, "mod", "download")
 		}
 	}
 }
