@@ -34,7 +34,7 @@ func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenti
 	}
 	logins := map[string]authn.Authenticator{}
 	for address, login := range docker.Auths {
-		if login.Password+login.IdentityToken == "" {
+		if login.Auth+login.Password+login.IdentityToken == "" {
 			continue
 		}
 		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
