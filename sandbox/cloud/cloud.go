@@ -38,6 +38,8 @@ type Resource struct {
 	Type  string
 	ID    string
 	Props Props
+	// Stack is the name of the Pulumi stack that made it.
+	Stack string
 }
 
 // Faults are the ways in which a test can make the cloud misbehave.

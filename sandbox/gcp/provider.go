@@ -119,7 +119,7 @@ func (*provider) Diff(_ context.Context, request *rpc.DiffRequest) (*rpc.DiffRes
 }
 
 func (p *provider) Create(ctx context.Context, request *rpc.CreateRequest) (*rpc.CreateResponse, error) {
-	r := cloud.Resource{Type: typeOf(request), Props: request.GetProperties().AsMap()}
+	r := cloud.Resource{Type: typeOf(request), Props: request.GetProperties().AsMap(), Stack: stackOf(request)}
 	delete(r.Props, generatedName)
 	k := kinds[r.Type]
 	if request.GetPreview() {
@@ -139,7 +139,7 @@ func (p *provider) Create(ctx context.Context, request *rpc.CreateRequest) (*rpc
 }
 
 func (p *provider) Update(_ context.Context, request *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
-	r := cloud.Resource{Type: typeOf(request), ID: request.GetId(), Props: cloud.Props{}}
+	r := cloud.Resource{Type: typeOf(request), ID: request.GetId(), Props: cloud.Props{}, Stack: stackOf(request)}
 	old := request.GetOlds().AsMap()
 	for _, property := range kinds[r.Type].computed {
 		r.Props[property] = old[property]
@@ -174,4 +174,8 @@ func (p *provider) Delete(ctx context.Context, request *rpc.DeleteRequest) (*emp
 
 func typeOf(request interface{ GetUrn() string }) string {
 	return string(urn.URN(request.GetUrn()).Type())
+}
+
+func stackOf(request interface{ GetUrn() string }) string {
+	return string(urn.URN(request.GetUrn()).Stack())
 }

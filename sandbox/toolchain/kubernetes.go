@@ -19,11 +19,8 @@ import (
 var Kubernetes = Tool{Name: "kubernetes", Version: "1.34.3", Takes: "30 s", install: installKubernetes}
 
 func installKubernetes(ctx context.Context, tool Tool, into string) error {
-	if _, err := exec.LookPath("micromamba"); err == nil {
-		_, err := process.Output(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", into,
-			"--override-channels", "--channel", "conda-forge",
-			"kubernetes-server="+tool.Version, "kubernetes-client="+tool.Version, "etcd=3.4.16"))
-		return err
+	if hasMicromamba() {
+		return fromCondaForge(ctx, into, "kubernetes-server="+tool.Version, "kubernetes-client="+tool.Version, "etcd=3.4.16")
 	}
 	list := exec.CommandContext(ctx, KWOK.Path("kwokctl"), "get", "artifacts", "--runtime", "binary", "--filter", "binary")
 	list.Env = append(os.Environ(), "HOME="+into, "KWOK_KUBE_VERSION=v"+tool.Version)
