@@ -91,6 +91,8 @@ func rendezvous(run *v1.ModelTuning) []corev1.EnvVar {
 		{Name: "PET_MASTER_PORT", Value: "29500"},
 		// The last node may have to be created, and pull the image, while the first one waits.
 		{Name: "PET_RDZV_CONF", Value: "timeout=3600"},
+		// After SIGTERM, torchrun would kill ranks that are still saving at 30 seconds, whatever the pod's grace period.
+		{Name: "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", Value: strconv.FormatInt(graceSeconds-10, 10)},
 	}
 }
 

@@ -99,6 +99,12 @@ func TestRanksMeetAtTheFirstPod(t *testing.T) {
 	assert.Subset(t, envOf(podOf(v1.Spec{GPUs: 2})), map[string]string{"PET_NODE_RANK": "0", "PET_MASTER_ADDR": "127.0.0.1"})
 }
 
+func TestRanksGetMostOfTheGracePeriodToSave(t *testing.T) {
+	pod := podOf(v1.Spec{GPUs: 2})
+	assert.Equal(t, "110", envOf(pod)["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"])
+	assert.EqualValues(t, 120, *pod.Spec.TerminationGracePeriodSeconds)
+}
+
 func TestParametersTravelOnlyAsJSON(t *testing.T) {
 	const value = `"; $(reboot) \ é`
 	pod := podOf(v1.Spec{GPUs: 1, Parameters: map[string]v1.Text{"note": value}})
