@@ -60,7 +60,6 @@ func run() error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
 	}

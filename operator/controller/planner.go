@@ -54,6 +54,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		}
 	}
 	p.knownRuns.Store(int64(len(runs.Items)))
+	p.planned.Store(true)
 	countStates(runs.Items)
 
 	// A pod that outstays its grace period stops counting without an event.
@@ -76,6 +77,12 @@ func countStates(runs []v1.ModelTuning) {
 }
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// firstPlan asks for a plan even in a cluster that has nothing to send an event about.
+func firstPlan(_ context.Context, q workQueue) error {
+	q.Add(reconcile.Request{})
+	return nil
+}
 
 // replan asks for the one plan there is, under the empty key.
 func (r *reconciler) replan() handler.Funcs {

@@ -40,6 +40,8 @@ type reconciler struct {
 	builder  job.Builder
 
 	knownRuns      atomic.Int64
+	planned        atomic.Bool
+	caughtUp       atomic.Bool
 	memos          sync.Map // types.NamespacedName to *memo
 	trainerShipped sync.Map // namespace to time.Time
 }
@@ -47,6 +49,7 @@ type reconciler struct {
 // memo is what is remembered of a run between passes. Losing it does no harm.
 type memo struct {
 	uid               types.UID
+	lookedAt          atomic.Bool
 	supersededVersion string
 	nextAttempt       time.Time
 	nextLogRead       time.Time
@@ -68,6 +71,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	p := &pass{reconciler: r, memo: r.memoOf(run), run: run, now: r.clock.Now()}
+	defer p.lookedAt.Store(true)
 	// A cache that has not seen our last write would have us repeat what is done. Its event is on the way.
 	if run.DeletionTimestamp != nil || run.ResourceVersion == p.supersededVersion {
 		return reconcile.Result{}, nil

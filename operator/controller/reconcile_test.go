@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -61,9 +62,13 @@ func (r *rig) restart() {
 	}
 }
 
-func (r *rig) step() (wakeIn time.Duration) {
+func (r *rig) plan() {
 	_, err := planner{r.reconciler, make(chan event.GenericEvent, 1)}.Reconcile(r.t.Context(), reconcile.Request{})
 	require.NoError(r.t, err)
+}
+
+func (r *rig) step() (wakeIn time.Duration) {
+	r.plan()
 	result, err := r.Reconcile(r.t.Context(), reconcile.Request{NamespacedName: key})
 	require.NoError(r.t, err)
 	return result.RequeueAfter
@@ -112,6 +117,18 @@ func TestRestartAfterEveryStepMakesOneJob(t *testing.T) {
 	require.Len(t, r.jobs(), 1)
 	assert.Equal(t, r.run().Status.Job, r.jobs()[0].Name)
 	assert.EqualValues(t, 1, r.run().Status.Attempts)
+}
+
+func TestReadyOnlyOnceTheConfigIsInForce(t *testing.T) {
+	r := newRig(t, v1.Spec{})
+	r.builder.Platform.Paused = true
+	probe := httptest.NewRequestWithContext(t.Context(), "GET", "/readyz", nil)
+	assert.ErrorContains(t, r.ready(probe), "lease")
+	r.plan()
+	assert.ErrorContains(t, r.ready(probe), "llm/run")
+	r.step()
+	assert.NoError(t, r.ready(probe))
+	assert.Equal(t, v1.ReasonPaused, r.run().Status.Reason)
 }
 
 func TestStaleRunInTheCacheDoesNotBringBackAnOldJob(t *testing.T) {

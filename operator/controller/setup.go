@@ -46,6 +46,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
 	return errors.Join(
 		metrics.Registry.Register(runsByState),
+		mgr.AddReadyzCheck("acting", r.ready),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Pod{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Event{}, bySubject, subjectOf),
@@ -54,6 +55,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 			Watches(&corev1.Pod{}, replan).
 			Watches(&corev1.ResourceQuota{}, replan).
 			Watches(&corev1.PersistentVolumeClaim{}, replan).
+			WatchesRawSource(source.Func(firstPlan)).
 			Complete(planner{r, wake}),
 		builder.ControllerManagedBy(mgr).For(&v1.ModelTuning{}).
 			Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).

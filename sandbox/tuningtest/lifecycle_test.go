@@ -25,7 +25,7 @@ func TestSimulatedRunSucceedsAndClaimsNoModel(t *testing.T) {
 	assert.Contains(t, status.Message, "reported no model")
 	assert.Empty(t, status.Loss+status.Progress+status.Output)
 	assert.Equal(t, "ok", page(w.operator.probes, "/healthz"))
-	assert.Equal(t, "ok", page(w.operator.probes, "/readyz"))
+	w.eventually("the operator is ready", func() bool { return page(w.operator.probes, "/readyz") == "ok" })
 	w.eventually("the metrics count it", func() bool { return w.metric(`modeltuning_runs\{state="Succeeded"\}`) == 1 })
 }
 
