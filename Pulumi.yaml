@@ -4,7 +4,8 @@ runtime:
   name: go
   options:
     # Keeps the binary between runs, so that an unchanged program is not linked again.
-    buildTarget: bin/program
+    # Windows starts no file without this ending, and other systems ignore it.
+    buildTarget: bin/program.exe
 config:
   # An object without our provider would go to whichever cluster kubectl points at.
   pulumi:disable-default-providers:
