@@ -4,7 +4,9 @@ package settings
 //
 //	key    the name in the stack file
 //	range  the least and the most that a number may be
-//	as     "name" folds letter case, "verbatim" changes nothing, "off" also takes that word for none
+//	oneOf  the words that a value may be
+//	as     "name" folds letter case, "verbatim" changes nothing, "text" also takes any number for its digits,
+//	       "off" also takes that word for none
 //	only   "google" marks a key that means nothing on an existing cluster
 type config struct {
 	poolConfig
@@ -89,6 +91,8 @@ type tuningConfig struct {
 	TrainerImage    string `key:"trainerImage"`
 	OperatorImage   string `key:"operatorImage"`
 	ImageRepository string `key:"imageRepository"`
+
+	SampleSpec sampleConfig `key:"sampleSpec"`
 }
 
 type existingConfig struct {
@@ -134,6 +138,7 @@ func (c *config) setDefaults() {
 	c.RL.workloadConfig = workloadConfig{Enabled: true, Image: DefaultRLImage, Pool: MainPool}
 	c.RL.Replicas = 1
 	c.Tuning = tuningConfig{Enabled: true, Sample: true, TrainerImage: DefaultTrainerImage}
+	c.Tuning.SampleSpec.setDefaults()
 	c.DeletionProtection = true
 }
 

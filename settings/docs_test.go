@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again.
+// keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again, and the sample's are the CRD's.
 func keysWithDefaults(prefix string, section reflect.Value, into map[string]string) {
 	if defaulted, ok := section.Addr().Interface().(interface{ setDefaults() }); ok {
 		defaulted.setDefaults()
@@ -22,6 +22,8 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 		switch kind := field.Type.Kind(); {
 		case name == "pools":
 			into["pools.NAME"] = ""
+		case name == "sampleSpec":
+			into["tuning.sampleSpec.*"] = ""
 		case kind == reflect.Struct:
 			keysWithDefaults(prefix+name+".", value, into)
 		case kind == reflect.Pointer && field.Type.Elem().Kind() == reflect.Struct:
@@ -41,7 +43,7 @@ func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
 	require.NoError(t, err)
 	keysPart, _, _ := strings.Cut(string(page), "\n## Outputs")
 	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([^`:]+)` \\| ([^|]*)\\|").FindAllStringSubmatch(keysPart, -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w[^`:]*)` \\| ([^|]*)\\|").FindAllStringSubmatch(keysPart, -1) {
 		documented[row[1]] = row[2]
 	}
 

@@ -1,29 +1,26 @@
 package settings
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 var (
-	modelIDPattern     = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?$`)
+	modelIDPattern = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?$`)
+	// An id as a browser's address bar or a copy of it gives it.
+	hubAddressPattern  = regexp.MustCompile(`^(?i:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|hf://)([^?#]*?)(?:/tree/main)?/*(?:[?#].*)?$`)
 	adapterNamePattern = regexp.MustCompile(`^\w[\w./-]{0,127}$`)
 )
-
-// The first with bfloat16.
-const ampereCapability = 8.0
 
 func (r *resolver) resolveLLM(given llmConfig) {
 	llm := &LLM{Adapters: map[string]string{}}
 	model := r.modelLocation(given.Model)
 	for _, name := range slices.Sorted(maps.Keys(given.Adapters)) {
 		key := "llm.adapters." + name
-		if !adapterNamePattern.MatchString(name) || name == given.Model {
+		if !adapterNamePattern.MatchString(name) || name == given.Model || name == model {
 			r.fail(key, "%q cannot name an adapter; use letters, digits, dots and hyphens, and not the model's own name", name)
 		}
 		llm.Adapters[name] = r.volumePath(key, given.Adapters[name])
@@ -40,48 +37,23 @@ func (r *resolver) resolveLLM(given llmConfig) {
 		return
 	}
 	if pool, placed := r.placeDeployment("llm", given.deploymentConfig, &llm.Workload, llmLeast); placed {
-		llm.Args = vllmArgs(given, model, pool)
+		r.resolveServerArgs(llm, given, model, pool)
 		r.plan.LLM = llm
 	}
 }
 
-// vllmArgs adds what the pool calls for, unless the user's own arguments set it.
-func vllmArgs(given llmConfig, model string, pool *Pool) []string {
-	args := []string{model}
-	add := func(flag, value string) {
-		isFlag := func(arg string) bool {
-			name, _, _ := strings.Cut(arg, "=")
-			return strings.ReplaceAll(name, "_", "-") == flag
-		}
-		if !slices.ContainsFunc(given.Args, isFlag) {
-			args = append(args, flag+"="+value)
-		}
-	}
-	if path.IsAbs(model) {
-		add("--served-model-name", given.Model)
-	}
-	if given.GPUs > 1 {
-		add("--tensor-parallel-size", strconv.Itoa(given.GPUs))
-	}
-	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < ampereCapability {
-		add("--dtype", "half")
-	}
-	if pool.TimeSharing > 0 {
-		// Time-sharing does not divide memory, and vLLM would take nine tenths of it.
-		add("--gpu-memory-utilization", fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
-	}
-	if given.Image == DefaultLLMImage {
-		// Otherwise it exits when the model's full context does not fit. Older releases lack this value.
-		add("--max-model-len", "auto")
-	}
-	return append(args, given.Args...)
-}
-
-// modelLocation is a Hugging Face id as it is, or a folder in the pod.
+// modelLocation is a Hugging Face id, or a folder in the pod.
 func (r *resolver) modelLocation(model string) string {
-	switch {
-	case modelIDPattern.MatchString(model) && !strings.HasPrefix(model, "runs/"):
+	id := strings.TrimRight(model, "/")
+	switch address := hubAddressPattern.FindStringSubmatch(model); {
+	case address != nil && modelIDPattern.MatchString(address[1]):
+		return address[1]
+	case address != nil:
+		r.fail("llm.model", "%q is not a model's own page; give its id, such as %s, and a branch as --revision=NAME in llm.args", model, DefaultModel)
 		return model
+	// One name and a slash, as in my-model/, is a folder.
+	case modelIDPattern.MatchString(id) && !strings.HasPrefix(model, "runs/") && (id == model || strings.Contains(id, "/")):
+		return id
 	case strings.Contains(model, "/") && !strings.Contains(model, "://"):
 		return r.volumePath("llm.model", model)
 	}

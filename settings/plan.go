@@ -123,6 +123,7 @@ type Storage struct {
 	AccessMode     string
 	PodAnnotations map[string]string // for pods that mount it
 	Sidecar        Resources         // what GKE adds to those pods
+	FileCacheMiB   int               // how much of a bucket each pod may keep on its node's disk; 0 without a bucket
 }
 
 // Workload is a set of identical one-container pods.
@@ -130,7 +131,7 @@ type Workload struct {
 	Image            string
 	Command, Args    []string
 	Env              map[string]Secret
-	HoldsSecret      bool // the image, command or arguments may be secret
+	HoldsSecret      bool // the image, command, arguments or allowed ranges may be secret
 	Replicas, GPUs   int
 	Pool             string // empty without a GPU
 	Placement        Placement
@@ -142,7 +143,8 @@ type Workload struct {
 // LLM is the language model server.
 type LLM struct {
 	Workload
-	Adapters map[string]string // served name to folder in the pod
+	Adapters        map[string]string // served name to folder in the pod
+	ShutdownSeconds int               // how long the server goes on with its requests after SIGTERM
 }
 
 // RL is the reinforcement learning agent.
@@ -155,9 +157,11 @@ type RL struct {
 // Tuning is the operator. With neither an image nor a repository, the stack makes a repository.
 type Tuning struct {
 	Sample          bool
+	SampleSpec      map[string]any // the sample run's whole spec; nil without Sample
 	TrainerImage    string
 	OperatorImage   string
 	ImageRepository string
+	HoldsSecret     bool // the images, the repository or the sample's spec may be secret
 }
 
 // Names that the plan and the layers share.

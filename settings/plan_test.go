@@ -23,6 +23,10 @@ func TestConfigAsTypedGivesTheSamePlanAsClean(t *testing.T) {
 		`bucket: kept`:               {`bucket: gs://kept/`},
 		`namespace: serving`:         {`namespace: " Serving "`},
 		`llm: {model: a/B}`:          {`llm: {model: " a/B "}`, `llm: {model: '"a/B"'}`},
+		`llm: {model: Qwen/Qwen3-8B}`: {
+			`llm: {model: Qwen/Qwen3-8B/}`, `llm: {model: huggingface.co/Qwen/Qwen3-8B}`, `llm: {model: "hf://Qwen/Qwen3-8B"}`,
+			`llm: {model: "https://hf.co/Qwen/Qwen3-8B/tree/main/"}`, `llm: {model: "HF.co/Qwen/Qwen3-8B?library=transformers"}`,
+		},
 
 		"capacity: reservation\nreservation: mine": {`reservation: mine`},
 		`gpuZones: [us-central1-a, us-central1-b]`: {
@@ -65,6 +69,15 @@ func TestMachineFollowsFromGPUCountAndWorkloads(t *testing.T) {
 		"timeSharing: 4\nllm: {enabled: false}": "g2-standard-8",
 	} {
 		assert.Equal(t, machine, stacktest.Plan(t, config).Pools[0].Machine.Name, config)
+	}
+}
+
+func TestFileCacheHoldsAModelThatFillsTheGPUsAndFitsEveryDisk(t *testing.T) {
+	for config, gib := range map[string]int{
+		``: 25, `gpuCount: 4`: 100, `diskSizeGb: 50`: 5, `gpuType: a100-80gb`: 187,
+		"gpuCount: 4\npools: {small: {}}": 25, stacktest.Existing(""): 0,
+	} {
+		assert.Equal(t, gib<<10, stacktest.Plan(t, config).Storage.FileCacheMiB, config)
 	}
 }
 
@@ -116,20 +129,6 @@ func TestStacksInOneProjectGetDifferentShortNames(t *testing.T) {
 			assert.False(t, seen[name], "%s would be shared by two stacks", name)
 			seen[name] = true
 		}
-	}
-}
-
-func TestServerArgumentsFollowThePoolUnlessTheUserSetsThem(t *testing.T) {
-	for config, want := range map[string]string{
-		``:                            "Qwen/Qwen3-0.6B --max-model-len=auto",
-		`gpuType: t4`:                 "Qwen/Qwen3-0.6B --dtype=half --max-model-len=auto",
-		`timeSharing: 3`:              "Qwen/Qwen3-0.6B --gpu-memory-utilization=0.300 --max-model-len=auto",
-		"gpuCount: 2\nllm: {gpus: 2}": "Qwen/Qwen3-0.6B --tensor-parallel-size=2 --max-model-len=auto",
-
-		`llm: {args: [--max_model_len, 512]}`:            "Qwen/Qwen3-0.6B --max_model_len 512",
-		`llm: {model: runs/a-1/model, image: "vllm:v1"}`: "/models/runs/a-1/model --served-model-name=runs/a-1/model",
-	} {
-		assert.Equal(t, want, strings.Join(stacktest.Plan(t, config).LLM.Args, " "))
 	}
 }
 

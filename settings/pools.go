@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+
+	"gke-gpu-platform/catalog"
 )
 
 var (
@@ -17,6 +19,9 @@ var (
 
 // GKE mounts the driver in the first, which newer CUDA images no longer look in.
 const libraryPathName, gkeLibraryPath = "LD_LIBRARY_PATH", "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"
+
+// What a node's system and images take of its boot disk.
+const systemDiskGB = 100
 
 func poolKey(pool, key string) string {
 	if pool == MainPool {
@@ -51,6 +56,7 @@ func (r *resolver) resolvePools() {
 			r.resolvePool(name, r.config.Pools[name])
 		}
 	}
+	r.plan.Storage.FileCacheMiB = fileCacheMiB(r.plan.Pools)
 	total := 0
 	for _, pool := range r.plan.Pools {
 		total += pool.MaxNodes
@@ -145,13 +151,29 @@ func (p *poolResolver) resolveSharing() {
 func (p Pool) shared() bool { return p.TimeSharing > 0 || p.MIGPartition != "" }
 
 func (p *poolResolver) resolveDisk() {
-	// 100 GB for the system and images, and room for a model that fills the GPUs, which local SSDs hold where there are any.
+	// Beside the system's part, room for a model that fills the GPUs, which local SSDs hold where there are any.
 	modelGB := max(p.pool.GPU.MemoryGiB*p.given.GPUCount, 1)
 	if p.pool.Machine.LocalSSDs > 0 {
 		modelGB = 1
 	}
 	p.pool.DiskType = p.pool.GPU.DiskType
-	p.pool.DiskSizeGB = cmp.Or(p.given.DiskSizeGB, 100+25*ceilDiv(modelGB, 25))
+	p.pool.DiskSizeGB = cmp.Or(p.given.DiskSizeGB, systemDiskGB+25*ceilDiv(modelGB, 25))
+}
+
+// fileCacheMiB is the room for models on the smallest disk, since one volume serves the pods of every pool.
+func fileCacheMiB(pools []Pool) int {
+	var roomsGB []int
+	for _, pool := range pools {
+		if ssds := pool.Machine.LocalSSDs; ssds > 0 {
+			roomsGB = append(roomsGB, ssds*catalog.LocalSSDGiB/2)
+		} else {
+			roomsGB = append(roomsGB, max(pool.DiskSizeGB-systemDiskGB, pool.DiskSizeGB/10))
+		}
+	}
+	if len(roomsGB) == 0 {
+		return 0
+	}
+	return slices.Min(roomsGB) << 10
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,18 +16,19 @@ var truthOfWord = map[string]bool{
 
 // scalar decodes text, a whole number or a boolean. What it cannot read, it reports and leaves at its default.
 func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.StructTag) {
-	text, ok := d.text(key, value, into)
+	as := tag.Get("as")
+	text, ok := d.text(key, value, into.Kind() != reflect.String || as == "text")
 	if !ok {
 		return
 	}
-	as := tag.Get("as")
-	if as == "verbatim" {
+	if as == "verbatim" || as == "text" {
 		into.SetString(text)
 		return
 	}
 	text = strings.TrimSpace(strings.Trim(strings.TrimSpace(text), `"'`))
 	word := strings.ToLower(text)
 	truth, isTruth := truthOfWord[word]
+	choices := tag.Get("oneOf")
 	switch {
 	case word == "":
 		d.fail(key, "is empty; give it a value, or remove it")
@@ -38,6 +40,8 @@ func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.
 		into.SetBool(truth)
 	case into.Kind() == reflect.Int:
 		d.wholeNumber(key, word, into, tag.Get("range"))
+	case choices != "" && !slices.Contains(strings.Split(choices, ","), word):
+		d.fail(key, "%q is not known; use %s", text, oneOf(strings.Split(choices, ",")))
 	case as == "":
 		into.SetString(text)
 	default:
@@ -46,7 +50,7 @@ func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.
 }
 
 // text is a scalar as the user typed it.
-func (d *decoder) text(key string, value any, into reflect.Value) (string, bool) {
+func (d *decoder) text(key string, value any, takesFractions bool) (string, bool) {
 	var text string
 	switch value := value.(type) {
 	case nil:
@@ -54,7 +58,7 @@ func (d *decoder) text(key string, value any, into reflect.Value) (string, bool)
 		text = fmt.Sprint(value)
 	case json.Number:
 		text = value.String()
-		if into.Kind() == reflect.String && strings.ContainsAny(text, ".eE") {
+		if !takesFractions && strings.ContainsAny(text, ".eE") {
 			d.fail(key, "%q was read as a number, which turns 1.10 into 1.1; put it in quotes in the stack file", text)
 			return "", false
 		}

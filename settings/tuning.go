@@ -4,6 +4,9 @@ import "strings"
 
 func (r *resolver) resolveTuning() {
 	given := r.config.Tuning
+	if !given.Enabled || !given.Sample {
+		r.warnOfUnusedSampleSpec()
+	}
 	if !given.Enabled {
 		return
 	}
@@ -21,20 +24,25 @@ func (r *resolver) resolveTuning() {
 		r.warn("tuning.imageRepository", "is not set, so the ModelTuning CRD is installed without its operator and no run will start; set it, or tuning.operatorImage")
 		return
 	}
-	r.plan.Tuning = &Tuning{Sample: given.Sample, TrainerImage: given.TrainerImage, OperatorImage: given.OperatorImage, ImageRepository: given.ImageRepository}
+	r.plan.Tuning = &Tuning{
+		Sample: given.Sample, HoldsSecret: r.isSecret("tuning"),
+		TrainerImage: given.TrainerImage, OperatorImage: given.OperatorImage, ImageRepository: given.ImageRepository,
+	}
+	sample := given.SampleSpec
+	if given.Sample {
+		r.checkSample(sample)
+		r.plan.Tuning.SampleSpec = r.sampleSpec(sample)
+	}
 
 	for _, pool := range r.plan.Pools {
 		if !pool.tooOldForCUDA13() || given.TrainerImage != DefaultTrainerImage {
 			continue
 		}
 		complain := r.warn
-		if pool.Name == MainPool && given.Sample {
+		if given.Sample && sample.Pool == pool.Name && sample.GPUs > 0 && sample.Image == "" {
 			complain = r.fail
 		}
 		complain("tuning.trainerImage", "the default, %s, needs a newer GPU than pool %s's %s; use a T4 or newer, set an image built on CUDA 12, or set tuning.enabled to false",
 			DefaultTrainerImage, pool.Name, pool.GPU.Name)
-	}
-	if main := r.plan.Namespaces[0]; given.Sample && main.ReservedGPUs >= main.GPUQuota {
-		r.warn("tuning.sample", "the sample run cannot start: gpuQuota is %d and the Deployments take %d; make room, or set it to false", main.GPUQuota, main.ReservedGPUs)
 	}
 }

@@ -1,0 +1,94 @@
+package settings
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// SampleDataset is the ConfigMap that every namespace gets, and that the sample run trains on.
+const SampleDataset = "my-dataset"
+
+const (
+	sampleKey = "tuning.sampleSpec."
+
+	// The CRD's limits that the decoder's own don't cover.
+	maxParameters     = 64
+	maxParameterRunes = 2048
+)
+
+// sampleConfig has the fields of a ModelTuning's spec, and a test holds it to the CRD.
+// Its defaults are the CRD's. They are for the checks here: only given fields reach the run.
+type sampleConfig struct {
+	ModelType               string            `key:"modelType"`
+	DataSetName             string            `key:"dataSetName"`
+	Parameters              map[string]string `key:"parameters" as:"text"`
+	BaseModel               string            `key:"baseModel"`
+	Method                  string            `key:"method" as:"name" oneOf:"lora,qlora,full"`
+	Objective               string            `key:"objective" as:"name" oneOf:"sft,dpo"`
+	GPUs                    int               `key:"gpus" range:"0,1000"`
+	Nodes                   int               `key:"nodes" range:"1,1000"`
+	Pool                    string            `key:"pool" as:"name"`
+	Suspend                 bool              `key:"suspend"`
+	Retries                 int               `key:"retries" range:"0,2147483647"`
+	ActiveDeadlineSeconds   int               `key:"activeDeadlineSeconds" range:"1,2147483647"`
+	TTLSecondsAfterFinished int               `key:"ttlSecondsAfterFinished" range:"0,2147483647"`
+	Image                   string            `key:"image"`
+	Command                 []string          `key:"command" as:"verbatim"`
+}
+
+func (c *sampleConfig) setDefaults() {
+	c.ModelType, c.GPUs, c.Nodes, c.Pool = "transformer", 1, 1, MainPool
+}
+
+// sampleSpec is the stack's own spec with the user's fields laid over it.
+func (r *resolver) sampleSpec(given sampleConfig) map[string]any {
+	spec := map[string]any{"modelType": given.ModelType, "dataSetName": SampleDataset}
+	for name, field := range keyedFields(reflect.TypeFor[sampleConfig]()) {
+		if r.givenKeys[sampleKey+name] {
+			spec[name] = reflect.ValueOf(given).FieldByIndex(field.Index).Interface()
+		}
+	}
+	parameters := map[string]any{"learningRate": "0.01", "numberOfEpochs": "10"}
+	for _, name := range slices.Sorted(maps.Keys(given.Parameters)) {
+		value := given.Parameters[name]
+		if length := len([]rune(value)); length > maxParameterRunes {
+			r.fail(sampleKey+"parameters."+name, "is %d characters long; the limit is %d", length, maxParameterRunes)
+		}
+		parameters[name] = value
+	}
+	if len(parameters) > maxParameters {
+		r.fail(sampleKey+"parameters", "has %d entries with the stack's own; the limit is %d", len(parameters), maxParameters)
+	}
+	spec["parameters"] = parameters
+	return spec
+}
+
+// checkSample refuses a sample run that the API server or the operator would refuse.
+func (r *resolver) checkSample(given sampleConfig) {
+	r.checkImage(sampleKey+"image", given.Image)
+	if given.ModelType != "transformer" && given.Image == "" {
+		r.fail(sampleKey+"modelType", "%q is not what the built-in trainer tunes; use transformer, or set %simage", given.ModelType, sampleKey)
+	}
+	if given.GPUs == 0 {
+		return
+	}
+	pool := r.findPool(sampleKey+"pool", given.Pool)
+	switch main := r.plan.Namespaces[0]; {
+	case pool == nil:
+	case pool.MaxUnitsPerPod > 0 && given.GPUs > pool.MaxUnitsPerPod:
+		r.fail(sampleKey+"gpus", "%d is more than the %d that a pod can get in pool %s; lower it, or use a pool with larger nodes", given.GPUs, pool.MaxUnitsPerPod, pool.Name)
+	case pool.MaxNodes > 0 && given.Nodes > pool.MaxNodes*(pool.UnitsPerNode/given.GPUs):
+		r.fail(sampleKey+"nodes", "%d is more than pool %s has room for; lower it, or raise %s", given.Nodes, pool.Name, poolKey(pool.Name, "maxNodes"))
+	case main.ReservedGPUs+given.GPUs*given.Nodes > main.GPUQuota:
+		r.warn("tuning.sample", "the sample run cannot start: it needs %s, gpuQuota is %d and the Deployments take %d; make room, or set it to false",
+			plural(given.GPUs*given.Nodes, "GPU"), main.GPUQuota, main.ReservedGPUs)
+	}
+}
+
+func (r *resolver) warnOfUnusedSampleSpec() {
+	if key := strings.TrimSuffix(sampleKey, "."); r.givenKeys[key] {
+		r.warn(key, "has no effect while tuning.enabled or tuning.sample is false")
+	}
+}

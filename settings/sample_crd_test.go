@@ -1,0 +1,52 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+type crdSchema struct {
+	Type       string
+	Enum       []string
+	Minimum    int
+	Default    any
+	Properties map[string]crdSchema
+}
+
+func TestSampleSpecHasTheFieldsOfTheCRD(t *testing.T) {
+	manifest, err := os.ReadFile("../crds/modeltunings.yaml")
+	require.NoError(t, err)
+	var crd struct {
+		Spec struct {
+			Versions []struct{ Schema map[string]crdSchema }
+		}
+	}
+	require.NoError(t, yaml.Unmarshal(manifest, &crd))
+	schemas := crd.Spec.Versions[0].Schema["openAPIV3Schema"].Properties["spec"].Properties
+
+	var sample sampleConfig
+	sample.setDefaults()
+	fields := keyedFields(reflect.TypeOf(sample))
+	require.Equal(t, slices.Sorted(maps.Keys(schemas)), slices.Sorted(maps.Keys(fields)))
+	types := map[reflect.Kind]string{reflect.String: "string", reflect.Int: "integer", reflect.Bool: "boolean", reflect.Map: "object", reflect.Slice: "array"}
+	for name, field := range fields {
+		schema := schemas[name]
+		assert.Equal(t, schema.Type, types[field.Type.Kind()], name)
+		assert.Equal(t, strings.Join(schema.Enum, ","), field.Tag.Get("oneOf"), name)
+		if schema.Type == "integer" {
+			assert.Regexp(t, fmt.Sprintf("^%d,", schema.Minimum), field.Tag.Get("range"), name)
+		}
+		if value := reflect.ValueOf(sample).FieldByIndex(field.Index); !value.IsZero() {
+			assert.Equal(t, schema.Default, value.Interface(), name)
+		}
+	}
+}

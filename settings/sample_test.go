@@ -1,0 +1,56 @@
+package settings_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/internal/stacktest"
+)
+
+func sample(fields string) string { return "tuning: {sampleSpec: {" + fields + "}}" }
+
+func TestSampleSpecIsLaidOverTheStacksOwn(t *testing.T) {
+	const own = `"modelType": "transformer", "dataSetName": "my-dataset"`
+	const usual = `"parameters": {"learningRate": "0.01", "numberOfEpochs": "10"}`
+	for fields, want := range map[string]string{
+		``: own + "," + usual,
+		`baseModel: a/B, parameters: {learningRate: 0.001, maxSteps: 20, chatTemplate: false}`: own + `, "baseModel": "a/B",
+			"parameters": {"learningRate": "0.001", "numberOfEpochs": "10", "maxSteps": "20", "chatTemplate": "false"}`,
+		`gpus: "0", suspend: "yes", method: QLoRA, retries: 0`: own + "," + usual + `, "gpus": 0, "suspend": true, "method": "qlora", "retries": 0`,
+		`modelType: cnn, dataSetName: cats, image: "own:1", command: [" a ", 7], parameters: {Free: " x "}`: `"modelType": "cnn",
+			"dataSetName": "cats", "image": "own:1", "command": [" a ", "7"], "parameters": {"learningRate": "0.01", "numberOfEpochs": "10", "Free": " x "}`,
+	} {
+		spec, err := json.Marshal(stacktest.Plan(t, sample(fields)).Tuning.SampleSpec)
+		require.NoError(t, err)
+		assert.JSONEq(t, "{"+want+"}", string(spec))
+	}
+}
+
+func TestBadSampleIsRefusedAtPreview(t *testing.T) {
+	for fields, says := range map[string]string{
+		`basemodel: a/B`:      "basemodel: is not a known key; did you mean baseModel?",
+		`method: lorra`:       `method: "lorra" is not known; use lora, qlora or full`,
+		`gpus: 2`:             "gpus: 2 is more than the 1 that a pod can get",
+		`nodes: 3`:            "nodes: 3 is more than pool gpu has room for",
+		`pool: train`:         `pool: "train" is not a GPU pool`,
+		`modelType: cnn`:      "set tuning.sampleSpec.image",
+		`image: a b`:          "is not an image",
+		`parameters: {a: []}`: "parameters.a: is a list",
+
+		"image: own, parameters: {a: " + strings.Repeat("語", 2049) + "}": "the limit is 2048",
+	} {
+		problems := problemsOf(t, sample(fields))
+		assert.Len(t, problems, 1, problems.Error())
+		assert.ErrorContains(t, problems, says)
+	}
+}
+
+func TestSampleWarningsFollowItsSpec(t *testing.T) {
+	assert.Contains(t, stacktest.Plan(t, sample("nodes: 2")).Warnings[0], "cannot start: it needs 2 GPUs")
+	assert.Empty(t, stacktest.Plan(t, "maxNodes: 1\ngpuPod: {enabled: false}\n"+sample("gpus: 0")).Warnings)
+	assert.Contains(t, stacktest.Plan(t, "tuning: {sample: false, sampleSpec: {gpus: 1}}").Warnings[0], "has no effect")
+}

@@ -1,0 +1,174 @@
+package settings
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	llmPort = "8000"
+	// Long enough for a long answer, and short enough that an update of the only replica is not held up for minutes.
+	defaultShutdownSeconds = 60
+	// The first with bfloat16.
+	ampereCapability = 8.0
+
+	tensorParallel    = "--tensor-parallel-size"
+	pipelineParallel  = "--pipeline-parallel-size"
+	contextParallel   = "--prefill-context-parallel-size"
+	dataParallel      = "--data-parallel-size"
+	localDataParallel = "--data-parallel-size-local"
+	shutdownTimeout   = "--shutdown-timeout"
+)
+
+// vLLM's short flags, and the abbreviations that people use because its parser takes them.
+var fullFlagNames = map[string]string{
+	"-tp": tensorParallel, "--tensor-parallel": tensorParallel,
+	"-pp": pipelineParallel, "--pipeline-parallel": pipelineParallel,
+	"-pcp": contextParallel, "-dp": dataParallel, "-dpl": localDataParallel,
+}
+
+var (
+	flagPattern         = regexp.MustCompile(`^--?[A-Za-z]`)
+	flagAndValuePattern = regexp.MustCompile(`^\s*(--?[A-Za-z][\w.-]*)\s+([^\s-].*)$`)
+	looseFlagsPattern   = regexp.MustCompile(`^\s+--[a-z]|^--?[A-Za-z][\w.-]*(\s|=\S*\s+--[a-z])`)
+	// Before 0.9, vLLM exits on a bfloat16 model that the GPU can't run. Later releases choose a type that suits both.
+	vllmBefore09Pattern = regexp.MustCompile(`vllm[^/]*:v?0\.[0-8]\.`)
+)
+
+// vllmFlag is a flag that the user gave, with the config key of its place in llm.args.
+type vllmFlag struct{ key, value string }
+
+// vllmFlags is keyed by each flag's full name, with hyphens.
+type vllmFlags map[string]vllmFlag
+
+// resolveServerArgs adds what the pool calls for, unless the user's own arguments set it.
+func (r *resolver) resolveServerArgs(llm *LLM, given llmConfig, model string, pool *Pool) {
+	flags := r.readFlags(given.Args)
+	r.checkServerIsReachable(flags)
+	if flag, isGiven := flags["--model"]; isGiven {
+		r.fail(flag.key, "--model would give vLLM two models; remove it, and set llm.model to %q", flag.value)
+	}
+
+	args := []string{model}
+	add := func(name, value string) {
+		if _, isGiven := flags[name]; !isGiven {
+			args = append(args, name+"="+value)
+		}
+	}
+	if path.IsAbs(model) {
+		add("--served-model-name", given.Model)
+	}
+	if size := r.tensorParallelSize(flags, given.GPUs); size > 1 {
+		add(tensorParallel, strconv.Itoa(size))
+	}
+	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < ampereCapability && vllmBefore09Pattern.MatchString(given.Image) {
+		add("--dtype", "half")
+	}
+	if pool.TimeSharing > 0 {
+		// Time-sharing does not divide memory, and vLLM would take nearly all of it.
+		add("--gpu-memory-utilization", fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
+	}
+	// Older releases would refuse these two.
+	if given.Image == DefaultLLMImage {
+		// Otherwise it exits when the model's full context does not fit.
+		add("--max-model-len", "auto")
+		// Otherwise it aborts the requests in flight when its pod stops.
+		add(shutdownTimeout, strconv.Itoa(defaultShutdownSeconds))
+		llm.ShutdownSeconds = defaultShutdownSeconds
+	}
+	llm.ShutdownSeconds = r.flagNumber(flags, shutdownTimeout, 0, llm.ShutdownSeconds)
+	llm.Args = append(args, given.Args...)
+}
+
+// readFlags reads arguments as vLLM does: an underscore is a hyphen, a value follows = or is the next argument, and the last one counts.
+func (r *resolver) readFlags(args []string) vllmFlags {
+	flags := vllmFlags{}
+	for i, arg := range args {
+		key := fmt.Sprintf("llm.args[%d]", i)
+		switch parts := flagAndValuePattern.FindStringSubmatch(arg); {
+		case parts != nil && !strings.Contains(parts[2], " -"):
+			r.fail(key, "%q would reach vLLM as one word; write %q, or give the flag and each value an item of its own", arg, parts[1]+"="+parts[2])
+		case looseFlagsPattern.MatchString(arg):
+			r.fail(key, "%q would reach vLLM as one word, spaces included; give each flag an item of its own, as --FLAG=VALUE", arg)
+		case flagPattern.MatchString(arg):
+			name, value, hasValue := strings.Cut(arg, "=")
+			if !hasValue && i+1 < len(args) && !flagPattern.MatchString(args[i+1]) {
+				value = args[i+1]
+			}
+			name = strings.ReplaceAll(name, "_", "-")
+			if full, isShort := fullFlagNames[name]; isShort {
+				name = full
+			}
+			flags[name] = vllmFlag{key, value}
+		}
+	}
+	return flags
+}
+
+// flagNumber is a flag's value, or otherwise when the flag is absent or refused.
+func (r *resolver) flagNumber(flags vllmFlags, name string, least, otherwise int) int {
+	flag, isGiven := flags[name]
+	if !isGiven {
+		return otherwise
+	}
+	number, err := strconv.ParseInt(strings.TrimSpace(flag.value), 10, 16)
+	if err != nil || int(number) < least {
+		r.fail(flag.key, "%s takes a whole number from %d to 32767, not %q", name, least, flag.value)
+		return otherwise
+	}
+	return int(number)
+}
+
+// checkServerIsReachable refuses what would keep the probes and the Service from reaching vLLM, so that its pod never got ready.
+func (r *resolver) checkServerIsReachable(flags vllmFlags) {
+	const expected = "the probes and the Service use plain HTTP on port " + llmPort + " of the pod's address; remove it"
+	if flag, isGiven := flags["--port"]; isGiven && flag.value != llmPort {
+		r.fail(flag.key, "with --port %q the pod would never be ready: %s", flag.value, expected)
+	}
+	if flag, isGiven := flags["--host"]; isGiven && !slices.Contains([]string{"0.0.0.0", "::", ""}, flag.value) {
+		r.fail(flag.key, "with --host %q the pod would never be ready: %s", flag.value, expected)
+	}
+	for _, name := range []string{"--uds", "--headless", "--ssl-certfile", "--ssl-keyfile"} {
+		if flag, isGiven := flags[name]; isGiven {
+			r.fail(flag.key, "with %s the pod would never be ready: %s", name, expected)
+		}
+	}
+}
+
+// tensorParallelSize is what the user's other ways of dividing the work leave of the pod's GPUs. vLLM takes the product of them all.
+func (r *resolver) tensorParallelSize(flags vllmFlags, gpus int) int {
+	names := []string{tensorParallel, pipelineParallel, contextParallel, dataParallel}
+	if _, isGiven := flags[localDataParallel]; isGiven {
+		names[3] = localDataParallel
+	}
+	product, key := 1, ""
+	var factors []string
+	for _, name := range names {
+		if flag, isGiven := flags[name]; isGiven {
+			size := r.flagNumber(flags, name, 1, 1)
+			product, key, factors = product*size, flag.key, append(factors, fmt.Sprintf("%s=%d", name, size))
+		}
+	}
+	sizes := strings.Join(factors, " × ")
+	_, tensorGiven := flags[tensorParallel]
+	switch size := gpus / product; {
+	case r.failed(key):
+	case product > gpus:
+		r.fail(key, "%q needs %d GPUs, but llm.gpus is %d; raise llm.gpus, or lower the size", sizes, product, gpus)
+	case tensorGiven && product < gpus:
+		r.warn(key, "%q leaves %d of the %d in llm.gpus idle; lower llm.gpus, or remove %s", sizes, gpus-product, gpus, tensorParallel)
+	case gpus%product != 0:
+		r.fail(key, "%q does not divide llm.gpus, which is %d; make llm.gpus a multiple of %d, or change the size", sizes, gpus, product)
+	default:
+		if isPowerOfTwo := size&(size-1) == 0; !isPowerOfTwo {
+			r.warn("llm.gpus", "vLLM exits unless %d divides the model's attention heads, which few models allow; use 2, 4 or 8, or split it by layers with %s=%d in llm.args",
+				size, pipelineParallel, size*r.flagNumber(flags, pipelineParallel, 1, 1))
+		}
+		return size
+	}
+	return 1
+}
