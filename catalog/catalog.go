@@ -15,8 +15,8 @@ const Date = "2026-12"
 var Sources = []string{
 	"GPUs, machines, disks and quota names: Compute Engine's pages on GPU machine types, accelerator-optimized machines and allocation quotas",
 	"End dates: Google Cloud's release note of 2026-09-22 and Compute Engine's deprecations table",
-	"MIG sizes: the device plugin in GoogleCloudPlatform/container-engine-accelerators",
-	"Zones: skypilot-org/skypilot-catalog (undated); for V100, Cyclenerd/google-cloud-pricing-cost-calculator",
+	"MIG sizes: those in both GoogleCloudPlatform/container-engine-accelerators and GoogleCloudPlatform/cluster-autoscaler",
+	"Zones: Compute Engine's table of GPU locations, as of 2026-10-14",
 	"Prices: kubernetes/autoscaler, Cloud NAT's price page, and third-party transcriptions of Google's other price pages",
 }
 

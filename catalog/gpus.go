@@ -35,7 +35,7 @@ var GPUs = []GPU{
 	},
 	{
 		Name: "nvidia-rtx-pro-6000", Label: "RTX PRO 6000", Aliases: []string{"rtx6000pro"}, MemoryGiB: 96, ComputeCapability: 12.0,
-		DiskType: "hyperdisk-balanced", Zones: []string{"us-central1-b"}, ZonesIncomplete: true,
+		DiskType: "hyperdisk-balanced", Zones: rtxPro6000Zones,
 		QuotaName: "RTX_PRO_6000", StandardQuota: "GPU_FAMILY:NVIDIA_RTX_PRO_6000",
 		MIGSlices: map[string]int{"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1},
 		Machines: []Machine{
@@ -95,7 +95,7 @@ var GPUs = []GPU{
 	{
 		Name: "nvidia-h200-141gb", Label: "H200", MemoryGiB: 141, ComputeCapability: 9.0,
 		DiskType: "hyperdisk-balanced", Zones: h200Zones, QuotaName: "H200",
-		MIGSlices: map[string]int{"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "4g.71gb": 1, "7g.141gb": 1},
+		MIGSlices: map[string]int{"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "7g.141gb": 1},
 		Machines: []Machine{
 			{Name: "a3-ultragpu-8g", GPUs: 8, VCPUs: 224, MemoryGiB: 2952, LocalSSDs: 32, Hourly: 84.81, SpotHourly: 50.87, NoOnDemand: true},
 		},
@@ -103,7 +103,7 @@ var GPUs = []GPU{
 	{
 		Name: "nvidia-b200", Label: "B200", Aliases: []string{"b200180gb"}, MemoryGiB: 180, ComputeCapability: 10.0,
 		DiskType: "hyperdisk-balanced", Zones: b200Zones, QuotaName: "B200",
-		MIGSlices: map[string]int{"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "4g.90gb": 1, "7g.180gb": 1},
+		MIGSlices: map[string]int{"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "7g.180gb": 1},
 		Machines: []Machine{
 			{Name: "a4-highgpu-8g", GPUs: 8, VCPUs: 224, MemoryGiB: 3968, LocalSSDs: 32, SpotHourly: 39.63, NoOnDemand: true},
 		},
@@ -121,6 +121,9 @@ var refusals = map[string]string{
 	"a4x":   armRefusal,
 	"a5x":   armRefusal,
 }
+
+// MIGSizesWithoutAutoscaling are known to Google's device plugin but not to its autoscaler. Each leads to the size with the same memory.
+var MIGSizesWithoutAutoscaling = map[string]string{"4g.71gb": "3g.71gb", "4g.90gb": "3g.90gb"}
 
 var seriesWithoutGPUs = []string{
 	"c2", "c2d", "c3", "c3d", "c4", "c4a", "c4d", "e2", "f1", "g1", "h3", "h4d",

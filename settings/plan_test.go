@@ -106,6 +106,11 @@ func TestZonesAndStartingNodes(t *testing.T) {
 		{`capacity: spot`, abc, 0},
 		{`gcp:region: us-central1`, abc, 0},
 		{`minNodes: 2`, abc[:1], 2},
+		{`gcp:region: us-east1`, []string{"us-east1-b", "us-east1-c"}, 0},
+		{"gcp:region: us-central1\ngpuType: rtx pro 6000", []string{"us-central1-b", "us-central1-c", "us-central1-f"}, 0},
+		{"gcp:region: us-central1\ngpuType: rtx pro 6000\nmachineType: g4-standard-24", abc[1:2], 0},
+		{"gcp:region: asia-southeast1\ngpuType: a100", []string{"asia-southeast1-a", "asia-southeast1-c"}, 0},
+		{"gcp:region: asia-southeast1\ngpuType: a100\ngpuCount: 16", []string{"asia-southeast1-c"}, 0},
 		{"gcp:region: us-central1\nminNodes: 2", abc[:2], 1},
 		{"gcp:region: us-central1\nminNodes: 2\nmaxNodes: 3", abc, 1},
 		{"gcp:region: us-central1\nminNodes: 2\npaused: true", abc[:2], 0},
@@ -162,7 +167,7 @@ func TestUnknownPriceIsListed(t *testing.T) {
 func TestRequiredQuotaIsThatOfEveryPoolAtItsMaximum(t *testing.T) {
 	assert.Equal(t, map[string]int{
 		"GPU_FAMILY:NVIDIA_L4": 2, "NVIDIA_T4_GPUS": 1, "PREEMPTIBLE_NVIDIA_H100_GPUS": 6, "GPUS_ALL_REGIONS": 9,
-		"CPUS": 12 + 4, "DISKS_TOTAL_GB": 300, "SSD_TOTAL_GB": 6 * 125, "PREEMPTIBLE_LOCAL_SSD_GB": 3 * 4 * 375,
+		"CPUS": 12 + 4, "DISKS_TOTAL_GB": 300, "SSD_TOTAL_GB": 6 * 125, "CPUS_ALL_REGIONS": 12 + 2*4 + 4 + 3*52,
 	}, stacktest.Plan(t, `pools: {a: {gpuType: t4, maxNodes: 1}, b: {gpuType: h100, gpuCount: 2, capacity: spot, maxNodes: 3}}`).RequiredQuota)
 	assert.LessOrEqual(t, stacktest.Plan(t, "gcp:region: us-central1").RequiredQuota["SSD_TOTAL_GB"], 250, "a new project has no more")
 }

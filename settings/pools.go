@@ -75,8 +75,9 @@ func (r *resolver) resolvePool(name string, given poolConfig) {
 		return
 	}
 	p.resolveSharing()
+	hasMachine := p.resolveMachine()
 	p.resolveZones()
-	if !p.resolveMachine() {
+	if !hasMachine {
 		return
 	}
 	p.resolveDisk()
@@ -125,9 +126,12 @@ func (p *poolResolver) resolveSharing() {
 	gpu, size := p.pool.GPU, p.given.MIGPartition
 	migSlices, memory := 1, float64(gpu.MemoryGiB)
 	if size != "" {
+		twin := catalog.MIGSizesWithoutAutoscaling[size]
 		switch migSlices = gpu.MIGSlices[size]; {
 		case migSlices > 0:
 			memory, _ = strconv.ParseFloat(migPattern.FindStringSubmatch(size)[1], 64)
+		case gpu.MIGSlices[twin] > 0:
+			p.fail(p.key("migPartition"), "%q is a size for which GKE's autoscaler adds no node; use %s, which has the same memory and comes two to a GPU", size, twin)
 		case gpu.MIGSlices == nil:
 			p.fail(p.key("migPartition"), "%q cannot be used: the catalog has no MIG sizes for %s; use timeSharing, or an A100 or larger", size, gpu.Name)
 		default:

@@ -37,12 +37,13 @@ func addNodes(quota map[string]int, nodes Nodes) {
 	diskQuota := map[string]string{"pd-standard": "DISKS_TOTAL_GB", "hyperdisk-balanced": "HDB_TOTAL_GB"}
 	quota[cmp.Or(diskQuota[nodes.DiskType], "SSD_TOTAL_GB")] += nodes.MaxNodes * nodes.DiskSizeGB
 
-	cpuQuota, localSSDQuota := "CPUS", "LOCAL_SSD_TOTAL_GB"
+	// Not every project has this cap, but a new one may.
+	quota["CPUS_ALL_REGIONS"] += nodes.MaxNodes * nodes.Machine.VCPUs
+	cpuQuota := "CPUS"
 	if nodes.Capacity == Spot {
-		cpuQuota, localSSDQuota = "PREEMPTIBLE_CPUS", "PREEMPTIBLE_LOCAL_SSD_GB"
+		cpuQuota = "PREEMPTIBLE_CPUS"
 	}
-	quota[localSSDQuota] += nodes.MaxNodes * nodes.Machine.LocalSSDs * catalog.LocalSSDGiB
-	// The A and G series need GPU quota only.
+	// In their region, the A and G series need GPU quota only, even for their local SSDs.
 	if series := catalog.Series(nodes.Machine.Name); series == "e2" || series == "n1" {
 		quota[cpuQuota] += nodes.MaxNodes * nodes.Machine.VCPUs
 	}

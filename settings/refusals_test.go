@@ -62,6 +62,8 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`gpuZones: europe-west4-a`, "gpuZones", `"europe-west4-a" is not a zone of the cluster's region`},
 		{`migPartition: 1g.10gb`, "migPartition", "no MIG sizes for nvidia-l4"},
 		{"gpuType: a100\nmigPartition: 1g.10gb", "migPartition", "use 1g.5gb, 2g.10gb, 3g.20gb or 7g.40gb"},
+		{"gpuType: h200\ngpuCount: 8\ncapacity: spot\nmigPartition: 4g.71gb", "migPartition", "autoscaler adds no node; use 3g.71gb"},
+		{"gpuType: b200\ngpuCount: 8\ncapacity: spot\nmigPartition: 4g.90gb", "migPartition", "autoscaler adds no node; use 3g.90gb"},
 		{"gpuType: rtx pro 6000\nmachineType: g4-standard-24\ntimeSharing: 2", "machineType", "fraction of a GPU"},
 
 		// Ceiling, quota, workloads.
@@ -172,10 +174,11 @@ func TestWarningsLetTheStackThrough(t *testing.T) {
 		`gcp:credentials: key.json`:     "application-default credentials",
 		`pools: {old: {gpuType: v100}}`: "needs a newer GPU than pool old's",
 
-		"gpuType: nvidia-z900\nmachineType: z9-highgpu-1g":   `"nvidia-z900" is not in the catalog`,
-		"gpuType: nvidia-l4\nmachineType: g2-custom-8-40960": "unpriced",
-		"maxNodes: 1\ngpuPod: {enabled: false}":              "the sample run cannot start",
-		"bucket: kept\nteams: {a: {bucket: kept}}":           "also the bucket of llm",
+		"gpuType: h100\ngpuCount: 8\nmachineType: a3-edgegpu-8g": "no a3-edgegpu-8g in us-central1-a, but has it in asia-northeast3-c",
+		"gpuType: nvidia-z900\nmachineType: z9-highgpu-1g":       `"nvidia-z900" is not in the catalog`,
+		"gpuType: nvidia-l4\nmachineType: g2-custom-8-40960":     "unpriced",
+		"maxNodes: 1\ngpuPod: {enabled: false}":                  "the sample run cannot start",
+		"bucket: kept\nteams: {a: {bucket: kept}}":               "also the bucket of llm",
 	} {
 		assert.Contains(t, strings.Join(stacktest.Plan(t, config).Warnings, "\n"), says)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func (p *poolResolver) resolveZones() {
-	google, gpu := p.plan.Google, p.pool.GPU
+	google, gpu := p.plan.Google, p.pool.GPU.On(p.pool.Machine.Name)
 	if google.Region == "" {
 		return
 	}
@@ -31,12 +31,11 @@ func (p *poolResolver) resolveZones() {
 			return
 		}
 	}
-	p.warnOfZonesWithoutGPU(zones, available)
+	p.warnOfZonesWithoutGPU(gpu, zones, available)
 	p.pool.Zones, p.pool.InitialNodesPerZone = p.startingNodes(zones, chosen)
 }
 
-func (p *poolResolver) warnOfZonesWithoutGPU(zones, available []string) {
-	gpu := p.pool.GPU
+func (p *poolResolver) warnOfZonesWithoutGPU(gpu catalog.GPU, zones, available []string) {
 	missing := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return slices.Contains(available, zone) })
 	if len(zones) == 0 {
 		missing = []string{p.plan.Google.Region}
@@ -47,8 +46,12 @@ func (p *poolResolver) warnOfZonesWithoutGPU(zones, available []string) {
 	if len(available) == 0 {
 		available = gpu.Zones
 	}
-	p.warn(p.key("gpuZones"), "the catalog of %s has no %s in %s, but has it in %s; check with gcloud compute accelerator-types list",
-		catalog.Date, gpu.Name, oneOf(missing), strings.Join(available, ", "))
+	offer := gpu.Name
+	if !slices.Equal(gpu.Zones, p.pool.GPU.Zones) {
+		offer = p.pool.Machine.Name
+	}
+	p.warn(p.key("gpuZones"), "the catalog of %s has no %s in %s, but has it in %s; Google refuses a pool in a zone without it, so check with gcloud compute accelerator-types list",
+		catalog.Date, offer, oneOf(missing), strings.Join(available, ", "))
 }
 
 // startingNodes makes a new pool start within its limits. GKE's autoscaler never grows a pool to its

@@ -67,7 +67,13 @@ func section(gpu catalog.GPU) string {
 	if gpu.ZonesIncomplete {
 		text += ", and others that the catalog lacks"
 	}
-	return text + ".\n"
+	text += ".\n"
+	for _, machine := range gpu.Machines {
+		if zones := gpu.On(machine.Name).Zones; !slices.Equal(zones, gpu.Zones) {
+			text += fmt.Sprintf("`%s` is only in %s.\n", machine.Name, strings.Join(zones, ", "))
+		}
+	}
+	return text
 }
 
 func price(hourly float64) string {
