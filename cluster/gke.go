@@ -43,6 +43,8 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 			MasterIpv4CidrBlock:   pulumi.String(settings.ControlPlaneCIDR),
 		},
 		MasterAuthorizedNetworksConfig: authorizedNetworks(b.google.AuthorizedNetworks),
+		// GKE turns it on by itself, and the provider would replace the cluster to turn it off. Turning it on is done in place.
+		EnableL4IlbSubsetting: on,
 
 		EnableShieldedNodes:    on,
 		WorkloadIdentityConfig: container.ClusterWorkloadIdentityConfigArgs{WorkloadPool: pulumi.String(b.workloadPool())},
@@ -68,6 +70,8 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 		pulumi.DependsOn(append(roles, n.nat)),
 		// With the first pool gone, the provider reads another pool's settings into this field, and would replace the cluster.
 		pulumi.IgnoreChanges([]string{"nodeConfig"}),
+		// The provider's own, 60 and 40 minutes, leave no time to wait behind an upgrade that GKE has started.
+		pulumi.Timeouts(&pulumi.CustomTimeouts{Update: "3h", Delete: "3h"}),
 		pulumi.Protect(b.plan.DeletionProtection),
 	)
 }

@@ -2,6 +2,8 @@
 package nodepools
 
 import (
+	"time"
+
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/container"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -26,7 +28,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, e
 func build(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs, parent pulumi.ResourceOption) error {
 	// Pulumi adds a random suffix to each name, which lets a new pool exist before the one it replaces goes.
 	register := func(nodes settings.Nodes, args *container.NodePoolArgs) error {
-		_, err := container.NewNodePool(ctx, nodes.Name, args, parent, pulumi.IgnoreChanges(setByGKE(nodes)))
+		_, err := container.NewNodePool(ctx, nodes.Name, args, parent, pulumi.IgnoreChanges(setByGKE(nodes)), timeouts(nodes))
 		return err
 	}
 
@@ -48,6 +50,14 @@ func build(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs, parent pulum
 		}
 	}
 	return nil
+}
+
+// timeouts replaces the provider's 30 minutes. GKE may wait an hour for a node's pods to leave, and remakes nodes one at a time.
+// This provider version ignores a timeout for creation.
+func timeouts(nodes settings.Nodes) pulumi.ResourceOption {
+	const drain, perNode, most = time.Hour, 30 * time.Minute, 24 * time.Hour
+	update := min(drain+time.Duration(nodes.MaxNodes)*perNode, most)
+	return pulumi.Timeouts(&pulumi.CustomTimeouts{Update: update.String(), Delete: (drain + perNode).String()})
 }
 
 // setByGKE lists the fields in which this provider version would otherwise see a change on every update.

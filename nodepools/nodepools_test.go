@@ -31,6 +31,13 @@ func TestGPUPoolScalesFromZeroWithItsDriverAndTaint(t *testing.T) {
 	assert.EqualValues(t, 0, pool.Input("upgradeSettings.maxSurge"))
 }
 
+func TestAPoolHasTimeToRemakeItsNodesOneByOne(t *testing.T) {
+	for config, update := range map[string]string{"": "2h0m0s", "maxNodes: 10": "6h0m0s", "maxNodes: 1000": "24h0m0s"} {
+		timeouts := gpuPool(t, config).CustomTimeouts
+		assert.Equal(t, []string{update, "1h30m0s"}, []string{timeouts.GetUpdate(), timeouts.GetDelete()}, config)
+	}
+}
+
 func TestEveryPoolIsManagedShieldedAndFreeOfStandingDiffs(t *testing.T) {
 	pools := graphOf(t, "pools: {more: {}}").All("NodePool")
 	assert.Len(t, pools, 3)
