@@ -5,8 +5,10 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"gke-gpu-platform/internal/stacktest"
+	"gke-gpu-platform/settings"
 )
 
 func graphOf(t *testing.T, config string) *stacktest.Graph {
@@ -100,8 +102,30 @@ func TestEachNamespaceGetsAKeptBucketOfItsOwn(t *testing.T) {
 		pods.Input("member"))
 	assert.True(t, graph.DependsOn(pods, gke(graph)), "the identity pool does not exist before the cluster")
 	assert.Equal(t, "kept", graph.Get("BucketIAMMember", "team-b/pods").Input("bucket"))
-	assert.JSONEq(t, `{"bucket": "models-team-a-a1b2c3d", "member": "user:a@example.com", "role": "roles/storage.objectUser"}`,
-		graph.Get("BucketIAMMember", "team-a/user:a@example.com").InTheClear())
+	member := graph.Get("BucketIAMMember", "team-a/user:a@example.com")
+	assert.Equal(t, []any{"models-team-a" + stacktest.Suffix, "user:a@example.com", "roles/storage.objectUser"},
+		[]any{member.Input("bucket"), member.Input("member"), member.Input("role")})
+}
+
+func TestEachStackAndTeamOwnsItsMembersBindingOnASharedBucket(t *testing.T) {
+	titles := map[any]bool{}
+	for _, stack := range []string{"old", "new"} {
+		source := stacktest.Source(t, `teams: {a: {bucket: kept, members: "user:a@example.com"}, b: {bucket: kept, members: "user:a@example.com"}}`)
+		source.Stack = stack
+		plan, err := settings.Resolve(source)
+		require.NoError(t, err)
+		graph := stacktest.Up(t, func(ctx *pulumi.Context) error {
+			_, err := New(ctx, plan)
+			return err
+		})
+		for _, team := range []string{"team-a", "team-b"} {
+			binding := graph.Get("BucketIAMMember", team+"/user:a@example.com")
+			titles[binding.Input("condition.title")] = true
+			assert.False(t, binding.DeleteBeforeReplace, "an upgrade would take the bucket away for a while")
+			assert.Nil(t, graph.Get("BucketIAMMember", team+"/pods").Input("condition"), "an upgrade would replace the binding of running pods")
+		}
+	}
+	assert.Len(t, titles, 4, "removing one team or stack would take the bucket from the members of another")
 }
 
 func TestAMemberOfTwoTeamsSignsInThroughOneBindingOfThisStack(t *testing.T) {

@@ -8,6 +8,10 @@ import (
 	"gke-gpu-platform/settings"
 )
 
+// IAM keeps one binding for a role and a member, whoever asks for it, unless their conditions differ.
+// This condition limits nothing: its title gives a binding one owner.
+const alwaysTrue = pulumi.String(`request.time > timestamp("2000-01-01T00:00:00Z")`)
+
 // nodeAccount stands in for Compute Engine's default account, which is an editor of the whole project.
 func (b *builder) nodeAccount() (*serviceaccount.Account, []pulumi.Resource, error) {
 	account, err := serviceaccount.NewAccount(b.ctx, "nodes", &serviceaccount.AccountArgs{
@@ -47,11 +51,8 @@ func (b *builder) letMembersSignIn() error {
 			granted[member] = true
 			_, err := projects.NewIAMMember(b.ctx, "sign-in-"+member.String(), &projects.IAMMemberArgs{
 				Project: b.project, Role: pulumi.String("roles/container.clusterViewer"), Member: pulumi.String(member.String()),
-				// Always true. It makes the binding this stack's own, so that destroying dev locks no one out of prod.
-				Condition: projects.IAMMemberConditionArgs{
-					Title:      pulumi.String(b.google.Prefix),
-					Expression: pulumi.String(`request.time > timestamp("2000-01-01T00:00:00Z")`),
-				},
+				// Of this stack alone, so that destroying dev locks no one out of prod.
+				Condition: projects.IAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix), Expression: alwaysTrue},
 			}, b.options)
 			if err != nil {
 				return err

@@ -28,11 +28,13 @@ func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
 
 		pods := pulumi.Sprintf("principal://iam.googleapis.com/projects/%s/locations/global/workloadIdentityPools/%s/subject/ns/%s/sa/%s",
 			projectNumber, b.workloadPool(), namespace.Name, namespace.ServiceAccount)
-		if err := b.letUseBucket(namespace.Key+"/pods", bucket, pods); err != nil {
+		if err := b.letUseBucket(namespace.Key+"/pods", bucket, pods, nil); err != nil {
 			return nil, err
 		}
+		// The pods' principal is this team's alone, but another team or stack may give a member the same bucket.
+		ownBinding := storage.BucketIAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix + "-" + namespace.Key), Expression: alwaysTrue}
 		for _, member := range namespace.Members {
-			if err := b.letUseBucket(namespace.Key+"/"+member.String(), bucket, pulumi.String(member.String())); err != nil {
+			if err := b.letUseBucket(namespace.Key+"/"+member.String(), bucket, pulumi.String(member.String()), ownBinding); err != nil {
 				return nil, err
 			}
 		}
@@ -66,9 +68,10 @@ func (b *builder) bucket(namespace settings.Namespace) (pulumi.StringInput, erro
 	return bucket.Name, nil
 }
 
-func (b *builder) letUseBucket(name string, bucket, member pulumi.StringInput) error {
+// letUseBucket must not delete before it replaces, or a member would be without the bucket in between.
+func (b *builder) letUseBucket(name string, bucket, member pulumi.StringInput, condition storage.BucketIAMMemberConditionPtrInput) error {
 	_, err := storage.NewBucketIAMMember(b.ctx, name, &storage.BucketIAMMemberArgs{
-		Bucket: bucket, Member: member, Role: pulumi.String("roles/storage.objectUser"),
+		Bucket: bucket, Member: member, Role: pulumi.String("roles/storage.objectUser"), Condition: condition,
 	}, b.options)
 	return err
 }
