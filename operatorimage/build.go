@@ -34,7 +34,7 @@ func sourceHash(dir string) (string, error) {
 			return err
 		case entry.IsDir() && file != "." && (slices.Contains(notSource, entry.Name()) || strings.HasPrefix(entry.Name(), ".")):
 			return fs.SkipDir
-		case entry.IsDir() || strings.HasSuffix(file, "_test.go") || !slices.Contains([]string{".go", ".mod", ".sum", ".py"}, path.Ext(file)):
+		case entry.IsDir() || strings.HasSuffix(file, "_test.go") || !slices.Contains([]string{".go", ".mod", ".sum", ".py", ".json"}, path.Ext(file)):
 			return nil
 		}
 		contents, err := fs.ReadFile(source, file)

@@ -131,8 +131,9 @@ func TestRefusedLoginNamesTheWayOutAndNotThePassword(t *testing.T) {
 func TestTagChangesWithTheSourceAndNotWithTests(t *testing.T) {
 	inSmallProject(t)
 	for file, changes := range map[string]bool{
-		"controller/run.go": true, "trainer/train.py": true, "go.sum": true,
+		"controller/run.go": true, "trainer/train.py": true, "trainer/parameters.json": true, "go.sum": true,
 		"controller/run_test.go": false, "trainer/tests/test_a.py": false, "trainer/__pycache__/a.pyc": false, ".venv/a.py": false,
+		"testdata/platform.json": false,
 	} {
 		before, err := sourceHash(sourceDir)
 		require.NoError(t, err)
