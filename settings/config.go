@@ -1,5 +1,7 @@
 package settings
 
+import "strings"
+
 // config is the stack's config as the user wrote it. Its tags are the only list of keys:
 //
 //	key    the name in the stack file
@@ -144,6 +146,25 @@ func (c *config) setDefaults() {
 
 func (c *poolConfig) setDefaults() {
 	c.GPUType, c.GPUCount, c.MaxNodes, c.Capacity = "nvidia-l4", 1, 2, string(OnDemand)
+}
+
+// adviceOn answers for the keys that GKE's own tools have, to which the nearest spelling would be a false lead.
+func (*poolConfig) adviceOn(name string) string {
+	switch strings.ToLower(name) {
+	case "disktype":
+		return "the disk's type follows from the GPU, as docs/gpus.md lists; remove it. diskSizeGb sets the size"
+	case "imagetype":
+		return "every node runs Container-Optimized OS; remove it"
+	case "spot", "preemptible":
+		return "set capacity to spot instead"
+	case "nodecount", "numnodes", "initialnodecount":
+		return "pools scale by themselves; set minNodes and maxNodes instead"
+	case "zone", "zones", "region", "location", "nodelocations":
+		return "gcp:zone or gcp:region places the cluster, and gpuZones a pool; set one of those instead"
+	case "project", "projectid":
+		return "set gcp:project instead"
+	}
+	return ""
 }
 
 func (c *existingConfig) setDefaults() {

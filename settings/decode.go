@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // decoder fills a config from Pulumi's values, in which any scalar may arrive as text
@@ -58,6 +58,10 @@ func (d *decoder) section(key string, value any, into reflect.Value) {
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		path := cmp.Or(strings.TrimPrefix(key+"."+name, "."), `""`)
 		field, known := fields[name]
+		advice := ""
+		if section, ok := into.Addr().Interface().(interface{ adviceOn(name string) string }); ok {
+			advice = section.adviceOn(name)
+		}
 		parent, _, dotted := strings.Cut(name, ".")
 		switch _, parentKnown := fields[parent]; {
 		case known:
@@ -66,6 +70,8 @@ func (d *decoder) section(key string, value any, into reflect.Value) {
 				d.googleKeys = append(d.googleKeys, path)
 			}
 			d.decode(path, entries[name], into.FieldByIndex(field.Index), field.Tag)
+		case advice != "":
+			d.fail(path, "is not a key: %s", advice)
 		case dotted && parentKnown:
 			d.fail(path, "is one key with a dot in its name; remove it, and set it with pulumi config set --path %s VALUE", path)
 		default:
@@ -124,7 +130,7 @@ func (d *decoder) list(key string, value any, into reflect.Value, tag reflect.St
 		if verbatim {
 			texts = append(texts, text)
 		} else {
-			texts = append(texts, strings.FieldsFunc(text, isListSeparator)...)
+			texts = append(texts, listItemPattern.FindAllString(text, -1)...)
 		}
 	}
 	if len(texts) > maxEntries {
@@ -134,7 +140,8 @@ func (d *decoder) list(key string, value any, into reflect.Value, tag reflect.St
 	into.Set(reflect.ValueOf(texts))
 }
 
-func isListSeparator(r rune) bool { return strings.ContainsRune(`,;[]"'`, r) || unicode.IsSpace(r) }
+// Items end at a space, a comma, a semicolon, a bracket or a quote, but not at the apostrophe in o'brien.
+var listItemPattern = regexp.MustCompile(`(?:\b'\b|[^,;\[\]"'\s\pZ])+`)
 
 // parseJSON opens a section or list that arrived as text, and leaves all else as it is.
 func parseJSON(value any) any {

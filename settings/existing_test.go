@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -53,6 +54,19 @@ func TestOnlyTheChosenContextIsKept(t *testing.T) {
 	assert.NotEqual(t, existing.Identity, stacktest.Plan(t, stacktest.Existing("")).Existing.Identity)
 }
 
+func TestAPastedKubeconfigKeepsItsOwnQuotes(t *testing.T) {
+	const rest = `contexts: [{name: a, context: {cluster: a, user: a}}]
+clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}]
+users:
+- name: a
+  user:
+    token: "abc"`
+	for _, pasted := range []string{rest, `"apiVersion": "v1"` + "\n" + rest + "\n", "'" + rest + "'"} {
+		plan := stacktest.Plan(t, "gpuQuota: 2\nexistingCluster: {kubeconfig: "+strconv.Quote(pasted)+"}")
+		assert.Contains(t, string(plan.Existing.Kubeconfig), "token: abc\n")
+	}
+}
+
 func TestExistingClusterRefusals(t *testing.T) {
 	homeWith(t, twoContexts)
 	for config, says := range map[string]string{
@@ -64,6 +78,8 @@ func TestExistingClusterRefusals(t *testing.T) {
 		"existingCluster: {kubeconfig: ~/config, context: civo}":                 "gpuQuota: is not set",
 		chosenCivo + "\nteams: {a: {}}":                                          "teams.a.gpuQuota: is not set",
 		chosenCivo + "\npools: {train: {}}\nllm: {pool: train}":                  `llm.pool: "train" is not a GPU pool`,
+		chosenCivo + "\nteams: {Monitoring: {gpuQuota: 1}}":                      "teams.monitoring: \"monitoring\" is taken for the cluster's metrics collector",
+		chosenCivo + "\nnamespace: monitoring":                                   "metrics collector",
 		stacktest.Existing("storageSize: 100"):                                   "with its unit",
 		stacktest.Existing("accessMode: shared"):                                 "ReadWriteOnce or ReadWriteMany",
 		stacktest.Existing("nodeSelector: {nvidia: {com/gpu: {present: true}}}"): "a name with dots goes in brackets",

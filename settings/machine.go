@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"gke-gpu-platform/catalog"
 )
@@ -18,6 +19,51 @@ const beyondCatalog = "To use one that the catalog lacks, give gpuType and machi
 // namedInFull lets a GPU or machine that is newer than the catalog through.
 func (p *poolResolver) namedInFull() bool {
 	return p.givenKeys[p.key("gpuType")] && fullGPUPattern.MatchString(p.given.GPUType) && fullMachinePattern.MatchString(p.given.MachineType)
+}
+
+// carrying lists the GPUs that the catalog has on a machine type, each with only its machines of that type.
+func carrying(machineType string) []catalog.GPU {
+	var gpus []catalog.GPU
+	for _, gpu := range catalog.GPUs {
+		gpu.Machines = slices.DeleteFunc(slices.Clone(gpu.Machines), func(machine catalog.Machine) bool { return machine.Name != machineType })
+		if len(gpu.Machines) > 0 {
+			gpus = append(gpus, gpu)
+		}
+	}
+	return gpus
+}
+
+// describeFits writes such a list as the keys that would fit.
+func describeFits(gpus []catalog.GPU) string {
+	var fits []string
+	for _, gpu := range gpus {
+		fits = append(fits, fmt.Sprintf("gpuType %s with gpuCount %s", gpu.Name, oneOf(gpu.Counts())))
+	}
+	return strings.Join(fits, ", or ")
+}
+
+// takeGPUsFromMachine fills in the gpuType and gpuCount that the user left to machineType, so that no message speaks of a default.
+func (p *poolResolver) takeGPUsFromMachine() bool {
+	key, name := p.key("machineType"), p.given.MachineType
+	gpus, typeGiven := carrying(name), p.givenKeys[p.key("gpuType")]
+	switch _, refused := catalog.Refusal(name); {
+	case name == "" || refused:
+	case len(gpus) == 1 && len(gpus[0].Machines) == 1:
+		if !typeGiven {
+			p.given.GPUType = gpus[0].Name
+		}
+		if given, _ := catalog.FindGPU(p.given.GPUType); given.Name == gpus[0].Name && !p.givenKeys[p.key("gpuCount")] {
+			p.given.GPUCount = gpus[0].Machines[0].GPUs
+		}
+	case typeGiven:
+	case len(gpus) > 0:
+		p.fail(key, "%q comes with no GPU of its own; add %s", name, describeFits(gpus))
+		return false
+	default:
+		p.fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, beyondCatalog)
+		return false
+	}
+	return true
 }
 
 func (p *poolResolver) resolveGPU() bool {
@@ -98,8 +144,8 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 		}
 	}
 	series := catalog.Series(name)
-	listed := slices.ContainsFunc(catalog.GPUs, func(other catalog.GPU) bool { return slices.ContainsFunc(other.Machines, isNamed) })
-	cannotCarry := gpu.Machines != nil && (listed || series != gpu.Series() && catalog.KnownSeries(series))
+	carried := carrying(name)
+	cannotCarry := gpu.Machines != nil && (len(carried) > 0 || series != gpu.Series() && catalog.KnownSeries(series))
 
 	switch reason, refused := catalog.Refusal(name); {
 	case refused:
@@ -107,6 +153,12 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 	case !cannotCarry && p.namedInFull():
 		p.warn(key, "%q with %s is not in the catalog of %s, so it is unpriced and pods are not checked against its size", name, gpu.Name, catalog.Date)
 		return catalog.Machine{Name: name, GPUs: p.given.GPUCount}
+	case len(carried) > 0:
+		fix := "set those"
+		if len(choices) > 0 {
+			fix += ", remove machineType, or use " + oneOf(choices)
+		}
+		p.fail(key, "%q cannot carry %s × %d, but takes %s; %s", name, gpu.Name, p.given.GPUCount, describeFits(carried), fix)
 	case len(candidates) == 0:
 		p.failCount()
 	case cannotCarry:

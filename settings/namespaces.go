@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,11 +12,14 @@ import (
 
 var (
 	// 40 leaves room for the rest of a bucket's name.
-	namespacePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
-	reservedPattern  = regexp.MustCompile(`^(default|` + OperatorNamespace + `|(kube|gke|gmp)-.*)$`)
-	bucketPattern    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
-	addressPattern   = regexp.MustCompile(`^[^@:]+@[a-z0-9.-]+\.[a-z]+$`)
+	namespacePattern  = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
+	reservedPattern   = regexp.MustCompile(`^(default|` + OperatorNamespace + `|(kube|gke|gmp)-.*)$`)
+	bucketPartPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?$`)
+	addressPattern    = regexp.MustCompile(`^[\w'+=&%#-]+(\.[\w'+=&%#-]+)*@(` + hostLabel + `\.)+[a-z][a-z0-9-]*[a-z0-9]$`)
 )
+
+// On an existing cluster, the network policies let this namespace's pods reach every pod of the stack.
+const collectorNamespace = "monitoring"
 
 func (r *resolver) resolveNamespaces() {
 	main := r.namespace("namespace", "", r.config.Namespace, r.config.tenantConfig)
@@ -46,6 +50,8 @@ func (r *resolver) namespace(nameKey, keyPrefix, name string, given tenantConfig
 		r.fail(nameKey, "%q is not a namespace's name: up to 40 letters, digits and hyphens, with no hyphen first or last", name)
 	} else if reservedPattern.MatchString(name) {
 		r.fail(nameKey, "%q belongs to the cluster or the operator; choose another name", name)
+	} else if name == collectorNamespace && r.plan.Google == nil {
+		r.fail(nameKey, "%q is taken for the cluster's metrics collector, whose pods may reach every namespace of the stack; choose another name", name)
 	}
 	namespace := Namespace{Name: name, ServiceAccount: "workload", GPUQuota: r.gpuQuota(keyPrefix+"gpuQuota", given.GPUQuota)}
 	namespace.MaxGPUsPerPod = namespace.GPUQuota
@@ -61,10 +67,16 @@ func (r *resolver) namespace(nameKey, keyPrefix, name string, given tenantConfig
 	// A Workload Identity principal names no cluster, so one name would let dev's pods into prod's bucket.
 	namespace.ServiceAccount += strings.TrimPrefix(r.plan.Google.Prefix, "gpu")
 	namespace.Bucket = strings.TrimSuffix(strings.TrimPrefix(given.Bucket, "gs://"), "/")
-	if given.Bucket != "" && !bucketPattern.MatchString(namespace.Bucket) {
-		r.fail(keyPrefix+"bucket", "%q is not a bucket's name; give the name alone, with no folder", given.Bucket)
+	if given.Bucket != "" && !isBucketName(namespace.Bucket) {
+		r.fail(keyPrefix+"bucket", "%q is not a bucket's name; give the name alone, with no folder, as gcloud storage ls shows it", given.Bucket)
 	}
 	return namespace
+}
+
+func isBucketName(name string) bool {
+	_, notAnAddress := netip.ParseAddr(name)
+	isBadPart := func(part string) bool { return !bucketPartPattern.MatchString(part) }
+	return len(name) >= 3 && len(name) <= 222 && notAnAddress != nil && !slices.ContainsFunc(strings.Split(name, "."), isBadPart)
 }
 
 func (r *resolver) gpuQuota(key string, given *int) int {
@@ -95,7 +107,7 @@ func (r *resolver) members(key string, given []string) []Member {
 	var members []Member
 	for i, text := range given {
 		kind, address, _ := strings.Cut(text, ":")
-		valid := address != ""
+		valid := address != "" && !strings.ContainsAny(address, "<>")
 		// Other clusters have user names of their own, in which case matters.
 		if r.plan.Google != nil {
 			address = strings.ToLower(address)

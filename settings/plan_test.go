@@ -28,6 +28,10 @@ func TestConfigAsTypedGivesTheSamePlanAsClean(t *testing.T) {
 			`llm: {model: "https://hf.co/Qwen/Qwen3-8B/tree/main/"}`, `llm: {model: "HF.co/Qwen/Qwen3-8B?library=transformers"}`,
 		},
 
+		`gpuType: a100`:                             {`machineType: a2-highgpu-1g`},
+		"gpuType: l4\ngpuCount: 2":                  {`machineType: g2-standard-24`, "machineType: G2-Standard-24\ngpuType: L4"},
+		`pools: {a: {gpuType: a100, gpuCount: 16}}`: {`pools: {A: {machineType: a2-megagpu-16g}}`},
+
 		"capacity: reservation\nreservation: mine": {`reservation: mine`},
 		`gpuZones: [us-central1-a, us-central1-b]`: {
 			`gpuZones: us-central1-a,us-central1-b`, `gpuZones: "US-central1-b, us-central1-a,"`, `gpuZones: ["us-central1-a us-central1-b"]`,
@@ -50,6 +54,19 @@ func TestUserTextStaysAsTyped(t *testing.T) {
 	rl := stacktest.Plan(t, `rl: {command: [" a, B ", "", 7, true, '["x"]'], env: {A: " $(B) ", N: 2, E: "", J: '{"a": 1}'}}`).RL
 	assert.Equal(t, []string{" a, B ", "", "7", "true", `["x"]`}, rl.Command)
 	assert.Equal(t, map[string]settings.Secret{"A": " $(B) ", "N": "2", "E": "", "J": `{"a": 1}`}, rl.Env)
+}
+
+func TestUnusualButValidNamesAreKept(t *testing.T) {
+	for _, members := range []string{`["user:o'brien@example.com"]`, `"['user:O'Brien@example.com']"`, `"user:'o'brien@example.com'"`} {
+		team := stacktest.Plan(t, "teams: {a: {members: "+members+"}}").Namespaces[1]
+		assert.Equal(t, []settings.Member{{Kind: "user", Address: "o'brien@example.com"}}, team.Members, members)
+	}
+	for _, image := range []string{"a", "localhost:5000/a__b/c--d.e:V1_x", "Example.com/a@sha256:" + strings.Repeat("0", 64)} {
+		assert.Equal(t, image, stacktest.Plan(t, "llm: {image: '"+image+"'}").LLM.Image)
+	}
+	assert.Equal(t, "my_models.example.com", stacktest.Plan(t, "bucket: my_models.example.com").Namespaces[0].Bucket)
+	assert.Equal(t, "monitoring", stacktest.Plan(t, "teams: {monitoring: {}}").Namespaces[1].Name, "GKE's collector is elsewhere")
+	assert.EqualValues(t, "2024-05-01", stacktest.Plan(t, `rl: {env: {SINCE: "2024-05-01"}}`).RL.Env["SINCE"])
 }
 
 func TestMachineFollowsFromGPUCountAndWorkloads(t *testing.T) {

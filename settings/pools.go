@@ -71,7 +71,7 @@ func (r *resolver) resolvePool(name string, given poolConfig) {
 	p.pool.Name = name
 	p.resolveNodeRange()
 	p.resolveCapacity()
-	if !p.resolveGPU() {
+	if !p.takeGPUsFromMachine() || !p.resolveGPU() {
 		return
 	}
 	p.resolveSharing()

@@ -50,7 +50,14 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`pools: {train: {gpuType: a100, gpuCount: 3}}`, "pools.train.gpuCount", "1, 2, 4, 8 or 16 to a node, not 3"},
 		{"gpuType: nvidia-tesla-t4\nmachineType: n2-standard-8", "machineType", "use n1-standard-4, n1-standard-8"},
 		{"gpuType: nvidia-tesla-t4\nmachineType: n1-standard-96", "machineType", "cannot carry nvidia-tesla-t4 × 1"},
-		{`machineType: g2-standard-24`, "machineType", "cannot carry nvidia-l4 × 1"},
+		{"machineType: g2-standard-24\ngpuCount: 1", "machineType", "cannot carry nvidia-l4 × 1, but takes gpuType nvidia-l4 with gpuCount 2"},
+		{"machineType: a2-highgpu-1g\ngpuType: l4\ngpuCount: 3", "machineType", "takes gpuType nvidia-tesla-a100 with gpuCount 1"},
+		{`machineType: n1-standard-96`, "machineType", "no GPU of its own; add gpuType nvidia-tesla-p4 with gpuCount 4, or"},
+		{`pools: {a: {machineType: n2-standard-8}}`, "pools.a.machineType", "not in the catalog of machines with GPUs"},
+		{`diskSizeGb: 20`, "diskSizeGb", `"20" is too small: the least is 50`},
+		{`maxNodes: "99999999999999999999"`, "maxNodes", "too large: the most is 1000"},
+		{`diskType: pd-ssd`, "diskType", "follows from the GPU"},
+		{`pools: {a: {preemptible: true}}`, "pools.a.preemptible", "set capacity to spot"},
 		{`machineType: g2-standard-5`, "machineType", "not in the catalog"},
 		{"gpuType: t4\nmachineType: n1-standard-2", "machineType", "llm needs 1250m CPU and 8448 MiB"},
 		{`gpuType: h100`, "capacity", "use spot, or a gpuCount of 8"},
@@ -101,6 +108,17 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`teams: {llm: {}}`, "teams.llm", "is the main namespace"},
 		{`teams: {a: {members: [someone@example.com]}}`, "teams.a.members[0]", "user:ADDRESS"},
 		{`bucket: gs://mine/folder`, "bucket", "no folder"},
+		{`bucket: a..b`, "bucket", "not a bucket's name"},
+		{`bucket: a-.b`, "bucket", "not a bucket's name"},
+		{`bucket: 192.0.2.1`, "bucket", "not a bucket's name"},
+		{"bucket: " + strings.Repeat("a", 64), "bucket", "not a bucket's name"},
+		{`teams: {a: {members: "user:<a@example.com"}}`, "teams.a.members[0]", "not a member"},
+		{`teams: {a: {members: "user:a..b@example.com"}}`, "teams.a.members[0]", "not a member"},
+		{`teams: {a: {members: "user:a@example..com"}}`, "teams.a.members[0]", "not a member"},
+		{`llm: {image: a/}`, "llm.image", "not an image"},
+		{`rl: {image: a//b}`, "rl.image", "not an image"},
+		{`gpuPod: {image: "example.com/a..b:1"}`, "gpuPod.image", "not an image"},
+		{`tuning: {trainerImage: "-.com/a"}`, "tuning.trainerImage", "not an image"},
 		{`authorizedNetworks: 203.0.113.7/24`, "authorizedNetworks[0]", `write "203.0.113.7/32" or "203.0.113.0/24"`},
 		{`authorizedNetworks: []`, "authorizedNetworks", "everyone or no one"},
 		{`rl: {allowedCidrs: office}`, "rl.allowedCidrs[0]", "not an IPv4"},
@@ -127,6 +145,8 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`llm: {replicas: [1]}`, "llm.replicas", "is a list"},
 		{`llm: {args: "--a --b"}`, "llm.args", "never split"},
 		{`llm: {env: {VERSION: 1.10}}`, "llm.env.VERSION", "put it in quotes"},
+		{`llm: {env: {SINCE: 2024-05-01}}`, "llm.env.SINCE", "read as a date, which loses how it was written; put it in quotes"},
+		{`rl: {command: [run, 2024-05-01T10:00:00.5+02:00]}`, "rl.command[1]", "put it in quotes"},
 
 		// Limits.
 		{"pools: " + named(101), "pools", "the limit is 100"},
@@ -162,6 +182,14 @@ func TestProblemsNeverQuoteASecret(t *testing.T) {
 		assert.NotContains(t, problemsOf(t, config, key).Error(), "marker")
 	}
 	assert.NotContains(t, fmt.Sprintf("%v %+v", stacktest.Plan(t, "hfToken: marker"), stacktest.Plan(t, "hfToken: marker")), "marker")
+}
+
+func TestAConfigNearWhatLinuxCanPassGivesAWarning(t *testing.T) {
+	value := strings.Repeat("x", 50<<10)
+	assert.Empty(t, stacktest.Plan(t, "llm: {env: {A: "+value+"}}").Warnings)
+	warnings := stacktest.Plan(t, "llm: {env: {A: "+value+", B: "+value+"}}").Warnings
+	require.Len(t, warnings, 1)
+	assert.Regexp(t, `^llm: .* 100 KiB; at 128 KiB, .*argument list too long`, warnings[0])
 }
 
 func TestWarningsLetTheStackThrough(t *testing.T) {

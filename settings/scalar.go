@@ -2,8 +2,10 @@ package settings
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,9 @@ var truthOfWord = map[string]bool{
 	"true": true, "yes": true, "on": true, "1": true,
 	"false": false, "no": false, "off": false, "0": false,
 }
+
+// How Pulumi hands over what YAML took for a date or a time.
+var yamlDatePattern = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)? [+-]\d{4} ([A-Z]+|[+-]\d+)$`)
 
 // scalar decodes text, a whole number or a boolean. What it cannot read, it reports and leaves at its default.
 func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.StructTag) {
@@ -25,7 +30,7 @@ func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.
 		into.SetString(text)
 		return
 	}
-	text = strings.TrimSpace(strings.Trim(strings.TrimSpace(text), `"'`))
+	text = unquote(text)
 	word := strings.ToLower(text)
 	truth, isTruth := truthOfWord[word]
 	choices := tag.Get("oneOf")
@@ -49,6 +54,21 @@ func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.
 	}
 }
 
+// unquote drops spaces, and the quotes that a shell left around the whole value.
+// A text such as "a": "b" starts and ends with quotes that are not a pair.
+func unquote(text string) string {
+	text = strings.TrimSpace(text)
+	for _, quote := range []string{`"`, `'`} {
+		if len(text) < 2 || !strings.HasPrefix(text, quote) || !strings.HasSuffix(text, quote) {
+			continue
+		}
+		if inner := text[1 : len(text)-1]; !strings.Contains(inner, quote) || json.Valid([]byte(inner)) {
+			return unquote(inner)
+		}
+	}
+	return text
+}
+
 // text is a scalar as the user typed it.
 func (d *decoder) text(key string, value any, takesFractions bool) (string, bool) {
 	var text string
@@ -69,6 +89,8 @@ func (d *decoder) text(key string, value any, takesFractions bool) (string, bool
 	switch {
 	case len(text) > maxTextBytes:
 		d.fail(key, "is %d bytes long; the limit is %d", len(text), maxTextBytes)
+	case yamlDatePattern.MatchString(text):
+		d.fail(key, "%q was read as a date, which loses how it was written; put it in quotes in the stack file", text)
 	case strings.ContainsRune(text, 0):
 		d.fail(key, "holds a NUL character; remove it")
 	default:
@@ -81,10 +103,14 @@ func (d *decoder) wholeNumber(key, text string, into reflect.Value, bounds strin
 	lowText, highText, _ := strings.Cut(bounds, ",")
 	low, _ := strconv.Atoi(lowText)
 	high, _ := strconv.Atoi(highText)
-	number, err := strconv.Atoi(text)
-	if err != nil || number < low || number > high {
+	switch number, err := strconv.Atoi(text); {
+	case errors.Is(err, strconv.ErrSyntax):
 		d.fail(key, "%q is not a whole number from %d to %d; write digits only", text, low, high)
-		return
+	case number < low:
+		d.fail(key, "%q is too small: the least is %d; use a number from %d to %d", text, low, low, high)
+	case number > high:
+		d.fail(key, "%q is too large: the most is %d; use a number from %d to %d", text, high, low, high)
+	default:
+		into.SetInt(int64(number))
 	}
-	into.SetInt(int64(number))
 }

@@ -34,6 +34,7 @@ func Resolve(source Source) (*Plan, error) {
 		r.resolveGoogle(source)
 		r.resolvePools()
 	}
+	r.warnNearSizeLimit(source)
 	r.resolveSecrets()
 	r.resolveWorkloads()
 	r.resolveNamespaces()

@@ -8,8 +8,15 @@ import (
 	"strings"
 )
 
+// The grammar by which a kubelet reads an image's name.
+const (
+	hostLabel = `[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?`
+	imagePart = `[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*`
+)
+
 var (
-	imagePattern   = regexp.MustCompile(`^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
+	imagePattern = regexp.MustCompile(`^(` + hostLabel + `(\.` + hostLabel + `)*(:[0-9]+)?/)?` +
+		imagePart + `(/` + imagePart + `)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
 	envNamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,252}$`)
 )
 
@@ -174,6 +181,6 @@ func (r *resolver) findPool(key, name string) *Pool {
 
 func (r *resolver) checkImage(key, image string) {
 	if image != "" && !imagePattern.MatchString(image) {
-		r.fail(key, "%q is not an image; write it as REGISTRY/NAME:TAG, with the name in lower case", image)
+		r.fail(key, "%q is not an image; write it as REGISTRY/NAME:TAG, with the name in lower case and no empty part", image)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
@@ -30,6 +31,7 @@ func Source(t testing.TB, config string, secretKeys ...string) settings.Source {
 		}
 	}
 	for key, value := range given {
+		value = datesAsText(value)
 		text, isText := value.(string)
 		if !isText && value != nil {
 			encoded, err := json.Marshal(value)
@@ -42,6 +44,23 @@ func Source(t testing.TB, config string, secretKeys ...string) settings.Source {
 		source.SecretKeys = append(source.SecretKeys, fullKey(key))
 	}
 	return source
+}
+
+// datesAsText does to an unquoted date what the engine does.
+func datesAsText(value any) any {
+	switch value := value.(type) {
+	case time.Time:
+		return value.String()
+	case []any:
+		for i, item := range value {
+			value[i] = datesAsText(item)
+		}
+	case map[string]any:
+		for key, item := range value {
+			value[key] = datesAsText(item)
+		}
+	}
+	return value
 }
 
 func fullKey(key string) string {
