@@ -35,6 +35,9 @@ func newAccess(ctx *pulumi.Context, name, identity, kubeconfig pulumi.StringInpu
 			Kubeconfig: secret,
 			// Objects are replaced when the cluster is another one, and not when only its address changes.
 			ClusterIdentifier: identity,
+			// A negative rate turns off the client's own limit of 50 calls a second, on which a stack with many teams would wait for minutes.
+			// Pulumi's --parallel still bounds the calls in flight, and the API server queues what it can't take.
+			KubeClientSettings: kubernetes.KubeClientSettingsArgs{Qps: pulumi.Float64(-1)},
 		}, parent,
 			// Every object depends on its provider, so all come after the nodes and rights that they need, and go before them.
 			pulumi.DependsOn(needs),

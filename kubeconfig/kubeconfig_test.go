@@ -22,6 +22,7 @@ func TestGKEProviderSignsInThroughThePluginAndFollowsTheClustersID(t *testing.T)
 	}).Get("kubernetes", "kubernetes")
 	assert.Equal(t, "[secret]", provider.Input("kubeconfig"))
 	assert.Equal(t, "the-id", provider.Input("clusterIdentifier"), "or a new endpoint would replace every object")
+	assert.Contains(t, provider.JSON("kubeClientSettings"), "-1", "or many teams would wait on the client's rate limit")
 
 	var kubeconfig map[string]any
 	require.NoError(t, yaml.Unmarshal([]byte(provider.Revealed("kubeconfig").(string)), &kubeconfig))

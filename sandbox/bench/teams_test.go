@@ -1,0 +1,49 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/harness"
+)
+
+// The larger number is the limit that the config sets.
+const fewTeams, manyTeams = 20, 200
+
+func TestBenchTeams(t *testing.T) {
+	sandbox := harness.New(t)
+	stack := sandbox.Stack("dev")
+	stack.Must("up", "--yes", "--skip-preview")
+	withoutTeams, err := os.ReadFile(sandbox.StackFile(stack.Name))
+	require.NoError(t, err)
+
+	previewAdding := func(teams int) time.Duration {
+		config := strings.Replace(string(withoutTeams), "config:\n", "config:\n  teams:\n"+teamEntries(teams), 1)
+		require.NoError(t, os.WriteFile(sandbox.StackFile(stack.Name), []byte(config), 0o600))
+		began := time.Now()
+		out := stack.Must("preview")
+		took := time.Since(began)
+		require.Contains(t, out, fmt.Sprintf("team-t%d/", teams-1))
+		return took
+	}
+	// The small preview runs before and after the large one, so that a busy moment costs both alike.
+	before, many, after := previewAdding(fewTeams), previewAdding(manyTeams), previewAdding(fewTeams)
+	few := (before + after) / 2
+	fmt.Printf("preview of %d new teams on a live stack: %.1f s, of %d teams %.1f s, ratio %.2f, target 12\n",
+		manyTeams, many.Seconds(), fewTeams, few.Seconds(), many.Seconds()/few.Seconds())
+}
+
+func teamEntries(teams int) string {
+	var entries strings.Builder
+	for i := range teams {
+		fmt.Fprintf(&entries, "    t%d: {members: ['user:t%d@example.com']}\n", i, i)
+	}
+	return entries.String()
+}
