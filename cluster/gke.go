@@ -42,7 +42,7 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 			EnablePrivateEndpoint: pulumi.Bool(false),
 			MasterIpv4CidrBlock:   pulumi.String(settings.ControlPlaneCIDR),
 		},
-		MasterAuthorizedNetworksConfig: authorizedNetworks(b.google.AuthorizedNetworks),
+		MasterAuthorizedNetworksConfig: authorizedNetworks(b.google.AuthorizedNetworks, b.google.NetworksAreSecret),
 		// GKE turns it on by itself, and the provider would replace the cluster to turn it off. Turning it on is done in place.
 		EnableL4IlbSubsetting: on,
 
@@ -80,7 +80,7 @@ func (b *builder) workloadPool() string { return b.google.Project + ".svc.id.goo
 
 // authorizedNetworks always states the block: the provider keeps the last value of one that is left out,
 // so removing the key would otherwise leave the old restriction in force.
-func authorizedNetworks(cidrs []string) container.ClusterMasterAuthorizedNetworksConfigPtrInput {
+func authorizedNetworks(cidrs []string, secret bool) container.ClusterMasterAuthorizedNetworksConfigPtrInput {
 	open := len(cidrs) == 0
 	if open {
 		cidrs = []string{"0.0.0.0/0"}
@@ -89,9 +89,14 @@ func authorizedNetworks(cidrs []string) container.ClusterMasterAuthorizedNetwork
 	for _, cidr := range cidrs {
 		blocks = append(blocks, container.ClusterMasterAuthorizedNetworksConfigCidrBlockArgs{CidrBlock: pulumi.String(cidr)})
 	}
-	return container.ClusterMasterAuthorizedNetworksConfigArgs{
+	config := container.ClusterMasterAuthorizedNetworksConfigArgs{
 		CidrBlocks: blocks,
 		// With it, anyone who rents a VM from Google counts as authorized.
 		GcpPublicCidrsAccessEnabled: pulumi.Bool(open),
 	}
+	if secret {
+		// The whole block, since Google may give the ranges back in another order.
+		return pulumi.ToSecret(config).(container.ClusterMasterAuthorizedNetworksConfigOutput)
+	}
+	return config
 }

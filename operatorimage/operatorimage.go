@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -22,12 +24,19 @@ const sourceDir = "operator"
 // Publish returns the operator's image. Outside a preview, the image is in its registry by the time the name resolves.
 // ownRepository is the stack's, and is used when the config names no other.
 func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.StringInput) pulumi.StringInput {
-	if plan.Tuning.OperatorImage != "" {
-		return pulumi.String(plan.Tuning.OperatorImage)
+	tuning := plan.Tuning
+	fromConfig := func(text string) pulumi.StringInput {
+		if tuning.HoldsSecret {
+			return pulumi.ToSecret(text).(pulumi.StringOutput)
+		}
+		return pulumi.String(text)
+	}
+	if tuning.OperatorImage != "" {
+		return fromConfig(tuning.OperatorImage)
 	}
 	repository := ownRepository
-	if plan.Tuning.ImageRepository != "" {
-		repository = pulumi.String(plan.Tuning.ImageRepository)
+	if tuning.ImageRepository != "" {
+		repository = fromConfig(tuning.ImageRepository)
 	}
 	return repository.ToStringOutput().ApplyT(func(repository string) (string, error) {
 		hash, err := sourceHash(sourceDir)
@@ -38,20 +47,40 @@ func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.Stri
 		if ctx.DryRun() {
 			return image, nil
 		}
-		tag, err := name.NewTag(image)
-		if err != nil {
-			return "", err
-		}
-		login, err := loginFor(ctx, plan, tag.Registry)
-		if err != nil {
-			return "", fmt.Errorf("signing in to %s: %w", tag.Registry, err)
-		}
-		announce := func() error { return ctx.Log.Info("Building "+image+"; the first build takes a few minutes", nil) }
-		if err := pushIfAbsent(ctx.Context(), sourceDir, tag, login, announce); err != nil {
-			return "", fmt.Errorf("publishing %s: %w\nTo use an image built elsewhere, set tuning.operatorImage", image, err)
+		if err := ensurePushed(ctx, plan, image); err != nil {
+			return "", errors.New(withoutSecret(tuning, err.Error()))
 		}
 		return image, nil
 	}).(pulumi.StringOutput)
+}
+
+func ensurePushed(ctx *pulumi.Context, plan *settings.Plan, image string) error {
+	tag, err := name.NewTag(image)
+	if err != nil {
+		return err
+	}
+	login, err := loginFor(ctx, plan, tag.Registry)
+	if err != nil {
+		return fmt.Errorf("signing in to %s: %w", tag.Registry, err)
+	}
+	announce := func() error {
+		return ctx.Log.Info("Building "+withoutSecret(plan.Tuning, image)+"; the first build takes a few minutes", nil)
+	}
+	if err := pushIfAbsent(ctx.Context(), sourceDir, tag, login, announce); err != nil {
+		return fmt.Errorf("publishing %s: %w\nTo use an image built elsewhere, set tuning.operatorImage", image, err)
+	}
+	return nil
+}
+
+// withoutSecret hides a secret repository in a message. A registry's errors give its host and its path apart, the path also as in a URL's query.
+func withoutSecret(tuning *settings.Tuning, message string) string {
+	host, path, isSet := strings.Cut(tuning.ImageRepository, "/")
+	if !tuning.HoldsSecret || !isSet {
+		return message
+	}
+	const hidden = "[secret]"
+	// With its slash, so that a path such as "operator" leaves the message's own words alone.
+	return strings.NewReplacer(host, hidden, "/"+path, "/"+hidden, "%3A"+url.QueryEscape(path), "%3A"+hidden).Replace(message)
 }
 
 func pushIfAbsent(ctx context.Context, dir string, tag name.Tag, login authn.Authenticator, beforeBuild func() error) error {

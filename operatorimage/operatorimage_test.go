@@ -52,10 +52,10 @@ func privateRegistry(t *testing.T) (host string, requests *atomic.Int32) {
 	return strings.TrimPrefix(server.URL, "http://"), requests
 }
 
-func publish(t *testing.T, host, password string, preview bool) (image string, err error) {
+func publish(t *testing.T, host, password string, preview bool, secretKeys ...string) (image string, err error) {
 	config := `{tuning: {imageRepository: "` + host + `/operator"}, registryAuth: '{"auths": {"https://` + host + `/v1/": {"username": "me", "password": "` + password + `"}}}'}`
 	_, err = stacktest.Run(t, stacktest.Source(t, config), preview, func(ctx *pulumi.Context) error {
-		ctx.Export("image", Publish(ctx, stacktest.Plan(t, config), nil).ToStringOutput().ApplyT(func(published string) string {
+		ctx.Export("image", Publish(ctx, stacktest.Plan(t, config, secretKeys...), nil).ToStringOutput().ApplyT(func(published string) string {
 			image = published
 			return published
 		}))
@@ -126,6 +126,15 @@ func TestRefusedLoginNamesTheWayOutAndNotThePassword(t *testing.T) {
 	_, err := publish(t, host, "wrong-marker", false)
 	require.ErrorContains(t, err, "tuning.operatorImage")
 	assert.NotContains(t, err.Error(), "marker")
+}
+
+func TestAFailedPushDoesNotNameASecretRepository(t *testing.T) {
+	inSmallProject(t)
+	host, _ := privateRegistry(t)
+	_, err := publish(t, host, "wrong", false, "tuning")
+	require.ErrorContains(t, err, "set tuning.operatorImage")
+	assert.NotContains(t, err.Error(), host)
+	assert.NotContains(t, err.Error(), "/operator")
 }
 
 func TestTagChangesWithTheSourceAndNotWithTests(t *testing.T) {

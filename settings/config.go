@@ -10,6 +10,7 @@ import "strings"
 //	as     "name" folds letter case, "verbatim" changes nothing, "text" also takes any number for its digits,
 //	       "off" also takes that word for none
 //	only   "google" marks a key that means nothing on an existing cluster
+//	secret "kept" marks a key that the layers encrypt in the state when it is set with --secret
 type config struct {
 	poolConfig
 	Pools map[string]poolConfig `key:"pools" only:"google"`
@@ -23,11 +24,11 @@ type config struct {
 	RL     rlConfig     `key:"rl"`
 	Tuning tuningConfig `key:"tuning"`
 
-	HFToken            string          `key:"hfToken"`
-	RegistryAuth       string          `key:"registryAuth"`
+	HFToken            string          `key:"hfToken" secret:"kept"`
+	RegistryAuth       string          `key:"registryAuth" secret:"kept"`
 	Paused             bool            `key:"paused"`
 	MaxMonthlyCost     *int            `key:"maxMonthlyCost" range:"0,1000000000" only:"google"`
-	AuthorizedNetworks []string        `key:"authorizedNetworks" only:"google"`
+	AuthorizedNetworks []string        `key:"authorizedNetworks" only:"google" secret:"kept"`
 	DeletionProtection bool            `key:"deletionProtection"`
 	ExistingCluster    *existingConfig `key:"existingCluster"`
 }
@@ -58,7 +59,7 @@ type teamConfig struct {
 
 type workloadConfig struct {
 	Enabled bool   `key:"enabled"`
-	Image   string `key:"image"`
+	Image   string `key:"image" secret:"kept"`
 	GPUs    int    `key:"gpus" range:"0,1000"`
 	Pool    string `key:"pool" as:"name"`
 }
@@ -66,40 +67,40 @@ type workloadConfig struct {
 type deploymentConfig struct {
 	workloadConfig
 	Replicas int               `key:"replicas" range:"0,1000"`
-	Env      map[string]string `key:"env" as:"verbatim"`
+	Env      map[string]string `key:"env" as:"verbatim" secret:"kept"`
 }
 
 type llmConfig struct {
 	deploymentConfig
-	Model    string            `key:"model"`
-	Args     []string          `key:"args" as:"verbatim"`
-	Adapters map[string]string `key:"adapters"`
+	Model    string            `key:"model" secret:"kept"`
+	Args     []string          `key:"args" as:"verbatim" secret:"kept"`
+	Adapters map[string]string `key:"adapters" secret:"kept"`
 }
 
 type gpuPodConfig struct {
 	workloadConfig
-	Command []string `key:"command" as:"verbatim"`
+	Command []string `key:"command" as:"verbatim" secret:"kept"`
 }
 
 type rlConfig struct {
 	deploymentConfig
-	Command      []string `key:"command" as:"verbatim"`
-	AllowedCIDRs []string `key:"allowedCidrs"`
+	Command      []string `key:"command" as:"verbatim" secret:"kept"`
+	AllowedCIDRs []string `key:"allowedCidrs" secret:"kept"`
 }
 
 type tuningConfig struct {
 	Enabled         bool   `key:"enabled"`
 	Sample          bool   `key:"sample"`
-	TrainerImage    string `key:"trainerImage"`
-	OperatorImage   string `key:"operatorImage"`
-	ImageRepository string `key:"imageRepository"`
+	TrainerImage    string `key:"trainerImage" secret:"kept"`
+	OperatorImage   string `key:"operatorImage" secret:"kept"`
+	ImageRepository string `key:"imageRepository" secret:"kept"`
 
-	SampleSpec sampleConfig `key:"sampleSpec"`
+	SampleSpec sampleConfig `key:"sampleSpec" secret:"kept"`
 }
 
 type existingConfig struct {
-	Kubeconfig   string            `key:"kubeconfig"`
-	Context      string            `key:"context"`
+	Kubeconfig   string            `key:"kubeconfig" secret:"kept"`
+	Context      string            `key:"context" secret:"kept"`
 	NodeSelector map[string]string `key:"nodeSelector"`
 	RuntimeClass string            `key:"runtimeClass" as:"name"`
 	StorageClass string            `key:"storageClass" as:"name"`

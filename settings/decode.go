@@ -16,7 +16,8 @@ import (
 // and a top-level section or list arrives as JSON text.
 type decoder struct {
 	*report
-	googleKeys []string // the given keys that are tagged only:"google"
+	googleKeys []string        // the given keys that are tagged only:"google"
+	keptSecret map[string]bool // the top-level keys that are, or hold, a given key tagged secret:"kept"
 }
 
 func (d *decoder) decode(key string, value any, into reflect.Value, tag reflect.StructTag) {
@@ -68,6 +69,9 @@ func (d *decoder) section(key string, value any, into reflect.Value) {
 			d.givenKeys[path] = true
 			if field.Tag.Get("only") == "google" {
 				d.googleKeys = append(d.googleKeys, path)
+			}
+			if field.Tag.Get("secret") == "kept" {
+				d.keptSecret[topLevel(path)] = true
 			}
 			d.decode(path, entries[name], into.FieldByIndex(field.Index), field.Tag)
 		case advice != "":

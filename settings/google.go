@@ -19,6 +19,7 @@ var (
 func (r *resolver) resolveGoogle(source Source) {
 	value := func(key string) string { return strings.ToLower(strings.TrimSpace(source.Values[key])) }
 	google := &Google{Project: value("gcp:project"), AuthorizedNetworks: r.cidrs("authorizedNetworks", r.config.AuthorizedNetworks)}
+	google.NetworksAreSecret = r.isSecret("authorizedNetworks")
 	r.plan.Google = google
 
 	if google.Project == "" {

@@ -44,6 +44,7 @@ type Google struct {
 	Stack              string // the stack's name, cut to fit into resource names and labels
 	Prefix             string // unique to this stack within the Google project
 	AuthorizedNetworks []string
+	NetworksAreSecret  bool
 	System             Nodes
 }
 

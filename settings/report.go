@@ -60,11 +60,13 @@ func (r *report) failed(keys ...string) bool {
 }
 
 // isSecret goes by the top-level key: Pulumi does not say which part of it was the secret.
-func (r *report) isSecret(key string) bool {
+func (r *report) isSecret(key string) bool { return r.secretKeys[topLevel(key)] }
+
+func topLevel(key string) string {
 	if end := strings.IndexAny(key, ".["); end >= 0 {
-		key = key[:end]
+		return key[:end]
 	}
-	return r.secretKeys[key]
+	return key
 }
 
 func plural(count int, noun string) string {

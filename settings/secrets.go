@@ -2,6 +2,8 @@ package settings
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -23,6 +25,17 @@ func (r *resolver) resolveSecrets() {
 func (r *resolver) warnUnlessSecret(key string) {
 	if !r.isSecret(key) {
 		r.warn(key, "stands in the stack file as plain text; set it again with --secret")
+	}
+}
+
+// warnOfSecretsThatShow warns of a secret key unless something in it can be encrypted.
+// Pulumi does not say which part of a section is the secret, so a section with both kinds of key passes.
+func (r *resolver) warnOfSecretsThatShow(kept map[string]bool) {
+	for _, key := range slices.Sorted(maps.Keys(r.secretKeys)) {
+		isRead := r.givenKeys[key] || slices.Contains([]string{"gcp:project", "gcp:region", "gcp:zone"}, key)
+		if r.secretKeys[key] && isRead && !kept[key] {
+			r.warn(key, "cannot be kept secret: it names or shapes resources, so the state, the outputs and messages show it; set it again without --secret")
+		}
 	}
 }
 

@@ -54,7 +54,7 @@ func Resolve(source Source) (*Plan, error) {
 // decode reads the project's own keys, and returns those that only mean something on Google Cloud.
 func (r *resolver) decode(source Source) []string {
 	ours := keyedFields(reflect.TypeFor[config]())
-	values, d := map[string]any{}, decoder{report: r.report}
+	values, d := map[string]any{}, decoder{report: r.report, keptSecret: map[string]bool{}}
 	for _, key := range slices.Sorted(maps.Keys(source.Values)) {
 		namespace, name, _ := strings.Cut(key, ":")
 		secret := slices.Contains(source.SecretKeys, key)
@@ -71,6 +71,7 @@ func (r *resolver) decode(source Source) []string {
 		}
 	}
 	d.decode("", values, reflect.ValueOf(&r.config).Elem(), "")
+	r.warnOfSecretsThatShow(d.keptSecret)
 	return d.googleKeys
 }
 
