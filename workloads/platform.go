@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -75,4 +76,34 @@ func describePlatform(plan *settings.Plan, hfTokenSecret, imagePullSecret string
 		document.Namespaces[namespace.Name] = entry
 	}
 	return document
+}
+
+// details is what the operator has been told since its --platform argument was fixed. It travels in
+// a variable, which an older tuning.operatorImage ignores, where it would refuse a new field of the argument.
+// operator/testdata/platform-details.json is the copy that both sides test.
+type details struct {
+	MainNamespace   string           `json:"mainNamespace"`
+	OwnTrainerImage bool             `json:"ownTrainerImage"`
+	ReplicaGPUs     map[string][]int `json:"replicaGpus"`
+}
+
+func platformDetails(plan *settings.Plan) string {
+	document := details{
+		MainNamespace:   plan.Namespaces[0].Name,
+		OwnTrainerImage: plan.Tuning.TrainerImage != settings.DefaultTrainerImage,
+		ReplicaGPUs:     map[string][]int{},
+	}
+	reserve := func(workload settings.Workload) {
+		if workload.GPUs > 0 && workload.Replicas > 0 {
+			document.ReplicaGPUs[workload.Pool] = append(document.ReplicaGPUs[workload.Pool], slices.Repeat([]int{workload.GPUs}, workload.Replicas)...)
+		}
+	}
+	if plan.LLM != nil {
+		reserve(plan.LLM.Workload)
+	}
+	if plan.RL != nil {
+		reserve(plan.RL.Workload)
+	}
+	text, _ := json.Marshal(document) // Strings and whole numbers always encode.
+	return string(text)
 }

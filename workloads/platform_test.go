@@ -1,0 +1,23 @@
+package workloads
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/internal/stacktest"
+)
+
+func TestOperatorIsToldTheDetailsThatItsOwnTestsRead(t *testing.T) {
+	golden, err := os.ReadFile("../operator/testdata/platform-details.json")
+	require.NoError(t, err)
+	assert.JSONEq(t, string(golden), platformDetails(stacktest.Plan(t, "")))
+}
+
+func TestDetailsGiveEachReplicaAndSayWhoseTheTrainerImageIs(t *testing.T) {
+	const config = "gpuCount: 4\nmaxNodes: 4\nllm: {gpus: 2, replicas: 2}\nrl: {gpus: 1}\ntuning: {trainerImage: example.com/ours:1}\n"
+	assert.JSONEq(t, `{"mainNamespace": "llm", "ownTrainerImage": true, "replicaGpus": {"gpu": [2, 2, 1]}}`, platformDetails(stacktest.Plan(t, config)))
+	assert.Contains(t, platformDetails(stacktest.Plan(t, config+"paused: true")), `"replicaGpus":{}`)
+}
