@@ -9,10 +9,11 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/preflight"
 )
 
 const (
-	volumeDir          = "/models"
+	volumeDir          = preflight.VolumeDir
 	datasetDir         = "/etc/tuning-dataset"
 	pythonPath         = "/opt/tuning"
 	settingsDir        = "/etc/tuning"
@@ -23,7 +24,7 @@ const (
 // TrainerConfigMap holds the trainer's files. It is named by its content, so that a new operator
 // never changes the code under a running pod. The namespace is left to the caller.
 func TrainerConfigMap(source fs.FS) (*corev1.ConfigMap, error) {
-	names, err := fs.Glob(source, "*.py")
+	names, err := fs.Glob(source, "*")
 	if err != nil {
 		return nil, err
 	}

@@ -129,6 +129,7 @@ func TestTrainerIsShippedUnderANameMadeFromItsContent(t *testing.T) {
 	shipped, err := TrainerConfigMap(trainer.Source)
 	require.NoError(t, err)
 	assert.Contains(t, shipped.Data, "__main__.py")
+	assert.Contains(t, shipped.Data, "parameters.json")
 	other, err := TrainerConfigMap(fstest.MapFS{"__main__.py": {}})
 	require.NoError(t, err)
 	assert.NotEqual(t, shipped.Name, other.Name)
