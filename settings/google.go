@@ -93,10 +93,11 @@ func bucketStorage() Storage {
 		PodAnnotations: map[string]string{
 			"gke-gcsfuse/volumes":                   "true",
 			"gke-gcsfuse/cpu-request":               fmt.Sprintf("%dm", sidecar.MilliCPU),
-			"gke-gcsfuse/cpu-limit":                 "2",
 			"gke-gcsfuse/memory-request":            fmt.Sprintf("%dMi", sidecar.MemoryMiB),
-			"gke-gcsfuse/memory-limit":              "2Gi",
-			"gke-gcsfuse/ephemeral-storage-request": "5Gi",
+			"gke-gcsfuse/ephemeral-storage-request": "1Gi",
+			// "0" is no limit. A CPU limit slows every read, and the mount dies with a sidecar that runs out of memory.
+			"gke-gcsfuse/cpu-limit":    "0",
+			"gke-gcsfuse/memory-limit": "0",
 			// A limit on the sidecar would cap the whole pod, and evict it while it downloads a model.
 			"gke-gcsfuse/ephemeral-storage-limit": "0",
 		},
