@@ -11,7 +11,8 @@ PYTHON = "$$(sandbox/tools/python.sh)"
 help: ## this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
-up: tools bin/sandbox ## install what is missing, then run `pulumi up` on the local sandbox
+up: ## install what is missing, run `pulumi up` on the local sandbox, and show what its pods do
+	@sandbox/tools/beside-python.sh $(MAKE) --no-print-directory tools bin/sandbox
 	@bin/sandbox up
 
 env: bin/sandbox ## eval "$(make -s env)" points this shell's pulumi and kubectl at the sandbox

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -19,7 +20,10 @@ import (
 )
 
 //go:embed kwok.yaml
-var stages []byte
+var stages string
+
+// ServiceRange holds the addresses of Services. It is reserved for benchmarks, so no real host is in it.
+const ServiceRange = "198.19.0.0/16"
 
 var portOptions = []string{
 	"kubeApiserverPort", "etcdPort", "etcdPeerPort", "kubeControllerManagerPort", "kubeSchedulerPort", "kwokControllerPort",
@@ -35,7 +39,7 @@ var extraArgs = map[string]map[string]string{
 		"advertise-address":               "127.0.0.1",
 		"endpoint-reconciler-type":        "none",
 		"kubelet-preferred-address-types": "InternalIP",
-		"service-cluster-ip-range":        "198.19.0.0/16",
+		"service-cluster-ip-range":        ServiceRange,
 	},
 	"kwok-controller": {
 		"cidr":                             "198.18.0.1/16",
@@ -50,7 +54,7 @@ var extraArgs = map[string]map[string]string{
 }
 
 // create writes the kubeconfig last: a folder without one is what an interrupted create left.
-func (p *Plane) create(ctx context.Context) error {
+func (p *Plane) create(ctx context.Context, local LocalPods) error {
 	if err := errors.Join(p.Stop(), os.RemoveAll(p.kwokPath()), os.MkdirAll(p.dir, 0o700)); err != nil {
 		return err
 	}
@@ -60,7 +64,7 @@ func (p *Plane) create(ctx context.Context) error {
 	}
 	defer release()
 	configFile := filepath.Join(p.dir, "config.yaml")
-	if err := p.writeConfig(configFile, firstPort); err != nil {
+	if err := errors.Join(p.saveLocalPods(local), p.writeConfig(configFile, firstPort, local)); err != nil {
 		return err
 	}
 	if err := p.kwokctl(ctx, "create", "cluster", "--config", configFile, "--kubeconfig", ""); err != nil {
@@ -73,16 +77,15 @@ func (p *Plane) create(ctx context.Context) error {
 	if err := p.awaitReady(ctx); err != nil {
 		return err
 	}
-	return p.exportKubeconfig()
+	return errors.Join(p.exportKubeconfig(), p.Connect())
 }
 
-func (p *Plane) writeConfig(file string, firstPort int) error {
+func (p *Plane) writeConfig(file string, firstPort int, local LocalPods) error {
 	options := object{
 		"runtime":                     "binary",
 		"bindAddress":                 "127.0.0.1",
 		"kubeVersion":                 "v" + toolchain.Kubernetes.Version,
 		"disableQPSLimits":            true,
-		"enableCRDs":                  []string{"Logs"},
 		"etcdBinary":                  toolchain.Kubernetes.Path("etcd"),
 		"kubeApiserverBinary":         toolchain.Kubernetes.Path(apiServer),
 		"kubeControllerManagerBinary": toolchain.Kubernetes.Path("kube-controller-manager"),
@@ -107,11 +110,7 @@ func (p *Plane) writeConfig(file string, firstPort int) error {
 	if err != nil {
 		return err
 	}
-	logs, err := p.defaultLog()
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(file, fmt.Appendf(nil, "%s---\n%s---\n%s", config, logs, stages), 0o600)
+	return os.WriteFile(file, fmt.Appendf(nil, "%s---\n%s", config, strings.ReplaceAll(stages, "IS_LOCAL_POD", local.query())), 0o600)
 }
 
 // exportKubeconfig makes a kubeconfig that holds its certificates, as a cloud's download does.

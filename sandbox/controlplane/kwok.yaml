@@ -1,4 +1,5 @@
-# What KWOK does in place of the kubelets. No container runs.
+# What KWOK does in place of the kubelets. It runs no container, and leaves the status of local pods alone.
+# The query that tells those is filled in when the cluster is made.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-ready}
@@ -13,7 +14,6 @@ spec:
       conditions:
         - {type: Ready, status: "True", reason: KubeletReady, lastHeartbeatTime: "{{ Now }}", lastTransitionTime: "{{ Now }}"}
       addresses: [{type: InternalIP, address: 127.0.0.1}]
-      daemonEndpoints: {kubeletEndpoint: {Port: {{ NodePort }}}}
       nodeInfo: {kubeletVersion: simulated, operatingSystem: linux, architecture: amd64}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
@@ -23,6 +23,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
+      - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: '.metadata.annotations["sandbox.myorg.example.com/manual"]', operator: NotIn, values: ["true"]}
       - {key: .status.phase, operator: In, values: [Pending]}
@@ -62,6 +63,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
+      - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Running]}
       - {key: .spec.restartPolicy, operator: In, values: [Always]}
@@ -78,6 +80,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
+      - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: '.metadata.annotations["sandbox.myorg.example.com/manual"]', operator: NotIn, values: ["true"]}
       - {key: .status.phase, operator: In, values: [Running]}
@@ -107,6 +110,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
+      - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: Exists}
       - {key: .status.phase, operator: NotIn, values: [Succeeded, Failed]}
   delay:

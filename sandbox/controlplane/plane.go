@@ -1,5 +1,6 @@
 // Package controlplane runs a real Kubernetes control plane on loopback through kwokctl, with
-// KWOK in place of the kubelets: pods are admitted and scheduled for real, but no container runs.
+// KWOK in place of the nodes. Pods are admitted and scheduled for real. KWOK then pretends that they
+// run, except for the LocalPods, which it leaves to the package kubelet.
 package controlplane
 
 import (
@@ -43,19 +44,26 @@ func At(dir string) *Plane {
 
 // Start creates a control plane in dir, an absolute path, or brings back the one that is there,
 // and returns when it admits pods. It runs until Stop, even after the caller has exited.
-func Start(ctx context.Context, dir string) (*Plane, error) {
+// One that is there keeps the LocalPods that it was created with.
+func Start(ctx context.Context, dir string, local LocalPods) (*Plane, error) {
 	if err := toolchain.Install(ctx, toolchain.KWOK, toolchain.Kubernetes); err != nil {
 		return nil, err
 	}
 	p := At(dir)
-	start := p.create
-	if _, err := os.Stat(p.Kubeconfig); err == nil {
+	start := func(ctx context.Context) error { return p.create(ctx, local) }
+	if p.Exists() {
 		start = p.resume
 	}
 	if err := start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start a control plane (logs are in %s): %w", p.kwokPath("logs"), err), p.Stop())
 	}
 	return p, nil
+}
+
+// Exists reports whether the control plane has been created, whether or not it is running.
+func (p *Plane) Exists() bool {
+	_, err := os.Stat(p.Kubeconfig)
+	return err == nil
 }
 
 // Connect fills in Config and Client.

@@ -19,7 +19,7 @@ import (
 
 func TestControlPlane(t *testing.T) {
 	ctx, dir := t.Context(), filepath.Join(t.TempDir(), "a space")
-	plane, err := controlplane.Start(ctx, dir)
+	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	_, err = plane.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
@@ -29,14 +29,13 @@ func TestControlPlane(t *testing.T) {
 	require.NoError(t, err)
 
 	pods := plane.Client.CoreV1().Pods("default")
-	create := func(t *testing.T, name string, policy corev1.RestartPolicy) *corev1.Pod {
-		pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
+	create := func(t *testing.T, name string, policy corev1.RestartPolicy) {
+		_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
 			RestartPolicy:  policy,
 			InitContainers: []corev1.Container{{Name: "init", Image: "image"}},
 			Containers:     []corev1.Container{{Name: "main", Image: "image"}},
 		}}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		return pod
 	}
 	phase := func(name string) corev1.PodPhase {
 		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
@@ -48,27 +47,12 @@ func TestControlPlane(t *testing.T) {
 	await := func(t *testing.T, name string, want corev1.PodPhase) {
 		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, phase(name)) }, 20*time.Second, 100*time.Millisecond)
 	}
-	awaitLog := func(t *testing.T, name, want string) {
-		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			log, err := pods.GetLogs(name, &corev1.PodLogOptions{}).DoRaw(ctx)
-			assert.NoError(c, err)
-			assert.Contains(c, string(log), want)
-		}, 20*time.Second, 100*time.Millisecond)
-	}
 
 	t.Run("a server keeps running and a task succeeds", func(t *testing.T) {
 		create(t, "server", corev1.RestartPolicyAlways)
 		create(t, "task", corev1.RestartPolicyNever)
 		await(t, "task", corev1.PodSucceeded)
 		assert.Equal(t, corev1.PodRunning, phase("server"))
-	})
-	t.Run("a log says that the pod is simulated until a test writes it", func(t *testing.T) {
-		pod := create(t, "talker", corev1.RestartPolicyAlways)
-		await(t, "talker", corev1.PodRunning)
-		awaitLog(t, "talker", "simulated")
-		require.NoError(t, plane.AppendLog(ctx, pod, "one"))
-		require.NoError(t, plane.AppendLog(ctx, pod, "two"))
-		awaitLog(t, "talker", "one\ntwo\n")
 	})
 	t.Run("a manual pod is left alone and can be slow to stop", func(t *testing.T) {
 		require.NoError(t, plane.AnnotateNewPods(ctx, "default", controlplane.Manual, "true"))
@@ -90,7 +74,7 @@ func TestControlPlane(t *testing.T) {
 	t.Run("a stopped control plane starts again with its objects", func(t *testing.T) {
 		require.NoError(t, plane.Stop())
 		require.Empty(t, plane.PIDs())
-		_, err := controlplane.Start(ctx, dir)
+		_, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 		require.NoError(t, err)
 		assert.Equal(t, corev1.PodRunning, phase("server"))
 	})

@@ -2,11 +2,8 @@ package controlplane
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -65,39 +62,6 @@ func (p *Plane) AnnotateNewPods(ctx context.Context, namespace, key, value strin
 		}
 		return err
 	})
-}
-
-// AppendLog adds a line to what the API server returns as the pod's log.
-func (p *Plane) AppendLog(ctx context.Context, pod *corev1.Pod, line string) error {
-	file := filepath.Join(p.dir, string(pod.UID)+".log")
-	_, missing := os.Stat(file)
-	if err := appendLine(file, line); err != nil || missing == nil {
-		return err
-	}
-	spec := object{"logs": []object{{"logsFile": file, "follow": true}}}
-	return p.apply(ctx, "kwok.x-k8s.io/v1alpha1", "Logs", "namespaces/"+pod.Namespace+"/logs", pod.Name, spec)
-}
-
-// defaultLog returns KWOK's setting for the log of every other pod.
-func (p *Plane) defaultLog() ([]byte, error) {
-	file := filepath.Join(p.dir, "default.log")
-	if err := appendLine(file, "This pod is simulated by the sandbox: no container ran."); err != nil {
-		return nil, err
-	}
-	return yaml.Marshal(object{
-		"apiVersion": "kwok.x-k8s.io/v1alpha1", "kind": "ClusterLogs", "metadata": object{"name": "default"},
-		"spec": object{"logs": []object{{"logsFile": file}}},
-	})
-}
-
-// appendLine writes in the container runtimes' log format, which KWOK reads.
-func appendLine(path, line string) error {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(file, "%s stdout F %s\n", time.Now().UTC().Format(time.RFC3339Nano), line)
-	return errors.Join(err, file.Close())
 }
 
 func (p *Plane) apply(ctx context.Context, apiVersion, kind, resource, name string, spec object) error {

@@ -27,7 +27,7 @@ var (
 )
 
 func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
-	plane, err := a.StartCluster(ctx, r.ID)
+	plane, err := a.StartCluster(ctx, r.ID, r.Stack)
 	if err != nil {
 		return err
 	}

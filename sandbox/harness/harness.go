@@ -63,7 +63,7 @@ func buildAndCopy(checkout, to string) error {
 		return err
 	}
 	defer unlock()
-	for _, args := range [][]string{{"-C", "sandbox", "-o", "../bin/sandbox", "./cmd/sandbox"}, {"-o", "bin/program"}} {
+	for _, args := range [][]string{{"-C", "sandbox", "-o", "../bin/sandbox", "./cmd/sandbox"}, {"-o", "bin/program.exe"}} {
 		build := exec.Command("go", append([]string{"build"}, args...)...)
 		build.Dir, build.Env = checkout, append(os.Environ(), toolchain.GoEnv...)
 		if _, err := process.Output(build); err != nil {
@@ -88,7 +88,7 @@ func buildAndCopy(checkout, to string) error {
 
 func (s *Sandbox) command(program string, args ...string) *exec.Cmd {
 	cmd := s.Command(program, args...)
-	cmd.Env = append(append(cmd.Env, "PULUMI_NON_INTERACTIVE=true", "NO_COLOR=1"), s.Env...)
+	cmd.Env = append(append(cmd.Env, "PULUMI_NON_INTERACTIVE=true", "NO_COLOR=1", workspace.PodsVariable+"="), s.Env...)
 	return cmd
 }
 
@@ -137,7 +137,7 @@ func (s *Sandbox) AwaitHeld(resourceType string) {
 // PlainCluster starts a cluster that is not GKE: one CPU node, and untainted nodes of one GPU each.
 func (s *Sandbox) PlainCluster(gpuNodes int, gpuNodeLabels map[string]string) *controlplane.Plane {
 	s.t.Helper()
-	plane, err := s.StartCluster(s.t.Context(), "plain-"+rand.String(5))
+	plane, err := s.StartCluster(s.t.Context(), "plain-"+rand.String(5), "")
 	require.NoError(s.t, err)
 	for i := range gpuNodes + 1 {
 		name := fmt.Sprint("node-", i)

@@ -4,6 +4,7 @@ package process
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -43,12 +45,25 @@ func (d Daemon) Start(cmd *exec.Cmd, logFile string) error {
 		return err
 	}
 	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setsid = true
 	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
 		return err
 	}
 	go func() { _ = cmd.Wait() }()
 	return os.WriteFile(d.PIDFile, []byte(strconv.Itoa(cmd.Process.Pid)), 0o600)
+}
+
+// Ensure starts cmd unless it is running. A process whose program has since been rebuilt is replaced.
+func (d Daemon) Ensure(cmd *exec.Cmd, logFile string) error {
+	running, _ := os.Stat(fmt.Sprintf("/proc/%d/exe", d.PID()))
+	if wanted, _ := os.Stat(cmd.Path); os.SameFile(running, wanted) {
+		return nil
+	}
+	if err := d.Kill(); err != nil {
+		return err
+	}
+	return d.Start(cmd, logFile)
 }
 
 // Kill ends the process and its children, waits until it is gone, and removes the pid file.
@@ -83,6 +98,9 @@ func Lock(path string) (unlock func(), err error) {
 	}
 	return func() { _ = file.Close() }, nil
 }
+
+// ShellWord quotes text as one word for a POSIX shell.
+func ShellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // Output runs cmd and returns what it wrote to stdout. An error carries what it wrote to stderr.
 func Output(cmd *exec.Cmd) (string, error) {

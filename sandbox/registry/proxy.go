@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gke-gpu-platform/sandbox/process"
+	"gke-gpu-platform/sandbox/relay"
 )
 
 // Proxy starts a loopback proxy that forwards nothing: every host behind it is this registry.
@@ -46,7 +47,7 @@ func (r Registry) Proxy() ([]string, error) {
 	}
 	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.Method == http.MethodConnect {
-			tunnel(w, secure.Addr().String())
+			relay.Tunnel(w, secure.Addr().String())
 			return
 		}
 		handler.ServeHTTP(w, request)
@@ -57,25 +58,6 @@ func (r Registry) Proxy() ([]string, error) {
 	return []string{
 		"HTTPS_PROXY=" + address, "HTTP_PROXY=" + address, "NO_PROXY=localhost", "SSL_CERT_FILE=" + r.path("authority.pem"),
 	}, nil
-}
-
-func tunnel(w http.ResponseWriter, to string) {
-	server, err := net.Dial("tcp", to)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadGateway)
-		return
-	}
-	defer func() { _ = server.Close() }()
-	client, _, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
-	}
-	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-	go func() {
-		_, _ = io.Copy(client, server)
-		_ = client.Close()
-	}()
-	_, _ = io.Copy(server, client)
 }
 
 // authority returns the certificate authority, made on first use. Only the sandbox's program trusts it.

@@ -1,5 +1,5 @@
 // Package simulator stands in for what surrounds a cluster's control plane: GKE's autoscaler,
-// load balancers and volumes, and the node on which the operator would run.
+// load balancers and volumes.
 package simulator
 
 import (
@@ -9,14 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"gke-gpu-platform/sandbox/cloud"
@@ -47,13 +43,12 @@ func Run(ctx context.Context, w workspace.Workspace, clusterID string) error {
 		cloud: w.Cloud(), clusterID: clusterID, client: plane.Client,
 		events: events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "cluster-autoscaler"}),
 	}
-	operator := &operatorRunner{workspace: w, dir: w.ClusterDir(clusterID), plane: plane}
-	pods := watch(ctx, s.client, "pods", &corev1.Pod{})
-	services := watch(ctx, s.client, "services", &corev1.Service{})
-	claims := watch(ctx, s.client, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{})
-	go every(ctx, func() error { return operator.follow(ctx, pods()) })
+	core := s.client.CoreV1().RESTClient()
+	pods := controlplane.Watch(ctx, core, "pods", &corev1.Pod{})
+	services := controlplane.Watch(ctx, core, "services", &corev1.Service{})
+	claims := controlplane.Watch(ctx, core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{})
 	every(ctx, func() error {
-		return errors.Join(s.scale(ctx, pods()), s.assignAddresses(ctx, services()), s.provisionVolumes(ctx, claims()))
+		return errors.Join(s.scale(ctx, pods.List()), s.assignAddresses(ctx, services.List()), s.provisionVolumes(ctx, claims.List()))
 	})
 	return nil
 }
@@ -68,16 +63,3 @@ func every(ctx context.Context, step func() error) {
 	}
 }
 
-// watch returns a function that lists a resource from a cache.
-func watch[T runtime.Object](ctx context.Context, client kubernetes.Interface, resource string, kind T) func() []T {
-	source := cache.NewListWatchFromClient(client.CoreV1().RESTClient(), resource, metav1.NamespaceAll, fields.Everything())
-	informer := cache.NewSharedInformer(source, kind, 0)
-	go informer.RunWithContext(ctx)
-	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
-	return func() (objects []T) {
-		for _, object := range informer.GetStore().List() {
-			objects = append(objects, object.(T))
-		}
-		return objects
-	}
-}

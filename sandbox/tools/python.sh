@@ -19,7 +19,7 @@ install() {
 	trap 'rm -rf "$attempt"' EXIT
 	trap 'exit 130' INT TERM
 	if command -v micromamba >/dev/null; then
-		micromamba create --yes --prefix "$attempt/env" --override-channels --channel conda-forge \
+		micromamba create --yes --quiet --prefix "$attempt/env" --override-channels --channel conda-forge \
 			"python=$python_version" "pytorch-cpu=$torch_version" "$(grep '^numpy==' "$requirements")" pip
 	elif python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 		echo "Without micromamba, PyTorch comes from PyPI, whose Linux build includes several GB of CUDA"

@@ -5,8 +5,8 @@ package tuningtest
 import (
 	"flag"
 	"fmt"
-	"runtime"
-	"syscall"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,8 +123,7 @@ func TestBenchOperatorWithALongQueue(t *testing.T) {
 			require.Greater(w.t, before, n+n/2, "each run's status and event should have been counted")
 			time.Sleep(quiet)
 			c.idleWrites = writes() - before
-			w.stopOperator(syscall.SIGTERM)
-			c.peakMiB = peakMiB(w.operator.ProcessState.SysUsage().(*syscall.Rusage))
+			c.peakMiB = w.operatorPeakMiB()
 		})
 		return c
 	}
@@ -134,11 +133,13 @@ func TestBenchOperatorWithALongQueue(t *testing.T) {
 	fmt.Printf("writes in %.0f quiet seconds, the lease aside: %d runs %d, %d runs %d (target: 0)\n", quiet.Seconds(), *runs, many.idleWrites, *runs/10, few.idleWrites)
 }
 
-func peakMiB(usage *syscall.Rusage) float64 {
-	if runtime.GOOS == "darwin" { // which counts bytes, not KiB
-		return float64(usage.Maxrss) / (1 << 20)
-	}
-	return float64(usage.Maxrss) / (1 << 10)
+func (w *world) operatorPeakMiB() float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.operator.process.Pid))
+	require.NoError(w.t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kiB float64
+	must(w.t)(fmt.Sscan(peak, &kiB))
+	return kiB / 1024
 }
 
 // writes is the API server's count of changes to every kind that the operator may write, but its lease.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -20,7 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gke-gpu-platform/sandbox/controlplane"
-	"gke-gpu-platform/sandbox/process"
+	"gke-gpu-platform/sandbox/images"
+	"gke-gpu-platform/sandbox/kubelet"
 	"gke-gpu-platform/sandbox/toolchain"
 )
 
@@ -65,9 +65,7 @@ func prepare() (err error) {
 		return err
 	}
 	operatorBinary = filepath.Join(scratch, "operator")
-	build := exec.Command("go", "build", "-o", operatorBinary, ".")
-	build.Dir, build.Env = filepath.Join(checkout, "operator"), append(os.Environ(), toolchain.GoEnv...)
-	if _, err := process.Output(build); err != nil {
+	if err := images.BuildOperator(context.Background(), checkout, operatorBinary); err != nil {
 		return err
 	}
 	return readJSON("workloads/operator_rules.json", &rules)
@@ -103,7 +101,7 @@ func startPlane(t *testing.T) *controlplane.Plane {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp(scratch, "plane")
 	require.NoError(t, err)
-	plane, err := controlplane.Start(ctx, dir)
+	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 	require.NoError(t, err)
 	planes.Lock()
 	planes.all = append(planes.all, plane)
@@ -113,6 +111,8 @@ func startPlane(t *testing.T) *controlplane.Plane {
 			assert.NoError(t, plane.Stop())
 		}
 	}()
+
+	go runKubelet(plane)
 
 	crd := filepath.Join(checkout, "crds/modeltunings.yaml")
 	for _, args := range [][]string{{"create", "-f", crd}, {"wait", "--for=condition=Established", "--timeout=2m", "-f", crd}} {
@@ -128,6 +128,17 @@ func startPlane(t *testing.T) *controlplane.Plane {
 	}, create))
 	grant(t, plane, operatorNamespace, rules.Own)
 	return plane
+}
+
+// runKubelet runs the operator's pods, and serves logs, until the tests end.
+func runKubelet(plane *controlplane.Plane) {
+	err := kubelet.Run(context.Background(), kubelet.Options{
+		Plane: plane, Runtime: kubelet.Plain{APIServer: plane.Config.Host},
+		Pull: func(context.Context, *corev1.Pod, string) (kubelet.Image, error) {
+			return kubelet.Image{Entrypoint: []string{operatorBinary}}, nil
+		},
+	})
+	fmt.Fprintln(os.Stderr, "the kubelet has ended:", err)
 }
 
 var operatorSubject = []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: operatorNamespace, Name: operatorName}}

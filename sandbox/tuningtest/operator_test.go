@@ -3,25 +3,26 @@
 package tuningtest
 
 import (
+	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// operator is one process of the real binary.
+// operator is one pod of the real binary, which the sandbox's kubelet runs. It is never restarted, so that tests see it exit.
 type operator struct {
-	*exec.Cmd
+	process         *os.Process
 	probes, metrics string
 	exited          chan struct{}
 }
@@ -29,57 +30,58 @@ type operator struct {
 // startOperator stops the operator, if one runs, and starts one with the platform as it is now.
 func (w *world) startOperator() {
 	w.stopOperator(syscall.SIGTERM)
+	ctx, pods := w.t.Context(), w.core.Pods(operatorNamespace)
 	document, err := json.Marshal(w.platform)
 	require.NoError(w.t, err)
-	dir := w.t.TempDir()
-	log, err := os.Create(filepath.Join(dir, "log"))
+	// The node offers nothing, so the scheduler puts no other pod on it.
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-system", Labels: map[string]string{"pool": "system"}}}
+	if _, err := w.core.Nodes().Create(ctx, node, create); !apierrors.IsAlreadyExists(err) {
+		require.NoError(w.t, err)
+	}
+	pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "operator-"}, Spec: corev1.PodSpec{
+		NodeName: node.Name, ServiceAccountName: operatorName, RestartPolicy: corev1.RestartPolicyNever,
+		Containers: []corev1.Container{{Name: "operator", Image: "operator", Args: []string{
+			"--platform=" + string(document), "--leader-election-namespace=" + operatorNamespace,
+			"--health-probe-bind-address=:8081", "--metrics-bind-address=:8080",
+		}}},
+	}}, create)
 	require.NoError(w.t, err)
-
-	o := &operator{probes: w.freeAddress(), metrics: w.freeAddress(), exited: make(chan struct{})}
-	o.Cmd = exec.Command(operatorBinary, "--platform="+string(document), "--leader-election-namespace="+operatorNamespace,
-		"--health-probe-bind-address="+o.probes, "--metrics-bind-address="+o.metrics)
-	o.Env, o.Stderr = []string{"KUBECONFIG=" + w.operatorKubeconfig(dir)}, log
-	require.NoError(w.t, o.Start())
-	w.operator = o
-	go func() {
-		_ = o.Wait() // Tests kill it.
-		close(o.exited)
-	}()
 	w.t.Cleanup(func() {
 		w.stopOperator(syscall.SIGTERM)
-		assert.NoError(w.t, log.Close())
-		logged, err := os.ReadFile(log.Name())
+		logged, err := os.ReadFile(w.plane.LogFile(pod, "operator", 0))
 		assert.NoError(w.t, err)
 		if w.t.Failed() {
 			w.t.Logf("the end of the operator's log:\n%s", logged[max(len(logged)-6000, 0):])
 		}
 		assert.NotRegexp(w.t, `(?i)panic|Server rejected event`, string(logged))
+		assert.NoError(w.t, pods.Delete(context.Background(), pod.Name, *metav1.NewDeleteOptions(0)))
 	})
+
+	var status corev1.PodStatus
+	w.eventually("the operator's pod runs", func() bool {
+		current, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
+		status = current.Status
+		return err == nil && status.Phase != corev1.PodPending
+	})
+	pid, err := strconv.Atoi(strings.TrimPrefix(status.ContainerStatuses[0].ContainerID, "process://"))
+	require.NoError(w.t, err)
+	o := &operator{probes: status.PodIP + ":8081", metrics: status.PodIP + ":8080", exited: make(chan struct{})}
+	o.process, _ = os.FindProcess(pid)
+	// The process is watched, and not the pod, since the API server may be down.
+	go func() {
+		for o.process.Signal(syscall.Signal(0)) == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		close(o.exited)
+	}()
+	w.operator = o
 }
 
 func (w *world) stopOperator(signal syscall.Signal) {
 	if w.operator != nil {
-		_ = w.operator.Process.Signal(signal) // It may have exited already.
+		_ = w.operator.process.Signal(signal) // It may have exited already.
 		<-w.operator.exited
 	}
-}
-
-func (w *world) operatorKubeconfig(dir string) string {
-	token, err := w.core.ServiceAccounts(operatorNamespace).CreateToken(w.t.Context(), operatorName, &authenticationv1.TokenRequest{}, create)
-	require.NoError(w.t, err)
-	config, err := clientcmd.LoadFromFile(w.plane.Kubeconfig)
-	require.NoError(w.t, err)
-	config.AuthInfos = map[string]*api.AuthInfo{config.Contexts[config.CurrentContext].AuthInfo: {Token: token.Status.Token}}
-	path := filepath.Join(dir, "kubeconfig")
-	require.NoError(w.t, clientcmd.WriteToFile(*config, path))
-	return path
-}
-
-func (w *world) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(w.t, err)
-	require.NoError(w.t, listener.Close())
-	return listener.Addr().String()
 }
 
 // page is "" unless the operator answers 200.

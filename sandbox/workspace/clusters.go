@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"gke-gpu-platform/sandbox/controlplane"
+	"gke-gpu-platform/sandbox/podnet"
 	"gke-gpu-platform/sandbox/process"
 )
 
@@ -23,20 +24,48 @@ func (w Workspace) ClusterDir(id string) string {
 	return w.Path("clusters", fmt.Sprintf("%s-%.3x", path.Base(id), sha256.Sum256([]byte(id))))
 }
 
-// StartCluster starts a cluster's control plane and its simulator, unless they are running.
-func (w Workspace) StartCluster(ctx context.Context, id string) (*controlplane.Plane, error) {
+// StartCluster starts a cluster's control plane, simulator and kubelet, unless they are running.
+// The name of its stack decides whether a new cluster has real pods.
+func (w Workspace) StartCluster(ctx context.Context, id, stack string) (*controlplane.Plane, error) {
 	dir := w.ClusterDir(id)
-	plane, err := controlplane.Start(ctx, dir)
-	if err != nil || simulator(dir).PID() != 0 {
-		return plane, err
+	local, err := w.LocalPodsOf(id, stack)
+	if err == nil && local.Real() && daemon(dir, "kubelet").PID() == 0 {
+		err = w.CheckRealPods()
 	}
-	self, err := os.Readlink(w.Path("bin", AuthPlugin))
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, "simulate", id, dir)
-	cmd.Env = append(os.Environ(), w.Env()...)
-	return plane, simulator(dir).Start(cmd, filepath.Join(dir, "simulator.log"))
+	plane, err := controlplane.Start(ctx, dir, local)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range daemons {
+		cmd, err := w.self(name, id, dir)
+		if err != nil {
+			return nil, err
+		}
+		if name == "kubelet" && local.Real() {
+			cmd.SysProcAttr = podnet.UserNamespace()
+		}
+		if err := daemon(dir, name).Ensure(cmd, filepath.Join(dir, name+".log")); err != nil {
+			return nil, err
+		}
+	}
+	return plane, nil
+}
+
+// LocalPodsOf says which pods run in a cluster, or will once it is made.
+func (w Workspace) LocalPodsOf(id, stack string) (controlplane.LocalPods, error) {
+	if plane := controlplane.At(w.ClusterDir(id)); plane.Exists() {
+		return plane.LocalPods()
+	}
+	return LocalPodsFor(stack)
+}
+
+// self prepares a run of the sandbox command.
+func (w Workspace) self(args ...string) (*exec.Cmd, error) {
+	path, err := os.Readlink(w.Path("bin", AuthPlugin))
+	return w.Command(path, args...), err
 }
 
 // RemoveCluster ends a cluster's processes and deletes its files.
@@ -55,14 +84,21 @@ func (w Workspace) RemoveClusters() error {
 }
 
 func removeCluster(dir string) error {
-	if err := errors.Join(simulator(dir).Kill(), controlplane.At(dir).Stop()); err != nil {
+	var err error
+	for _, name := range daemons {
+		err = errors.Join(err, daemon(dir, name).Kill())
+	}
+	if err := errors.Join(err, controlplane.At(dir).Stop()); err != nil {
 		return err
 	}
 	return os.RemoveAll(dir)
 }
 
-func simulator(dir string) process.Daemon {
-	return process.Daemon{PIDFile: filepath.Join(dir, "simulator.pid"), Marker: dir}
+// Each cluster has these two runs of the sandbox command beside its control plane.
+var daemons = []string{"simulator", "kubelet"}
+
+func daemon(dir, name string) process.Daemon {
+	return process.Daemon{PIDFile: filepath.Join(dir, name+".pid"), Marker: dir}
 }
 
 // Kubeconfig is the file that plain kubectl reads in the sandbox. It has a context for each cluster.

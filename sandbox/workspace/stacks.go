@@ -71,7 +71,7 @@ func (w Workspace) Wipe() (kept []string, err error) {
 	}
 	backend := w.Path("backend", ".pulumi")
 	states, err := fs.Glob(os.DirFS(backend), "stacks/*/*.json")
-	doomed := []string{w.Path("cloud"), w.Path("kube-cache"), w.Kubeconfig(), filepath.Join(backend, "locks")}
+	doomed := []string{w.Path("cloud"), w.Path("volumes"), w.Path("kube-cache"), w.Kubeconfig(), filepath.Join(backend, "locks")}
 	for _, file := range states {
 		state, readErr := os.ReadFile(filepath.Join(backend, file))
 		if readErr != nil || bytes.Contains(state, []byte(`"kubernetes:`)) && !bytes.Contains(state, []byte(cloud.Cluster)) {

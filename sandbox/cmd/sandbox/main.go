@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gke-gpu-platform/sandbox/gcp"
+	"gke-gpu-platform/sandbox/process"
 	"gke-gpu-platform/sandbox/simulator"
 	"gke-gpu-platform/sandbox/toolchain"
 	"gke-gpu-platform/sandbox/workspace"
@@ -24,6 +26,9 @@ func main() {
 }
 
 func run(ctx context.Context, name string, args []string) error {
+	if name == "sandbox" && slices.Equal(args, []string{"try-pod"}) {
+		return tryPod()
+	}
 	if name == "sandbox" && len(args) == 1 {
 		return runCommand(ctx, args[0])
 	}
@@ -35,11 +40,15 @@ func run(ctx context.Context, name string, args []string) error {
 		return gcp.Serve(w)
 	case name == workspace.LanguageHost:
 		return hostLanguage(w, args)
+	case name == workspace.GCloud:
+		return gcloud(w, args)
 	case name == workspace.AuthPlugin:
 		return printCredential(w)
-	case len(args) == 3 && args[0] == "simulate":
-		// The third argument is the cluster's folder, by which the process is recognised.
+	// A daemon's third argument is the cluster's folder, by which the process is recognised.
+	case len(args) == 3 && args[0] == "simulator":
 		return simulator.Run(ctx, w, args[1])
+	case len(args) == 3 && args[0] == "kubelet":
+		return runKubelet(ctx, w, args[2])
 	}
 	return errUsage
 }
@@ -79,5 +88,5 @@ func runCommand(ctx context.Context, command string) error {
 // export writes NAME=VALUE as a command for a POSIX shell.
 func export(variable string) string {
 	name, value, _ := strings.Cut(variable, "=")
-	return fmt.Sprintf("export %s='%s'", name, strings.ReplaceAll(value, "'", `'\''`))
+	return "export " + name + "=" + process.ShellWord(value)
 }

@@ -4,64 +4,80 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
+	"golang.org/x/term"
+
 	"gke-gpu-platform/sandbox/cloud"
-	"gke-gpu-platform/sandbox/process"
-	"gke-gpu-platform/sandbox/toolchain"
+	"gke-gpu-platform/sandbox/tour"
 	"gke-gpu-platform/sandbox/workspace"
 )
 
-const stack = "sandbox"
-
-const nextSteps = `
-The sandbox is up. Nothing was created on Google Cloud, and no container runs. Next:
-  eval "$(make -s env)"                               # point pulumi and kubectl at the sandbox
-  pulumi config set gpuType a100 && pulumi up --yes   # move to another GPU
-  kubectl get nodes,pods,mt -o wide
-  make down
-`
+const stack = workspace.MainStack
 
 func up(ctx context.Context, w workspace.Workspace) error {
-	began := time.Now()
-	// After a reboot the clusters' files are there, but their processes are not.
-	clusters, err := w.Cloud().List(cloud.Cluster)
-	for _, cluster := range clusters {
-		_, startErr := w.StartCluster(ctx, cluster.ID)
-		err = errors.Join(err, startErr)
-	}
-	if err := errors.Join(err, selectStack(w)); err != nil {
+	began, onTerminal := time.Now(), term.IsTerminal(int(os.Stdout.Fd()))
+	if err := startClusters(ctx, w); err != nil {
 		return err
 	}
 	fmt.Println("Running `pulumi up` with a stand-in for Google Cloud")
-	if _, err := os.Stat(filepath.Join(w.Project, "bin", "program")); err != nil {
+	if _, err := os.Stat(filepath.Join(w.Project, "bin", "program.exe")); err != nil {
 		fmt.Println("It compiles the program and the operator first (about 3 min on two cores, unless Go's cache has them)")
 	}
-	if err := show(w, "pulumi", "up", "--yes", "--skip-preview"); err != nil {
+	if err := update(w, onTerminal); err != nil {
 		return fmt.Errorf("pulumi up: %w", err)
 	}
-	if err := showCluster(w); err != nil {
-		return err
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	err := tour.Show(ctx, w, tour.Options{Began: began, OnTerminal: onTerminal})
+	if ctx.Err() != nil {
+		return errors.New("interrupted. The stack keeps running: `make up` goes on waiting for it, and `make down` stops it")
 	}
-	fmt.Printf("%s\n(%s)\n", nextSteps, time.Since(began).Round(time.Second))
-	return nil
+	return err
 }
 
-// selectStack makes the stack and its config file, if they are missing, and selects it.
-func selectStack(w workspace.Workspace) error {
-	if _, err := os.Stat(toolchain.Pulumi.Dir()); err != nil {
-		return errors.New("the sandbox's tools are not installed; run `make up` first")
+// startClusters brings back the clusters whose processes ended with a reboot, and selects the stack.
+// If the stack has no cluster yet, it makes sure that one can be made before Pulumi starts on it.
+func startClusters(ctx context.Context, w workspace.Workspace) error {
+	clusters, err := w.Cloud().List(cloud.Cluster)
+	exists := false
+	for _, cluster := range clusters {
+		_, startErr := w.StartCluster(ctx, cluster.ID, cluster.Stack)
+		// A cluster from before stacks were recorded may be this one's.
+		err, exists = errors.Join(err, startErr), exists || cluster.Stack == stack || cluster.Stack == ""
 	}
-	if _, err := os.Stat(w.StackFile(stack)); errors.Is(err, fs.ErrNotExist) {
-		if err := w.CopyConfig("Pulumi.dev.yaml", stack); err != nil {
-			return err
-		}
+	if err := errors.Join(err, selectStack(w)); err != nil || exists {
+		return err
 	}
-	_, err := process.Output(w.Command("pulumi", "stack", "select", "--create", stack))
+	local, err := workspace.LocalPodsFor(stack)
+	if err != nil || !local.Real() {
+		return err
+	}
+	if err := w.CheckRealPods(); err != nil {
+		return err
+	}
+	return chooseSmallModel(w)
+}
+
+var updateSummary = regexp.MustCompile(`(?m)^(Diagnostics|Resources):`)
+
+// update shows all of Pulumi's output on a terminal or after a failure, and otherwise only its end.
+func update(w workspace.Workspace, onTerminal bool) error {
+	cmd := w.Command("pulumi", "up", "--yes", "--skip-preview", "--suppress-outputs")
+	if onTerminal {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+		return cmd.Run()
+	}
+	output, err := cmd.CombinedOutput()
+	if at := updateSummary.FindIndex(output); err == nil && at != nil {
+		output = output[at[0]:]
+	}
+	fmt.Print(strings.ReplaceAll(string(output), "\n\n", "\n"))
 	return err
 }
 
@@ -75,10 +91,4 @@ func down(w workspace.Workspace) error {
 		fmt.Printf("Kept, since they have objects on a cluster outside the sandbox: %s. Use `pulumi destroy` on them.\n", strings.Join(kept, ", "))
 	}
 	return nil
-}
-
-func show(w workspace.Workspace, program string, args ...string) error {
-	cmd := w.Command(program, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	return cmd.Run()
 }

@@ -1,0 +1,64 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// LocalPods says which pods run as local processes. The operator's always does, whatever its image is called.
+type LocalPods struct {
+	// Images adds the pods whose containers all have one of these images.
+	Images []string
+}
+
+const operatorNamespace, operatorAccount = "modeltuning-system", "modeltuning-operator"
+
+// IsOperator reports whether this is the operator's pod.
+func IsOperator(pod *corev1.Pod) bool {
+	return pod.Namespace == operatorNamespace && pod.Spec.ServiceAccountName == operatorAccount
+}
+
+// Real reports whether more runs than the operator.
+func (l LocalPods) Real() bool { return len(l.Images) > 0 }
+
+// Has reports whether the pod runs as local processes.
+func (l LocalPods) Has(pod *corev1.Pod) bool {
+	foreign := func(c corev1.Container) bool { return !slices.Contains(l.Images, c.Image) }
+	return IsOperator(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
+}
+
+// query is Has in jq, the language of KWOK's selectors.
+func (l LocalPods) query() string {
+	images, _ := json.Marshal(append([]string{}, l.Images...))
+	return fmt.Sprintf(`(.metadata.namespace == %q and .spec.serviceAccountName == %q) or ([.spec.containers[].image] - %s == [])`,
+		operatorNamespace, operatorAccount, images)
+}
+
+// LocalPods returns what the cluster was created with. A cluster that has no record runs the operator alone.
+func (p *Plane) LocalPods() (local LocalPods, err error) {
+	data, err := os.ReadFile(p.localPodsFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return local, nil
+	}
+	if err != nil {
+		return local, err
+	}
+	return local, json.Unmarshal(data, &local)
+}
+
+func (p *Plane) saveLocalPods(local LocalPods) error {
+	data, err := json.Marshal(local)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(p.localPodsFile(), data, 0o600)
+}
+
+func (p *Plane) localPodsFile() string { return filepath.Join(p.dir, "local-pods.json") }

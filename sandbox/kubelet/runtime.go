@@ -1,0 +1,57 @@
+package kubelet
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os/exec"
+	"syscall"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Runtime is a way to start processes: Isolated, or Plain where a machine can't do that.
+type Runtime interface {
+	// Place makes what the containers of a pod share. It may keep files in dir.
+	Place(pod *corev1.Pod, dir string) (Place, error)
+}
+
+// Place is one pod's address, at which its processes run.
+type Place interface {
+	IP() string
+	// Run calls started with the id of the container's first process, and returns its exit code.
+	Run(process Process, started func(pid int)) (exitCode int32, err error)
+	// Dial connects to a port of the pod, as its own processes would.
+	Dial(ip string, port int32) (net.Conn, error)
+	Close() error
+}
+
+// Process is a container, with nothing left to look up.
+type Process struct {
+	Command, Env []string
+	WorkingDir   string
+	User, Group  int64
+	// Root is a folder for what the container writes outside its volumes.
+	Root         string
+	ReadOnlyRoot bool
+	Mounts       []Mount
+	Output       io.Writer
+}
+
+// Mount shows a file or folder of this machine at a path in a container.
+type Mount struct {
+	Source, Target string
+	ReadOnly       bool
+}
+
+// exitCode waits for the command. As in a shell, a signal gives 128 plus its number.
+func exitCode(cmd *exec.Cmd) (int32, error) {
+	var exit *exec.ExitError
+	if err := cmd.Wait(); !errors.As(err, &exit) {
+		return 0, err
+	}
+	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int32(status.Signal()), nil
+	}
+	return int32(exit.ExitCode()), nil
+}

@@ -1,0 +1,163 @@
+package tour
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/kubelet"
+)
+
+// deployment waits for a Deployment's rollout, and then asks the Service of the same name.
+func (t *tour) deployment(ctx context.Context, name string, ask func(server) (string, error)) (finding, error) {
+	deployment, err := t.plane.Client.AppsV1().Deployments(t.namespace).Get(ctx, name, metav1.GetOptions{})
+	switch status := deployment.Status; {
+	case apierrors.IsNotFound(err):
+		return finding{result: "is turned off"}, nil
+	case err != nil:
+		return finding{}, err
+	case *deployment.Spec.Replicas == 0:
+		return finding{result: "has no replicas"}, nil
+	case status.ObservedGeneration < deployment.Generation || status.ReadyReplicas == 0 || status.UpdatedReplicas < status.Replicas:
+		return t.whyNotReady(ctx, deployment.Spec.Selector)
+	case !t.local.Has(&corev1.Pod{Spec: deployment.Spec.Template.Spec}):
+		return finding{result: "is scheduled; its pod is simulated, so it answers nothing"}, nil
+	}
+	s, closeForward, err := t.forward(ctx, name)
+	if err == nil {
+		defer closeForward()
+		var result string
+		if result, err = ask(s); err == nil {
+			return finding{result: result}, nil
+		}
+		if refused, ok := errors.AsType[refusal](err); ok {
+			return finding{result: "is up, and answered " + refused.Error()}, nil
+		}
+	}
+	// After a reboot a pod counts as ready for a moment, and the agent is ready before PyTorch has loaded.
+	found, crash := t.whyNotReady(ctx, deployment.Spec.Selector)
+	found.progress = "(" + addressInError.ReplaceAllString(err.Error(), "") + ")"
+	return found, crash
+}
+
+// Each try has a new port, which would count as progress.
+var addressInError = regexp.MustCompile(`127\.0\.0\.1:\d+`)
+
+// whyNotReady fails if a container has crashed since `make up` began, with the end of its log.
+func (t *tour) whyNotReady(ctx context.Context, selector *metav1.LabelSelector) (finding, error) {
+	client := t.plane.Client.CoreV1().Pods(t.namespace)
+	pods, err := client.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	found := finding{stage: "waiting for a node"}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+			continue
+		}
+		found.stage = "starting"
+		for _, container := range pod.Status.ContainerStatuses {
+			if waiting := container.State.Waiting; waiting != nil && waiting.Reason == "ErrImagePull" {
+				return found, errors.New(waiting.Message)
+			}
+			end := container.LastTerminationState.Terminated
+			if end == nil || end.ExitCode == kubelet.LostExitCode || end.FinishedAt.Time.Before(t.Began) {
+				continue
+			}
+			log, _ := client.GetLogs(pod.Name, &corev1.PodLogOptions{Container: container.Name, Previous: true, TailLines: new(int64(3))}).DoRaw(ctx)
+			return found, fmt.Errorf("%s exited with code %d. Its log ends:\n%s", pod.Name, end.ExitCode, bytes.TrimSpace(log))
+		}
+	}
+	return found, err
+}
+
+// server is a Service, as a user reaches it.
+type server struct {
+	ctx context.Context
+	url string
+}
+
+var forwarding = regexp.MustCompile(`^Forwarding from (\S+)`)
+
+func (t *tour) forward(ctx context.Context, service string) (_ server, stop func(), err error) {
+	cmd := t.workspace.Command("kubectl", "port-forward", "--address=127.0.0.1", "service/"+service, ":80")
+	output, err := cmd.StdoutPipe()
+	if err := errors.Join(err, cmd.Start()); err != nil {
+		return server{}, nil, err
+	}
+	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	line, _ := bufio.NewReader(output).ReadString('\n')
+	address := forwarding.FindStringSubmatch(line)
+	if address == nil {
+		stop()
+		return server{}, nil, errors.New("kubectl port-forward failed")
+	}
+	return server{ctx, "http://" + address[1]}, stop, nil
+}
+
+func (s server) call(method, path string, body any) (reply cloud.Props, header http.Header, err error) {
+	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Minute)
+	defer cancel()
+	var encoded []byte
+	if body != nil {
+		encoded, _ = json.Marshal(body)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, s.url+path, bytes.NewReader(encoded))
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, err := io.ReadAll(response.Body)
+	switch response.StatusCode {
+	case http.StatusOK:
+		return reply, response.Header, errors.Join(err, json.Unmarshal(text, &reply))
+	case http.StatusServiceUnavailable:
+		return nil, nil, errors.New(response.Status)
+	}
+	return nil, nil, refusal(fmt.Sprintf("%s: %.200s", response.Status, bytes.TrimSpace(text)))
+}
+
+// refusal is an answer that will not change, as when the server wants a key.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func askLLM(s server) (string, error) {
+	const question = "What is the capital of France?"
+	models, _, err := s.call(http.MethodGet, "/v1/models", nil)
+	if err != nil {
+		return "", err
+	}
+	model := models.Text("data.0.id")
+	reply, header, err := s.call(http.MethodPost, "/v1/chat/completions", map[string]any{
+		"model": model, "messages": []any{map[string]string{"role": "user", "content": question}},
+		"max_tokens": 16, "temperature": 0, "chat_template_kwargs": map[string]bool{"enable_thinking": false},
+	})
+	engine := "vLLM"
+	if header.Get("X-Stand-In") != "" {
+		engine = "a stand-in for vLLM"
+	}
+	answer := strings.Join(strings.Fields(reply.Text("choices.0.message.content")), " ")
+	return fmt.Sprintf("%s, served by %s%s%q → %q", model, engine, indent, question, answer), err
+}
+
+func askAgent(s server) (string, error) {
+	observation := []float64{0, 0, 0.1, 0.5}
+	reply, _, err := s.call(http.MethodPost, "/act", map[string]any{"observation": observation})
+	return fmt.Sprintf("CartPole with the pole falling to the right, %v → action %d (0 pushes left, 1 right)", observation, reply.Int("action")), err
+}

@@ -1,0 +1,83 @@
+// Package tour is the end of `make up`: it waits for the stack's pods, and shows what they have done.
+package tour
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/controlplane"
+	"gke-gpu-platform/sandbox/process"
+	"gke-gpu-platform/sandbox/workspace"
+)
+
+// Options describes this run of `make up`.
+type Options struct {
+	Began      time.Time
+	OnTerminal bool
+}
+
+type tour struct {
+	Options
+	workspace workspace.Workspace
+	plane     *controlplane.Plane
+	local     controlplane.LocalPods
+	outputs   cloud.Props
+	namespace string
+}
+
+const nextSteps = `Next:
+  eval "$(make -s env)"                               # point pulumi and kubectl at the sandbox
+  kubectl get nodes,pods,mt -o wide
+  kubectl logs deployment/llm
+  pulumi config set gpuType a100 && pulumi up --yes   # move to another GPU
+  less docs/tune-and-serve.md                         # tune on your own data, and serve the result
+  make down
+`
+
+// Show points kubectl at the selected stack's cluster, and reports on it. A stack on a cluster outside the sandbox has no report.
+func Show(ctx context.Context, w workspace.Workspace, options Options) error {
+	t := &tour{Options: options, workspace: w}
+	text, err := process.Output(w.Command("pulumi", "stack", "output", "--json"))
+	clusters, listErr := w.Cloud().List(cloud.Cluster)
+	if err := errors.Join(err, listErr, json.Unmarshal([]byte(text), &t.outputs)); err != nil {
+		return err
+	}
+	i := slices.IndexFunc(clusters, func(r cloud.Resource) bool { return r.Props.Text("name") == t.outputs.Text("cluster_name") })
+	if i < 0 {
+		return nil
+	}
+	t.plane, t.namespace = controlplane.At(w.ClusterDir(clusters[i].ID)), t.outputs.Text("llm_namespace")
+	t.local, err = t.plane.LocalPods()
+	if err := errors.Join(err, t.plane.Connect(), w.UseContext(clusters[i].ID, t.namespace)); err != nil {
+		return err
+	}
+
+	parts := []part{
+		{"Sample run", t.sample},
+		{"LLM", func(ctx context.Context) (finding, error) { return t.deployment(ctx, "llm", askLLM) }},
+		{"RL agent", func(ctx context.Context) (finding, error) { return t.deployment(ctx, "rl", askAgent) }},
+	}
+	results, err := t.await(ctx, parts)
+	if err != nil {
+		return fmt.Errorf("%w\nThe stack is still up. To look into it: eval \"$(make -s env)\" && kubectl get pods,mt,events\n"+
+			"To start again, as after a change to your network settings: make down && make up", err)
+	}
+	pods := "Pods run as local processes, on CPU."
+	if !t.local.Real() {
+		pods = "Pods are simulated, but for the operator's."
+	}
+	fmt.Printf("\nThe sandbox is up, after %s. Nothing was created on Google Cloud. %s\n\n", time.Since(t.Began).Round(time.Second), pods)
+	for i, part := range parts {
+		fmt.Printf("  %-11s %s\n", part.name, results[i])
+	}
+	fmt.Print("\n", nextSteps)
+	return nil
+}
+
+// indent starts a further line of a part's result.
+const indent = "\n              "
