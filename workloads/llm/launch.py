@@ -4,79 +4,190 @@ Usage: launch.py ADAPTERS_JSON MODEL [VLLM_FLAGS...], where ADAPTERS_JSON maps a
 """
 
 import argparse
+import functools
 import json
 import os
+import re
+import shutil
+import signal
 import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 # The only values that vLLM takes for --max-lora-rank.
 MAX_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
+# vLLM exits on some of these. It passes over the rest, and would answer with weights that were never trained.
+UNSERVED_FEATURES = (
+    "use_dora",
+    "modules_to_save",
+    "lora_bias",
+    "trainable_token_indices",
+    "rank_pattern",
+    "alpha_pattern",
+    "layer_replication",
+    "alora_invocation_tokens",
+)
+# These ways to start an adapter also change the base model's weights.
+BASE_CHANGING_STARTS = ("pissa", "olora", "corda", "loftq")
+SERVED_TENSOR = re.compile(r".*\.(lora_[AB]\.weight|lora_embedding_[AB]|(embed_tokens|lm_head)\.base_layer\.weight)")
+# Where vLLM looks for the text layers of multimodal models whose text half transformers can load alone.
+TEXT_LAYERS = {
+    "qwen3_5": "model.language_model.",
+    "qwen3_5_moe": "model.language_model.",
+    "llama4": "language_model.model.",
+}
+# Each place in a batch takes GPU memory for an adapter of the highest rank, used or not.
+MAX_PLACES, MAX_RANK_OF_ALL_PLACES = 8, 256
+# Adapters beyond this size on disk are not kept in the pod's memory, but read again when they are asked for.
+MAX_KEPT_BYTES = 4 * 2**30
 
 
-def check_weights(folder: Path) -> None:
-    path = folder / "adapter_model.safetensors"
+@dataclass(frozen=True)
+class Adapter:
+    folder: Path
+    rank: int
+    size: int
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Returns the table of tensors that a safetensors file starts with."""
     with path.open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
         data_bytes = path.stat().st_size - 8 - header_bytes
-        header = json.loads(file.read(header_bytes)) if data_bytes > 0 else {}
-    ends = [tensor["data_offsets"][1] for name, tensor in header.items() if name != "__metadata__"]
-    if not ends or max(ends) != data_bytes:
+        header: dict[str, Any] = json.loads(file.read(header_bytes)) if data_bytes > 0 else {}
+    header.pop("__metadata__", None)
+    if not header or max(tensor["data_offsets"][1] for tensor in header.values()) != data_bytes:
         raise ValueError(f"{path.name} is cut short or damaged; copy it again")
+    return header
 
 
-def adapter_rank(folder: Path, model: str, max_rank: int) -> int:
-    """Returns the adapter's rank, or raises the reason that it can't be served."""
+def read_config(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
         raise ValueError("there is no such folder; use the status.output of a run that has succeeded")
-    if (folder / "config.json").exists() and not (folder / "adapter_config.json").exists():
+    if (folder / "config.json").exists() and not (folder / CONFIG).exists():
         raise ValueError("it is a whole model, not an adapter; serve it with llm.model")
     try:
-        config = json.loads((folder / "adapter_config.json").read_text("utf-8"))
+        config: dict[str, Any] = json.loads((folder / CONFIG).read_text("utf-8"))
     except ValueError as error:
-        raise ValueError(f"adapter_config.json is not JSON ({error}); copy it again") from None
+        raise ValueError(f"{CONFIG} is not JSON ({error}); copy it again") from None
     if config["peft_type"] != "LORA" or not {"r", "lora_alpha", "target_modules"} <= config.keys():
         raise ValueError("it is not a LoRA adapter")
-    for feature in ("use_dora", "modules_to_save", "bias"):
-        if config.get(feature) and config[feature] != "none":
-            raise ValueError(f"it has {feature}={config[feature]}, which vLLM can't serve")
+    unserved = [feature for feature in UNSERVED_FEATURES if config.get(feature)]
+    if config.get("bias", "none") != "none":
+        unserved.append("bias")
+    if str(config.get("init_lora_weights")).lower().startswith(BASE_CHANGING_STARTS):
+        unserved.append("init_lora_weights")
+    if unserved:
+        feature = f"{unserved[0]}={config[unserved[0]]}"
+        raise ValueError(f"it has {feature}, which vLLM can't serve; merge it into its model, and use llm.model")
+    return config
+
+
+@functools.cache
+def model_type(model: str) -> str:
+    try:
+        path = Path(model, "config.json")
+        if not Path(model).is_absolute():
+            # vLLM's image has this library, and vLLM finds the file in the same cache afterwards.
+            from huggingface_hub import hf_hub_download
+
+            path = Path(hf_hub_download(model, "config.json"))
+        return str(json.loads(path.read_bytes())["model_type"])
+    # Whatever the cause, vLLM is the one to say whether the model can be served.
+    except Exception as error:
+        print(f"the adapters' layer names are not checked, since {model}'s config can't be read: {error}", flush=True)
+        return ""
+
+
+def with_served_names(folder: Path, header: dict[str, Any], model: str) -> Path:
+    """Renames, in a copy, an adapter that was tuned on a model's text half.
+
+    vLLM would find none of its layers, and answer with the base model and no error.
+    """
+    text_only = re.compile(r"^(base_model\.model\.)?model\.(?=layers\.|embed_tokens\.)")
+    if not any(map(text_only.match, header)) or not (prefix := TEXT_LAYERS.get(model_type(model))):
+        return folder
+    table = json.dumps({text_only.sub(rf"\g<1>{prefix}", name): tensor for name, tensor in header.items()}).encode()
+    # The tensors must start at a multiple of 8 bytes.
+    table += b" " * (-len(table) % 8)
+    copy = Path(tempfile.mkdtemp(prefix="adapter-"))
+    shutil.copyfile(folder / CONFIG, copy / CONFIG)
+    with (folder / WEIGHTS).open("rb") as old, (copy / WEIGHTS).open("wb") as new:
+        old.seek(8 + int.from_bytes(old.read(8), "little"))
+        new.write(len(table).to_bytes(8, "little") + table)
+        shutil.copyfileobj(old, new)
+    print(f"{folder} is served from a copy, in which its layers are named {prefix}* as vLLM expects", flush=True)
+    return copy
+
+
+def servable(folder: Path, model: str, max_rank: int) -> Adapter:
+    """Raises the reason if the adapter can't be served."""
+    config = read_config(folder)
     base = config.get("base_model_name_or_path") or model
     if os.path.normpath(base).lower() != os.path.normpath(model).lower():
         raise ValueError(f"it was tuned from {base}, but llm.model is {model}")
     rank = int(config["r"])
     if not 1 <= rank <= max_rank:
         raise ValueError(f"its rank is {rank}, and --max-lora-rank allows 1 to {max_rank}")
-    check_weights(folder)
-    return rank
+    header = read_header(folder / WEIGHTS)
+    if others := [name for name in header if not SERVED_TENSOR.fullmatch(name)]:
+        raise ValueError(f"it holds {others[0]}, and vLLM takes only LoRA's own two matrices")
+    return Adapter(with_served_names(folder, header, model), rank, (folder / WEIGHTS).stat().st_size)
 
 
-def command(adapters: dict[str, str], vllm_args: list[str]) -> list[str]:
+def capacity_flags(adapters: list[Adapter], given: argparse.Namespace) -> list[str]:
+    """Left alone, vLLM holds one adapter: requests for the others wait, and each is read again on its turn."""
+    needed_rank = max(16, *(adapter.rank for adapter in adapters))
+    rank = given.max_lora_rank or min(rank for rank in MAX_RANKS if rank >= needed_rank)
+    count = len(adapters) + len(given.lora_modules)
+    places = min(count, MAX_PLACES, max(MAX_RANK_OF_ALL_PLACES // rank, 1), given.max_cpu_loras or count)
+    kept = max(given.max_loras or places, min(count, MAX_KEPT_BYTES // max(adapter.size for adapter in adapters)))
+    chosen = {"max_lora_rank": rank, "max_loras": places, "max_cpu_loras": kept}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items() if getattr(given, name) is None]
+
+
+def name_of(module: str) -> str:
+    """Reads a value of --lora-modules, which is NAME=PATH or JSON."""
+    found = re.search(r'"name"\s*:\s*"([^"]*)"', module)
+    return found[1] if found else module.partition("=")[0]
+
+
+def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
+    if not folders:
+        return ["vllm", "serve", *vllm_args]
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--max-lora-rank", "--max_lora_rank", type=int)
+    for flag in ("max-lora-rank", "max-loras", "max-cpu-loras"):
+        parser.add_argument(f"--{flag}", f"--{flag.replace('-', '_')}", type=int)
     parser.add_argument("--lora-modules", "--lora_modules", nargs="+", default=[])
     parser.add_argument("--model", default=vllm_args[0])
     given, _ = parser.parse_known_args(vllm_args)
 
-    ranks = {}
-    for name, folder in adapters.items():
+    adapters = {}
+    for name, folder in folders.items():
         try:
-            ranks[name] = adapter_rank(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
+            if name in map(name_of, given.lora_modules):
+                raise ValueError("--lora-modules in llm.args has one of that name; rename either")
+            adapters[name] = servable(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
         except (OSError, ValueError) as error:
             print(f"adapter {name} ({folder}) is left out: {error}", flush=True)
         except (LookupError, TypeError, AttributeError) as error:
             print(f"adapter {name} ({folder}) is left out: its files are not PEFT's ({error!r})", flush=True)
 
     flags = []
-    if ranks:
-        if given.max_lora_rank is None:
-            needed = max(*ranks.values(), 16)
-            flags += ["--max-lora-rank", str(min(rank for rank in MAX_RANKS if rank >= needed))]
+    if adapters:
+        flags += capacity_flags(list(adapters.values()), given)
         # The JSON form, because vLLM misreads name=path when either holds a comma. The last --lora-modules wins.
-        modules = [json.dumps({"name": name, "path": adapters[name]}) for name in ranks]
+        modules = [json.dumps({"name": name, "path": str(adapter.folder)}) for name, adapter in adapters.items()]
         flags += ["--enable-lora", "--lora-modules", *given.lora_modules, *modules]
     return ["vllm", "serve", *vllm_args, *flags]
 
 
 if __name__ == "__main__":
+    # Process 1 ignores a signal that it has no handler for, and a bucket or the Hub can keep it waiting.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     os.execvp("vllm", command(json.loads(sys.argv[1]), sys.argv[2:]))

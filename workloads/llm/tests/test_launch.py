@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 import launch
 
@@ -34,26 +34,82 @@ def test_it_becomes_vllm_with_every_argument_intact(tmp_path):
     command = [sys.executable, launch.__file__, json.dumps({"tuned": folder}), MODEL, "--api-key", "x y"]
     done = subprocess.run(command, env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, text=True, check=True)
     *flags, module = done.stdout.splitlines()
-    assert flags == ["serve", MODEL, "--api-key", "x y", "--max-lora-rank", "16", "--enable-lora", "--lora-modules"]
+    capacity = ["--max-lora-rank=16", "--max-loras=1", "--max-cpu-loras=1"]
+    assert flags == ["serve", MODEL, "--api-key", "x y", *capacity, "--enable-lora", "--lora-modules"]
     assert json.loads(module) == {"name": "tuned", "path": folder}
 
 
 @pytest.mark.parametrize(("rank", "flag"), [(4, "16"), (24, "32"), (64, "64"), (300, "320")])
 def test_the_highest_rank_is_rounded_up_to_one_that_vllm_takes(tmp_path, rank, flag):
     command = launch.command({"a": adapter(tmp_path / "a", r=rank), "b": adapter(tmp_path / "b", r=8)}, [MODEL])
-    assert command[command.index("--max-lora-rank") + 1] == flag
+    assert f"--max-lora-rank={flag}" in command
 
 
 @pytest.mark.parametrize("given", [["--max-lora-rank", "32"], ["--max_lora_rank=32"]])
 def test_the_users_own_limit_stands(tmp_path, capsys, given):
     command = launch.command({"a": adapter(tmp_path / "a", r=64), "b": adapter(tmp_path / "b")}, [MODEL, *given])
-    assert command[:-1] == ["vllm", "serve", MODEL, *given, "--enable-lora", "--lora-modules"]
+    assert [flag for flag in command if "rank" in flag and flag.startswith("--")] == given[:1]
+    assert served(command) == ["b"]
     assert "its rank is 64, and --max-lora-rank allows 1 to 32" in capsys.readouterr().out
 
 
 def test_the_users_own_adapters_are_kept(tmp_path):
     command = launch.command({"a": adapter(tmp_path / "a")}, [MODEL, "--lora-modules", "own=owner/adapter"])
     assert command[-3:-1] == ["--lora-modules", "own=owner/adapter"]
+
+
+def test_a_name_that_the_users_own_adapters_have_is_left_out(tmp_path, capsys):
+    adapters = {name: adapter(tmp_path / name) for name in "abc"}
+    command = launch.command(adapters, [MODEL, "--lora-modules", "a=/own", '{"name": "b", "path": "/own"}'])
+    assert [json.loads(module)["name"] for module in command[-2:]] == ["b", "c"]
+    assert capsys.readouterr().out.count("has one of that name") == 2
+
+
+@pytest.mark.parametrize(
+    ("count", "rank", "given", "added"),
+    [
+        (3, 16, [], ["--max-loras=3", "--max-cpu-loras=3"]),
+        (12, 16, [], ["--max-loras=8", "--max-cpu-loras=12"]),
+        (3, 128, [], ["--max-loras=2", "--max-cpu-loras=3"]),
+        (3, 512, [], ["--max-loras=1", "--max-cpu-loras=3"]),
+        (1, 16, ["--lora-modules", "own=/own"], ["--max-loras=2", "--max-cpu-loras=2"]),
+        (3, 16, ["--max_loras", "6"], ["--max-cpu-loras=6"]),
+        (3, 16, ["--max-cpu-loras=2"], ["--max-loras=2"]),
+    ],
+)
+def test_adapters_share_a_batch_and_stay_in_memory(tmp_path, count, rank, given, added):
+    command = launch.command({str(n): adapter(tmp_path / str(n), r=rank) for n in range(count)}, [MODEL, *given])
+    assert [flag for flag in command[3 + len(given) :] if flag.startswith("--") and "-loras=" in flag] == added
+
+
+def test_no_more_adapters_are_kept_than_the_pods_memory_allows(tmp_path, monkeypatch):
+    adapters = {str(n): adapter(tmp_path / str(n), r=256) for n in range(5)}
+    monkeypatch.setattr("launch.MAX_KEPT_BYTES", 3 * (tmp_path / "0" / "adapter_model.safetensors").stat().st_size)
+    assert "--max-cpu-loras=3" in launch.command(adapters, [MODEL])
+
+
+def test_with_no_adapters_the_arguments_are_vllms_alone():
+    given = [MODEL, "--shutdown-timeout=60", "--max-loras=many"]
+    assert launch.command({}, given) == ["vllm", "serve", *given]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "layers"),
+    [("qwen3", "model.layers"), ("qwen3_5", "model.language_model.layers"), ("llama4", "language_model.model.layers")],
+)
+def test_layers_are_served_under_the_names_that_vllm_looks_for(tmp_path, monkeypatch, model_type, layers):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    folder = adapter(tmp_path / "a", base_model_name_or_path=str(tmp_path))
+    weights, name = np.arange(6.0), "base_model.model.{}.0.q_proj.lora_A.weight"
+    save_file({name.format("model.layers"): weights}, f"{folder}/adapter_model.safetensors")
+    path = json.loads(launch.command({"a": folder}, [str(tmp_path)])[-1])["path"]
+    np.testing.assert_equal(load_file(f"{path}/adapter_model.safetensors"), {name.format(layers): weights})
+    assert list(load_file(f"{folder}/adapter_model.safetensors")) == [name.format("model.layers")]
+
+
+def add_a_head(folder):
+    save_file({"base_model.model.score.weight": np.ones(2)}, folder / "adapter_model.safetensors")
 
 
 def cut_short(folder):
@@ -69,6 +125,11 @@ def cut_short(folder):
         ({"use_dora": True}, None, "use_dora=True"),
         ({"modules_to_save": ["lm_head"]}, None, "modules_to_save"),
         ({"bias": "all"}, None, "bias=all"),
+        ({"lora_bias": True}, None, "lora_bias=True"),
+        ({"trainable_token_indices": [3]}, None, "trainable_token_indices=[3]"),
+        ({"rank_pattern": {"q_proj": 64}}, None, "rank_pattern"),
+        ({"init_lora_weights": "pissa_niter_4"}, None, "init_lora_weights=pissa"),
+        ({}, add_a_head, "it holds base_model.model.score.weight"),
         ({"peft_type": "IA3"}, None, "not a LoRA adapter"),
         ({}, cut_short, "cut short"),
         ({}, lambda folder: (folder / "adapter_model.safetensors").write_text("version https://git-lfs"), "damaged"),
