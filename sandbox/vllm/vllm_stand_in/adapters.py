@@ -1,0 +1,151 @@
+"""Loads LoRA adapters by vLLM's rules, which are narrower than PEFT's."""
+
+import argparse
+import json
+import logging
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+
+from vllm_stand_in.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+TENSOR_NAME = re.compile(r"(?:base_model\.model\.)?(.*)\.(?:lora_([AB])\.weight|lora_embedding_([AB]))")
+BASE_EMBEDDINGS = (".embed_tokens.base_layer.weight", ".lm_head.base_layer.weight")
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    path: str
+    # PEFT's name for it, since PEFT's names can't hold a dot. Empty if it changes no layer.
+    slot: str
+
+
+def read_scale(folder: Path, max_rank: int) -> float:
+    """vLLM has one scale for a whole adapter: it reads neither rank_pattern nor alpha_pattern."""
+    config = json.loads((folder / "adapter_config.json").read_bytes())
+    if missing := {"r", "lora_alpha", "target_modules"} - config.keys():
+        raise ValueError(f"Missing required configuration fields: {missing}")
+    if config.get("modules_to_save"):
+        raise ValueError("vLLM only supports modules_to_save being None.")
+    if config.get("use_dora"):
+        raise ValueError("vLLM does not yet support DoRA.")
+    if config.get("bias", "none") != "none":
+        raise ValueError("Adapter bias is not supported.")
+    if not 0 < config["r"] <= max_rank:
+        raise ValueError(f"LoRA rank {config['r']} must be from 1 to max_lora_rank {max_rank}.")
+    return float(config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"]))
+
+
+def read_matrices(folder: Path) -> dict[str, dict[str, Any]]:
+    """Returns the matrices A and B of each layer. vLLM goes by these names, and not by target_modules."""
+    if (path := folder / "adapter_model.safetensors").is_file():
+        tensors = load_file(path)
+    elif (path := folder / "adapter_model.bin").is_file():
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    else:
+        raise ValueError(f"{folder} doesn't contain tensors")
+    layers: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, tensor in tensors.items():
+        if found := TENSOR_NAME.fullmatch(name):
+            # vLLM's own name for a multimodal model's text layers, which it takes as well.
+            layer = re.sub(r"^language_model\.model\.", "model.language_model.", found[1])
+            layers[layer][found[2] or found[3]] = tensor
+        elif not name.endswith(BASE_EMBEDDINGS):
+            raise ValueError(f"{name} is unsupported LoRA weight")
+    return layers
+
+
+class Adapters:
+    """Not safe for two threads: the engine calls it on its one."""
+
+    def __init__(self, network: Any, options: argparse.Namespace) -> None:
+        self.network = network
+        self.max_rank: int = options.max_lora_rank
+        kinds = (torch.nn.Linear, torch.nn.Embedding)
+        self.adaptable = {name for name, layer in network.named_modules() if isinstance(layer, kinds)}
+        self.by_name: dict[str, Adapter] = {}
+        self.tuner: Any = None
+        self.active: str | None = None
+        self.slots_made = 0
+
+    def load(self, name: str, path: str, replace: bool = False) -> None:
+        if not name or not path:
+            raise Refusal("Both 'lora_name' and 'lora_path' must be provided.", kind="InvalidUserInput")
+        if name in self.by_name and not replace:
+            raise Refusal(f"The lora adapter '{name}' has already been loaded.", kind="InvalidUserInput")
+        try:
+            folder = Path(path if Path(path).is_absolute() or Path(path).exists() else snapshot_download(path))
+            scale, layers = read_scale(folder, self.max_rank), read_matrices(folder)
+            self.by_name[name] = Adapter(name, path, self.inject(self.matching(layers), scale))
+        except OSError as error:
+            raise Refusal(f"Loading lora {name} failed: No adapter found for {path}", 404) from error
+        # A damaged file raises whatever its reader likes.
+        except Exception as error:
+            raise Refusal(f"Loading lora {name} failed: {error}", 500) from error
+        log.info("Loaded new LoRA adapter: name '%s', path '%s'", name, path)
+
+    def unload(self, name: str) -> None:
+        """As in vLLM, only the name goes, so requests under way are not disturbed."""
+        if not self.by_name.pop(name, None):
+            raise Refusal(f"The lora adapter '{name}' cannot be found.", 404)
+
+    def matching(self, layers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """vLLM checks only the last part of a layer's name, and then passes over a layer that it can't find."""
+        expected = {name.rpartition(".")[2] for name in self.adaptable}
+        if unexpected := [name for name in layers if name.rpartition(".")[2] not in expected]:
+            raise ValueError(f"expected target modules in {sorted(expected)} but received {unexpected}")
+        return {name: matrices for name, matrices in layers.items() if name in self.adaptable}
+
+    def inject(self, layers: dict[str, dict[str, Any]], scale: float) -> str:
+        if not layers:
+            log.warning("This adapter matches no layer. Like vLLM, the stand-in serves the base model in its name.")
+            return ""
+        # Importing this takes seconds, which a server with no adapters can spare.
+        from peft import LoraConfig, get_peft_model
+
+        ranks = {name: len(matrices["A"]) for name, matrices in layers.items()}
+        if max(ranks.values()) > self.max_rank:
+            raise ValueError(f"a layer's rank, {max(ranks.values())}, is greater than max_lora_rank {self.max_rank}")
+        usual = max(ranks.values())
+        others = {name: rank for name, rank in ranks.items() if rank != usual}
+        config = LoraConfig(
+            r=usual,
+            lora_alpha=scale * usual,
+            target_modules=list(layers),
+            rank_pattern=others,
+            alpha_pattern={name: scale * rank for name, rank in others.items()},
+        )
+        self.slots_made += 1
+        slot, self.active = f"adapter{self.slots_made}", None
+        if self.tuner is None:
+            self.tuner = get_peft_model(self.network, config, slot)
+        else:
+            self.tuner.add_adapter(slot, config)
+        for name, matrices in layers.items():
+            layer = self.network.get_submodule(name)
+            for side in "AB":
+                embeddings = getattr(layer, f"lora_embedding_{side}")
+                weight = embeddings[slot] if slot in embeddings else getattr(layer, f"lora_{side}")[slot].weight
+                weight.data.copy_(matrices[side])
+        return slot
+
+    def activate(self, adapter: Adapter | None) -> None:
+        slot = adapter.slot if adapter else ""
+        if self.tuner is None or slot == self.active:
+            return
+        self.active = slot
+        if slot:
+            self.tuner.base_model.enable_adapter_layers()
+            self.tuner.set_adapter(slot)
+        else:
+            self.tuner.base_model.disable_adapter_layers()

@@ -1,0 +1,85 @@
+"""The HTTP server around the routes: the API key, the shape of errors, and the start and the stop."""
+
+import argparse
+import asyncio
+import logging
+import os
+import secrets
+import signal
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from pydantic import ValidationError
+
+from vllm_stand_in.adapters import Adapters
+from vllm_stand_in.engine import Engine
+from vllm_stand_in.errors import Refusal
+from vllm_stand_in.model import Model
+from vllm_stand_in.routes import Routes
+
+log = logging.getLogger(__name__)
+
+# vLLM leaves every other path open.
+GUARDED_PATHS = ("/v1", "/v2", "/inference", "/cohere")
+MAX_BODY_BYTES = 64 * 2**20
+
+
+def authentication(keys: list[str]) -> Middleware:
+    @web.middleware
+    async def authenticate(request: web.Request, handler: Handler) -> web.StreamResponse:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        given = token.encode(errors="replace")
+        known = scheme.lower() == "bearer" and any(secrets.compare_digest(given, key.encode()) for key in keys)
+        if keys and not known and request.path.startswith(GUARDED_PATHS):
+            return web.json_response({"error": "Unauthorized"}, status=401)
+        return await handler(request)
+
+    return authenticate
+
+
+@web.middleware
+async def shape_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as error:
+        refusal = error
+    except ValidationError as error:
+        problems = [(".".join(map(str, found["loc"])), found["msg"]) for found in error.errors()]
+        message = "; ".join(f"{where or 'body'}: {what}" for where, what in problems)
+        refusal = Refusal(message, param=problems[0][0] or None, kind="Bad Request")
+    except web.HTTPException as error:
+        # A path or a method that no route has is answered by vLLM's framework, in a shape of its own.
+        return web.json_response({"detail": error.reason}, status=error.status)
+    except Exception as error:
+        log.exception("%s failed", request.path)
+        refusal = Refusal(str(error), 500)
+    return web.json_response(refusal.body(), status=refusal.status)
+
+
+async def sign(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Server"] = "vllm-stand-in"
+
+
+async def serve_until_stopped(options: argparse.Namespace, model: Model, adapters: Adapters) -> None:
+    engine = Engine(options, adapters, model.max_length)
+    keys = [key for key in options.api_key or [os.environ.get("VLLM_API_KEY")] if key]
+    app = web.Application(middlewares=[authentication(keys), shape_errors], client_max_size=MAX_BODY_BYTES)
+    app.add_routes(Routes(options, model, engine).table())
+    app.on_response_prepare.append(sign)
+    # By then every answer has been aborted, so the timeout only covers the token in hand.
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=5)
+    await runner.setup()
+
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await web.TCPSite(runner, options.host or "0.0.0.0", options.port).start()
+    log.info("Serving on port %d", runner.addresses[0][1])
+    await stop.wait()
+    log.info("Stopping; requests under way have %d s to finish", options.shutdown_timeout)
+    await engine.shut_down()
+    await runner.cleanup()
+
+
+def serve(options: argparse.Namespace, model: Model, adapters: Adapters) -> None:
+    asyncio.run(serve_until_stopped(options, model, adapters))
