@@ -65,7 +65,7 @@ def chat(server: Server, **body: Any) -> str:
 
 def test_it_says_that_it_is_a_stand_in(server: Server) -> None:
     assert "stand-in" in server.log[0]
-    assert "stand-in" in server.http.get("/health").raise_for_status().headers["Server"]
+    assert "X-Stand-In" in server.http.get("/health").raise_for_status().headers
 
 
 def test_each_name_answers_as_its_own_weights_do(server: Server, base: Path, models: dict[str, Any]) -> None:

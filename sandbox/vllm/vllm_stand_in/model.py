@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import constants
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from vllm_stand_in.errors import Refusal
@@ -48,6 +49,9 @@ def fetch(loader: Any, name: str, **options: Any) -> Any:
         while earlier := first.__cause__ or first.__context__:
             first = earlier
         cause = str(error).partition(". ")[0] + ("" if first is error else f" ({type(first).__name__}: {first})")
+        # huggingface_hub closes its client when it can't connect, and then trips over that on the next try.
+        if "client has been closed" in cause:
+            cause = f"there is no connection to {constants.ENDPOINT}"
         raise Refusal(f"the model {name} can't be fetched or loaded: {cause}") from error
 
 

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
+from vllm_stand_in import VLLM_VERSION
 from vllm_stand_in.adapters import Adapters
 from vllm_stand_in.engine import Engine
 from vllm_stand_in.errors import Refusal
@@ -57,7 +58,7 @@ async def shape_errors(request: web.Request, handler: Handler) -> web.StreamResp
 
 
 async def sign(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers["Server"] = "vllm-stand-in"
+    response.headers["X-Stand-In"] = f"vLLM {VLLM_VERSION}"
 
 
 async def serve_until_stopped(options: argparse.Namespace, model: Model, adapters: Adapters) -> None:
