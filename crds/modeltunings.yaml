@@ -166,8 +166,7 @@ spec:
                   rule: self == oldSelf
               parameters:
                 additionalProperties:
-                  description: Text is a parameter's value. The limit keeps all of
-                    them within a pod's annotations.
+                  description: Text is a parameter's value.
                   maxLength: 2048
                   type: string
                 description: 'Training parameters, such as learningRate and numberOfEpochs.
@@ -175,6 +174,11 @@ spec:
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
+                - message: names and values may take 256000 bytes in all, since they
+                    travel in a pod's annotations; put long text on the volume
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() || self.map(name, size(bytes(name)) + size(bytes(self[name]))).sum()
+                    <= 256000
                 - message: is immutable; create a new ModelTuning
                   rule: self == oldSelf
               pool:
@@ -299,6 +303,14 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fitted:
+                description: The stack has had room for this run. If it shrinks, the
+                  run waits and does not fail.
+                type: boolean
+              furthestStep:
+                description: The highest step that an earlier attempt reached.
+                format: int64
+                type: integer
               job:
                 description: The Job of the attempt in progress, or of the one that
                   ended the run.
@@ -308,6 +320,10 @@ spec:
                 type: string
               message:
                 description: The cause and, where there is one, the remedy.
+                type: string
+              nextAttemptTime:
+                description: When a run whose start timed out joins the queue again.
+                format: date-time
                 type: string
               observedGeneration:
                 description: The metadata.generation that this status describes.
@@ -320,9 +336,19 @@ spec:
               progress:
                 description: Steps done and steps in all, such as 12/100.
                 type: string
+              queueOrder:
+                description: Orders the runs that were created in the same second;
+                  the lowest goes first.
+                format: int64
+                type: integer
               reason:
                 description: Why the run is in this state, in one word.
                 type: string
+              restartsWithoutProgress:
+                description: Restarts in a row that used no retry and got no further
+                  than furthestStep. Too many fail the run.
+                format: int32
+                type: integer
               retriesUsed:
                 description: How many of spec.retries are used up.
                 format: int32

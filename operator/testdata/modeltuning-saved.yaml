@@ -36,6 +36,11 @@ status:
   loss: "0.4172"
   attempts: 3
   retriesUsed: 1
+  restartsWithoutProgress: 1
+  furthestStep: 120
+  nextAttemptTime: "2026-08-03T10:00:00Z"
+  queueOrder: 48213
+  fitted: true
   job: saved-1f6a9c02-3
   output: runs/saved-5b0c1f7e-0d0a-4c57-9a55-0c6f1f3f8d21/model
   startTime: "2026-08-03T09:05:00Z"

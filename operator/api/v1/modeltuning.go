@@ -60,6 +60,7 @@ type Spec struct {
 
 	// Training parameters, such as learningRate and numberOfEpochs. Values are strings: quote numbers.
 	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="oldSelf.hasValue() || self.map(name, size(bytes(name)) + size(bytes(self[name]))).sum() <= 256000",optionalOldSelf=true,message="names and values may take 256000 bytes in all, since they travel in a pod's annotations; put long text on the volume"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Parameters map[string]Text `json:"parameters,omitempty"`
@@ -144,10 +145,13 @@ type Spec struct {
 	Command []string `json:"command,omitempty"`
 }
 
-// Text is a parameter's value. The limit keeps all of them within a pod's annotations.
+// Text is a parameter's value.
 //
 // +kubebuilder:validation:MaxLength=2048
 type Text string
 
 // TotalGPUs is what the whole run needs at once.
 func (s *Spec) TotalGPUs() int { return int(s.GPUs) * int(s.Nodes) }
+
+// OwnTrainer reports whether the run brings a program that takes the built-in trainer's place.
+func (s *Spec) OwnTrainer() bool { return s.Image != "" || len(s.Command) > 0 }

@@ -7,6 +7,7 @@ const (
 	ReasonWaitingForQuota       = "WaitingForQuota"
 	ReasonWaitingForPool        = "WaitingForPool"
 	ReasonReservedByDeployments = "ReservedByDeployments"
+	ReasonStartTimedOut         = "StartTimedOut"
 
 	ReasonUnknownPool     = "UnknownPool"
 	ReasonExceedsNode     = "ExceedsNode"
@@ -39,6 +40,8 @@ const (
 	ReasonModelTooLarge    = "ModelTooLarge"
 	ReasonOutOfMemory      = "OutOfMemory"
 	ReasonLossDiverged     = "LossDiverged"
+	ReasonJobInvalid       = "JobInvalid"
+	ReasonNoProgress       = "NoProgress"
 	ReasonRetriesExhausted = "RetriesExhausted"
 	ReasonDeadlineExceeded = "DeadlineExceeded"
 )

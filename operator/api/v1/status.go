@@ -35,6 +35,21 @@ type Status struct {
 	// How many of spec.retries are used up.
 	// +optional
 	RetriesUsed int32 `json:"retriesUsed,omitempty"`
+	// Restarts in a row that used no retry and got no further than furthestStep. Too many fail the run.
+	// +optional
+	RestartsWithoutProgress int32 `json:"restartsWithoutProgress,omitempty"`
+	// The highest step that an earlier attempt reached.
+	// +optional
+	FurthestStep int64 `json:"furthestStep,omitempty"`
+	// When a run whose start timed out joins the queue again.
+	// +optional
+	NextAttemptTime *metav1.Time `json:"nextAttemptTime,omitempty"`
+	// Orders the runs that were created in the same second; the lowest goes first.
+	// +optional
+	QueueOrder int64 `json:"queueOrder,omitempty"`
+	// The stack has had room for this run. If it shrinks, the run waits and does not fail.
+	// +optional
+	Fitted bool `json:"fitted,omitempty"`
 	// The Job of the attempt in progress, or of the one that ended the run.
 	// +optional
 	Job string `json:"job,omitempty"`
