@@ -48,6 +48,9 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	if stack.Details, err = platform.ParseDetails(os.Getenv(platform.DetailsVariable)); err != nil {
+		return err
+	}
 	source, err := job.TrainerConfigMap(trainer.Source)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func subjectOf(event client.Object) []string {
 	return []string{string(event.(*corev1.Event).InvolvedObject.UID)}
 }
 
-// CacheOptions watches runs everywhere, and the rest only where the operator has the right to.
+// CacheOptions watches runs and nodes everywhere, and the rest only where the operator has the right to.
 func CacheOptions(p *platform.Platform) (cache.Options, error) {
 	namespaces := map[string]cache.Config{}
 	for name := range p.Namespaces {
@@ -63,6 +63,7 @@ func strip(cached any) (any, error) {
 		}
 		object.Annotations = kept
 		object.Spec = corev1.PodSpec{
+			NodeName:       object.Spec.NodeName,
 			NodeSelector:   object.Spec.NodeSelector,
 			Containers:     onlyGPUs(object.Spec.Containers),
 			InitContainers: onlyGPUs(object.Spec.InitContainers),
@@ -77,7 +78,10 @@ func strip(cached any) (any, error) {
 func onlyGPUs(containers []corev1.Container) (kept []corev1.Container) {
 	for _, container := range containers {
 		if gpus, found := container.Resources.Limits[platform.GPU]; found {
-			kept = append(kept, corev1.Container{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{platform.GPU: gpus}}})
+			kept = append(kept, corev1.Container{
+				RestartPolicy: container.RestartPolicy,
+				Resources:     corev1.ResourceRequirements{Limits: corev1.ResourceList{platform.GPU: gpus}},
+			})
 		}
 	}
 	return kept

@@ -3,10 +3,12 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -37,15 +39,18 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	var (
 		runs   v1.ModelTuningList
 		pods   corev1.PodList
+		nodes  metav1.PartialObjectMetadataList
 		quotas corev1.ResourceQuotaList
 		claims corev1.PersistentVolumeClaimList
 	)
+	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
 	list := func(into client.ObjectList) error { return p.client.List(ctx, into, client.UnsafeDisableDeepCopy) }
-	if err := errors.Join(list(&runs), list(&pods), list(&quotas), list(&claims)); err != nil {
+	if err := errors.Join(list(&runs), list(&pods), list(&nodes), list(&quotas), list(&claims)); err != nil {
 		return reconcile.Result{}, err
 	}
 	cluster := queue.Cluster{
-		Platform: p.builder.Platform, Runs: runs.Items, Pods: pods.Items, Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
+		Platform: p.builder.Platform, Runs: runs.Items, Pods: pods.Items, Nodes: nodes.Items,
+		Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
 	}
 	for _, run := range p.queue.Plan(cluster) {
 		select {
@@ -106,9 +111,13 @@ func affectsPlan(before, after client.Object) bool {
 	case *v1.ModelTuning:
 		was := before.(*v1.ModelTuning)
 		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
-			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts
+			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts ||
+			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime)
 	case *corev1.Pod:
-		return before.(*corev1.Pod).Status.Phase != now.Status.Phase
+		was := before.(*corev1.Pod)
+		return was.Status.Phase != now.Status.Phase || was.Spec.NodeName != now.Spec.NodeName
+	case *metav1.PartialObjectMetadata: // A node.
+		return !maps.Equal(before.GetLabels(), now.Labels)
 	}
 	return true
 }

@@ -53,6 +53,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		builder.ControllerManagedBy(mgr).Named("queue").
 			Watches(&v1.ModelTuning{}, replan).
 			Watches(&corev1.Pod{}, replan).
+			WatchesMetadata(&corev1.Node{}, replan).
 			Watches(&corev1.ResourceQuota{}, replan).
 			Watches(&corev1.PersistentVolumeClaim{}, replan).
 			WatchesRawSource(source.Func(firstPlan)).

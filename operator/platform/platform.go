@@ -29,6 +29,8 @@ type Platform struct {
 	Sidecar        Amount               `json:"sidecar"`
 	Pools          map[string]Pool      `json:"pools"`
 	Namespaces     map[string]Namespace `json:"namespaces"`
+
+	Details `json:"-"`
 }
 
 // Amount is CPU and memory.

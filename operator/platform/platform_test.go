@@ -21,6 +21,20 @@ func TestEveryFieldThatTheStackWritesIsUnderstood(t *testing.T) {
 	}
 }
 
+func TestDetailsAreReadAndMayBeAbsentOrNewer(t *testing.T) {
+	golden, err := os.ReadFile("../testdata/platform-details.json")
+	require.NoError(t, err)
+	for document, want := range map[string]Details{
+		string(golden):                           {MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}},
+		``:                                       {},
+		`{"ownTrainerImage": true, "colour": 1}`: {OwnTrainerImage: true},
+	} {
+		details, err := ParseDetails(document)
+		assert.NoError(t, err)
+		assert.Equal(t, want, details)
+	}
+}
+
 func TestBadDocumentsAreRefused(t *testing.T) {
 	for document, cause := range map[string]string{
 		``:                                  "EOF",

@@ -14,9 +14,9 @@ import (
 // that want the same wait behind it, or small ones would starve a large one.
 func (l *ledger) judge(run *v1.ModelTuning) Verdict {
 	if reason, message := l.neverFits(run); reason != "" {
-		if run.Status.Attempts > 0 {
-			// The stack shrank under it. Failing would strand its checkpoints.
-			return Verdict{v1.Queued, reason, message + " The run has started before, so it waits for the stack to change."}
+		if fitted(run) {
+			// The stack shrank under it, perhaps for one update. Failing would lose its place and strand its checkpoints.
+			return Verdict{v1.Queued, reason, message + " The stack had room for the run before, so it waits for the stack to change."}
 		}
 		return Verdict{v1.Failed, reason, message}
 	}
@@ -38,6 +38,11 @@ func (l *ledger) judge(run *v1.ModelTuning) Verdict {
 	}
 	l.take(wanted)
 	return admitted
+}
+
+// fitted also knows the runs that were queued or started before the status had a field for it.
+func fitted(run *v1.ModelTuning) bool {
+	return run.Status.Fitted || run.Status.Attempts > 0 || run.Status.State == v1.Queued
 }
 
 func (l *ledger) neverFits(run *v1.ModelTuning) (reason, message string) {
@@ -85,7 +90,9 @@ func (l *ledger) blockedByDeployments(run *v1.ModelTuning) string {
 	}
 	pool, wanted := l.platform.Pools[run.Spec.Pool], l.holdingOf(run)
 	free := emptyNodes(pool)
-	free.place(1, pool.ReservedGPUs)
+	for _, gpus := range l.platform.Replicas(run.Spec.Pool) {
+		free.place(gpus, 1)
+	}
 	if !free.fit(wanted.footprint, wanted.pods) {
 		return fmt.Sprintf(format, gpuCount(need), "pool "+run.Spec.Pool, pool.MaxNodes*pool.UnitsPerNode, pool.ReservedGPUs, "maxNodes")
 	}

@@ -67,9 +67,13 @@ func newLedger(cluster Cluster, holders []*v1.ModelTuning) *ledger {
 		holdings = append(holdings, l.holdingOf(run))
 		counted[string(run.UID)] = true
 	}
+	nodeLabels := make(map[string]labels.Set, len(cluster.Nodes))
+	for i := range cluster.Nodes {
+		nodeLabels[cluster.Nodes[i].Name] = cluster.Nodes[i].Labels
+	}
 	for i := range cluster.Pods {
 		if pod := &cluster.Pods[i]; !counted[pod.Labels[job.RunLabel]] && attempt.Live(pod, cluster.Now) {
-			holdings = append(holdings, l.holdingOfPod(pod))
+			holdings = append(holdings, l.holdingOfPod(pod, nodeLabels))
 		}
 	}
 	// Largest first, so that the packing does not depend on the order of the lists.
@@ -77,7 +81,7 @@ func newLedger(cluster Cluster, holders []*v1.ModelTuning) *ledger {
 	for _, h := range holdings {
 		l.take(h)
 	}
-	l.reserve()
+	l.reserve(holdings)
 	return l
 }
 
@@ -87,16 +91,18 @@ func (l *ledger) holdingOf(run *v1.ModelTuning) holding {
 	return holding{holder{run.Namespace, run.Name}, run.Spec.Pool, gpus, footprint, int(run.Spec.Nodes)}
 }
 
-func (l *ledger) holdingOfPod(pod *corev1.Pod) holding {
+func (l *ledger) holdingOfPod(pod *corev1.Pod, nodeLabels map[string]labels.Set) holding {
 	h := holding{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: gpusOf(pod), pods: 1}
 	h.footprint = h.gpus
 	if pod.Labels[platform.ReservedLabel] != "" {
 		h.name = deployments
 	}
-	// A pod that selects no one pool could land anywhere, and counts against the quota alone.
+	// Until it has a node, a pod that selects no one pool could land anywhere, and counts against the quota alone.
+	node, bound := nodeLabels[pod.Spec.NodeName]
 	matches := 0
 	for name, definition := range l.platform.Pools {
-		if labels.ValidatedSetSelector(pod.Spec.NodeSelector).Matches(labels.Set(definition.NodeSelector)) {
+		if bound && labels.ValidatedSetSelector(definition.NodeSelector).Matches(node) ||
+			!bound && labels.ValidatedSetSelector(pod.Spec.NodeSelector).Matches(labels.Set(definition.NodeSelector)) {
 			h.pool = name
 			matches++
 		}
@@ -124,29 +130,48 @@ func (q *quota) take(by holder, gpus int) {
 }
 
 // reserve tops up what the Deployments hold to what they need, as between pods in a rollout.
-func (l *ledger) reserve() {
+func (l *ledger) reserve(holdings []holding) {
 	for name, q := range l.quotas {
 		by := holder{name, deployments}
 		q.take(by, max(l.platform.Namespaces[name].ReservedGPUs-q.held[by], 0))
 	}
 	for name, p := range l.pools {
-		missing := l.platform.Pools[name].ReservedGPUs
-		for namespace := range l.quotas {
-			missing -= p.held[holder{namespace, deployments}]
+		missing, absent := l.platform.Pools[name].ReservedGPUs, l.platform.Replicas(name)
+		for _, h := range holdings {
+			if h.pool != name || h.name != deployments {
+				continue
+			}
+			missing -= h.gpus
+			if i := slices.Index(absent, h.gpus); i >= 0 {
+				absent = slices.Delete(absent, i, i+1)
+			}
 		}
 		p.hold(holder{name: deployments}, max(missing, 0))
-		p.nodes.place(1, missing)
+		// In a rollout, old pods of another size may hold a part of what the absent replicas need.
+		for _, gpus := range absent {
+			if missing > 0 {
+				p.nodes.place(min(gpus, missing), 1)
+				missing -= gpus
+			}
+		}
 	}
 }
 
-// gpusOf is what the quota charges for a pod.
-func gpusOf(pod *corev1.Pod) (gpus int) {
+// gpusOf is what the quota charges for a pod. A sidecar is an init container that keeps running,
+// beside the later init containers and then beside the containers.
+func gpusOf(pod *corev1.Pod) int {
 	of := func(c *corev1.Container) int { return int(c.Resources.Limits.Name(platform.GPU, "").Value()) }
-	for i := range pod.Spec.Containers {
-		gpus += of(&pod.Spec.Containers[i])
-	}
+	var running, peak int
 	for i := range pod.Spec.InitContainers {
-		gpus = max(gpus, of(&pod.Spec.InitContainers[i]))
+		container := &pod.Spec.InitContainers[i]
+		if policy := container.RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
+			running += of(container)
+		} else {
+			peak = max(peak, running+of(container))
+		}
 	}
-	return gpus
+	for i := range pod.Spec.Containers {
+		running += of(&pod.Spec.Containers[i])
+	}
+	return max(running, peak)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "gke-gpu-platform/operator/api/v1"
@@ -21,12 +22,14 @@ type Cluster struct {
 	Platform *platform.Platform
 	Runs     []v1.ModelTuning
 	Pods     []corev1.Pod
+	Nodes    []metav1.PartialObjectMetadata
 	Quotas   []corev1.ResourceQuota
 	Claims   []corev1.PersistentVolumeClaim
 	Now      time.Time
 }
 
 // Verdict is the state that a waiting run should move to: Pending when it is admitted, else Queued or Failed.
+// A suspended run gets one verdict, Suspended, which tells it that the stack has room for it.
 type Verdict struct {
 	State           v1.State
 	Reason, Message string
@@ -46,8 +49,16 @@ type entry struct {
 	Verdict
 	generation int64
 	attempts   int32
-	// Orders runs made in the same second: the resource version at which the run was first seen.
-	arrival uint64
+}
+
+// Order is the run's place among those created in the same second: the resource version at which
+// it was first seen, which its first status keeps. If that is no number, names decide.
+func Order(run *v1.ModelTuning) int64 {
+	if run.Status.QueueOrder != 0 {
+		return run.Status.QueueOrder
+	}
+	version, _ := strconv.ParseInt(run.ResourceVersion, 10, 64)
+	return version
 }
 
 // Verdict is absent until a plan has seen the run as it is now.
@@ -62,58 +73,55 @@ func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
 // Only one Plan may run at a time.
 func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 	type waiter struct {
-		run *v1.ModelTuning
+		run   *v1.ModelTuning
+		order int64
 		entry
 	}
-	var holders []*v1.ModelTuning
+	var holders, suspended []*v1.ModelTuning
 	var waiters []waiter
 	for i := range cluster.Runs {
 		run := &cluster.Runs[i]
-		if !wantsToRun(run, cluster.Platform) {
-			continue
-		}
-		if run.Status.Job != "" {
+		_, managed := cluster.Platform.Namespaces[run.Namespace]
+		switch {
+		case !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil || run.Status.NextAttemptTime != nil:
+		case run.Status.Job != "": // Even one that is being suspended holds its GPUs until its status lets go of the Job.
 			holders = append(holders, run)
-			continue
+		case run.Spec.Suspend || cluster.Platform.Paused:
+			suspended = append(suspended, run)
+		default:
+			e := entry{generation: run.Generation, attempts: run.Status.Attempts}
+			if last := q.entries[run.UID]; last.Verdict == admitted && last.attempts == e.attempts {
+				e.Verdict, holders = admitted, append(holders, run)
+			}
+			waiters = append(waiters, waiter{run, Order(run), e})
 		}
-		e, known := q.entries[run.UID]
-		if !known {
-			e.arrival, _ = strconv.ParseUint(run.ResourceVersion, 10, 64) // If it is no number, names decide.
-		}
-		if e.Verdict == admitted && e.attempts == run.Status.Attempts {
-			holders = append(holders, run)
-		} else {
-			e.Verdict = Verdict{}
-		}
-		e.generation, e.attempts = run.Generation, run.Status.Attempts
-		waiters = append(waiters, waiter{run, e})
 	}
 	slices.SortFunc(waiters, func(a, b waiter) int {
-		return cmp.Or(a.run.CreationTimestamp.Compare(b.run.CreationTimestamp.Time),
-			cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.run.Name, b.run.Name))
+		return cmp.Or(a.run.CreationTimestamp.Compare(b.run.CreationTimestamp.Time), cmp.Compare(a.order, b.order),
+			cmp.Compare(a.run.Name, b.run.Name), cmp.Compare(a.run.Namespace, b.run.Namespace))
 	})
 
 	books := newLedger(cluster, holders)
 	entries := make(map[types.UID]entry, len(waiters))
+	record := func(run *v1.ModelTuning, e entry) {
+		entries[run.UID] = e
+		if e != q.entries[run.UID] {
+			changed = append(changed, run)
+		}
+	}
 	for _, w := range waiters {
 		if w.Verdict != admitted {
 			w.Verdict = books.judge(w.run)
 		}
-		entries[w.run.UID] = w.entry
-		if w.entry != q.entries[w.run.UID] {
-			changed = append(changed, w.run)
+		record(w.run, w.entry)
+	}
+	for _, run := range suspended {
+		if misfit, _ := books.neverFits(run); misfit == "" {
+			record(run, entry{Verdict{State: v1.Suspended}, run.Generation, run.Status.Attempts})
 		}
 	}
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.entries = entries
 	return changed
-}
-
-func wantsToRun(run *v1.ModelTuning, p *platform.Platform) bool {
-	if _, managed := p.Namespaces[run.Namespace]; !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil {
-		return false
-	}
-	// A run that is being suspended holds its GPUs until its status lets go of the Job.
-	return run.Status.Job != "" || !run.Spec.Suspend && !p.Paused
 }

@@ -63,8 +63,14 @@ func (w *world) reserve(gpus int) {
 	w.Platform.Pools["gpu"], w.Platform.Namespaces["a"] = pool, platform.Namespace{ReservedGPUs: gpus}
 }
 
+func (w *world) reserveReplicas(first, second int) {
+	w.reserve(first + second)
+	w.Platform.ReplicaGPUs = map[string][]int{"gpu": {first, second}}
+}
+
 const (
 	goes, none        = "admitted", "no verdict"
+	held              = "Suspended "
 	forQuota, forPool = "Queued WaitingForQuota", "Queued WaitingForPool"
 )
 
@@ -102,7 +108,7 @@ func TestWhoMayStart(t *testing.T) {
 		}, []string{goes, forPool, goes, forQuota}},
 		"a pool of unknown size has room":                    {99, func(w *world) { w.Platform.Pools["gpu"] = platform.Pool{}; w.add("z", 9, 9) }, []string{goes}},
 		"without a quota the pool limits":                    {0, func(w *world) { w.Quotas = nil; w.add("z", 2, 4); w.add("y", 1, 1) }, []string{goes, forPool}},
-		"a suspended run holds up no one":                    {1, func(w *world) { w.add("z", 1, 1).Spec.Suspend = true; w.add("y", 1, 1) }, []string{none, goes}},
+		"a suspended run holds up no one":                    {1, func(w *world) { w.add("z", 1, 1).Spec.Suspend = true; w.add("y", 1, 1) }, []string{held, goes}},
 		"a run with a Job holds its GPUs before it has pods": {1, func(w *world) { w.add("z", 1, 1); w.add("y", 1, 1).Status.Job = "y-1" }, []string{forQuota, none}},
 		"a run's pods are not counted twice": {2, func(w *world) {
 			w.add("z", 1, 1).Status.Job = "z-1"
@@ -122,6 +128,31 @@ func TestWhoMayStart(t *testing.T) {
 		"a run that only Deployments block waits aside": {99, func(w *world) { w.reserve(1); w.add("z", 2, 4); w.add("y", 1, 1) }, []string{"Queued ReservedByDeployments", goes}},
 		"a new run that can never fit fails":            {2, func(w *world) { w.add("z", 1, 3); w.add("y", 1, 1) }, []string{"Failed ExceedsQuota", goes}},
 		"one with checkpoints waits aside":              {2, func(w *world) { w.add("z", 1, 3).Status.Attempts = 1; w.add("y", 1, 1) }, []string{"Queued ExceedsQuota", goes}},
+		"so does one that fitted once":                  {0, func(w *world) { w.add("z", 1, 1).Status.Fitted = true }, []string{"Queued ExceedsQuota"}},
+		"and one that an earlier version queued, whose pool is renamed": {1, func(w *world) {
+			w.add("z", 1, 1).Status.State = v1.Queued
+			delete(w.Platform.Pools, "gpu")
+		}, []string{"Queued UnknownPool"}},
+		"a suspended run is not told that it fits if it does not": {1, func(w *world) { w.add("z", 1, 2).Spec.Suspend = true }, []string{none}},
+		"a run whose start timed out lets younger ones pass": {1, func(w *world) {
+			w.add("z", 1, 1).Status.NextAttemptTime = new(metav1.Unix(2000, 0))
+			w.add("y", 1, 1)
+		}, []string{none, goes}},
+		"replicas are packed whole": {99, func(w *world) { w.reserveReplicas(3, 3); w.add("z", 1, 2); w.add("y", 1, 1) }, []string{"Queued ReservedByDeployments", goes}},
+		"an absent replica keeps its room on one node": {99, func(w *world) {
+			w.reserveReplicas(2, 3)
+			w.addPod(3).Labels = map[string]string{platform.ReservedLabel: "true"}
+			w.add("z", 1, 2)
+			w.add("y", 1, 1)
+			w.add("x", 1, 1)
+		}, []string{goes, goes, forPool}},
+		"a pod counts against the pool of its node": {99, func(w *world) {
+			w.Nodes = []metav1.PartialObjectMetadata{{ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: map[string]string{"pool": "other", "zone": "b"}}}}
+			pod := w.addPod(1)
+			pod.Spec.NodeSelector, pod.Spec.NodeName = map[string]string{"zone": "b"}, "node"
+			w.add("z", 2, 4)
+			w.add("y", 2, 4).Spec.Pool = "other"
+		}, []string{goes, forPool}},
 	} {
 		w := newWorld(c.quota)
 		c.arrange(w)
@@ -133,7 +164,7 @@ func TestAdmissionStandsWhileTheCacheLags(t *testing.T) {
 	w := newWorld(1)
 	w.add("older", 1, 1).Spec.Suspend = true
 	w.add("younger", 1, 1)
-	assert.Equal(t, []string{none, goes}, w.plan())
+	assert.Equal(t, []string{held, goes}, w.plan())
 	w.Runs[0].Spec.Suspend = false
 	assert.Equal(t, []string{forQuota, goes}, w.plan(), "the younger run's Job may exist already")
 
@@ -163,4 +194,29 @@ func TestOtherTeamsRunsAreNotNamed(t *testing.T) {
 	w.Plan(w.Cluster)
 	verdict, _ := w.Verdict(run)
 	assert.Equal(t, "Needs 2 GPUs; pool gpu has 8, held by other namespaces (4), ours (3).", verdict.Message)
+}
+
+func TestSidecarsAddToAPodsGPUs(t *testing.T) {
+	with := func(gpus int64, policy *corev1.ContainerRestartPolicy) corev1.Container {
+		limits := corev1.ResourceList{platform.GPU: *resource.NewQuantity(gpus, "")}
+		return corev1.Container{RestartPolicy: policy, Resources: corev1.ResourceRequirements{Limits: limits}}
+	}
+	sidecar := with(1, new(corev1.ContainerRestartPolicyAlways))
+	for want, init := range map[int][]corev1.Container{
+		2: {with(1, nil)},
+		3: {sidecar},
+		4: {with(4, nil), sidecar},
+		5: {sidecar, with(4, nil)},
+	} {
+		assert.Equal(t, want, gpusOf(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: init, Containers: []corev1.Container{with(2, nil)}}}))
+	}
+}
+
+func TestRunsOfOneSecondGoInTheOrderThatTheirStatusKeeps(t *testing.T) {
+	w := newWorld(2)
+	for i, name := range []string{"preempted", "c", "b", "a"} {
+		run := w.add(name, 1, 1)
+		run.CreationTimestamp, run.ResourceVersion, run.Status.QueueOrder = metav1.Unix(0, 0), fmt.Sprint(900-i), int64(100+i)
+	}
+	assert.Equal(t, []string{goes, goes, forQuota, forQuota}, w.plan())
 }

@@ -1,0 +1,44 @@
+package platform
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// DetailsVariable holds the Details as JSON.
+const DetailsVariable = "PLATFORM_DETAILS"
+
+// Details is the part of the platform that an operator can do without. A stack may pin an image older
+// than itself, which would refuse a new field in --platform; it ignores a variable, and unknown fields in this one.
+type Details struct {
+	// The one namespace that is not a team's.
+	MainNamespace string `json:"mainNamespace"`
+	// The stack names a trainer image of its own, which may hold models.
+	OwnTrainerImage bool `json:"ownTrainerImage"`
+	// By pool, the GPUs of each replica that its ReservedGPUs stand for.
+	ReplicaGPUs map[string][]int `json:"replicaGpus"`
+}
+
+// ParseDetails takes no document for an empty one.
+func ParseDetails(document string) (details Details, err error) {
+	if err := json.Unmarshal([]byte(cmp.Or(document, "{}")), &details); err != nil {
+		return details, fmt.Errorf("%s: %w; it takes the JSON that the stack writes", DetailsVariable, err)
+	}
+	return details, nil
+}
+
+// IsTeam reports whether a namespace is known to be a team's.
+func (d Details) IsTeam(namespace string) bool {
+	return d.MainNamespace != "" && namespace != d.MainNamespace
+}
+
+// Replicas gives the GPUs of each pod that the stack's Deployments keep room for in a pool, the largest
+// first. Untold, it takes each to have one. The caller may change the slice.
+func (p *Platform) Replicas(pool string) []int {
+	if sizes, told := p.ReplicaGPUs[pool]; told {
+		return slices.SortedFunc(slices.Values(sizes), func(a, b int) int { return b - a })
+	}
+	return slices.Repeat([]int{1}, p.Pools[pool].ReservedGPUs)
+}
