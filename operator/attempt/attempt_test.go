@@ -42,6 +42,12 @@ func evicted(p *corev1.Pod) *corev1.Pod {
 	return with(p, corev1.DisruptionTarget, corev1.ConditionTrue)
 }
 
+func byKubelet(reason, message string) *corev1.Pod {
+	p := evicted(exited(137, ""))
+	p.Status.Reason, p.Status.Message = reason, message
+	return p
+}
+
 func silent() *corev1.Pod {
 	return with(with(running(), corev1.ContainersReady, corev1.ConditionTrue), corev1.PodReady, corev1.ConditionFalse)
 }
@@ -75,31 +81,38 @@ func TestOutcome(t *testing.T) {
 		attempt Attempt
 		want    Phase
 	}{
-		"no pod yet":                                   {lacking(v1.Pending, batchv1.JobStatus{}), Starting},
-		"one of two started":                           {of(running(), pending()), Starting},
-		"one of two finished":                          {of(exited(0, ""), running()), Training},
-		"one of two finished and was removed":          {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}, running()), Training},
-		"a node that is silent for a while":            {of(silent()), Training},
-		"exit 0 with no report":                        {of(exited(0, "")), Succeeded},
-		"evicted just as it finished":                  {of(evicted(exited(0, success))), Succeeded},
-		"deleted after it finished":                    {of(deleted(exited(0, ""), 0)), Succeeded},
-		"finished and gone with its node":              {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}), Succeeded},
-		"exit 0 on eviction":                           {of(evicted(exited(0, ""))), Preempted},
-		"exit 0 on deletion":                           {of(deleted(exited(0, ""), 120)), Preempted},
-		"exit 0 but interrupted":                       {of(exited(0, interrupted)), Preempted},
-		"SIGTERM":                                      {of(exited(143, interrupted)), Preempted},
-		"turned away by the kubelet":                   {of(turnedAway), Preempted},
-		"gone while running":                           {lacking(v1.Running, batchv1.JobStatus{}), Preempted},
-		"gone before it started":                       {lacking(v1.Pending, batchv1.JobStatus{Failed: 1}), Preempted},
-		"an error because a peer was evicted":          {of(exited(1, ""), evicted(running())), Preempted},
-		"an error because a peer's node is lost":       {of(exited(1, ""), silent()), Preempted},
-		"an error that a peer may explain":             {of(exited(1, ""), running()), Undecided},
-		"an error that no peer explained":              {later(of(exited(1, ""), running())), Errored},
-		"errors on all nodes":                          {of(exited(1, ""), exited(1, "")), Errored},
-		"a rank crashed and torchrun stopped the rest": {of(exited(1, interrupted)), Errored},
-		"success reported, then a crash":               {of(exited(139, success)), Errored},
-		"a final cause on any node":                    {of(evicted(running()), exited(1, badDataset)), Failed},
-		"a final cause with exit 0":                    {of(exited(0, badDataset)), Failed},
+		"no pod yet":                                      {lacking(v1.Pending, batchv1.JobStatus{}), Starting},
+		"one of two started":                              {of(running(), pending()), Starting},
+		"one of two finished":                             {of(exited(0, ""), running()), Training},
+		"one of two finished and was removed":             {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}, running()), Training},
+		"a node that is silent for a while":               {of(silent()), Training},
+		"exit 0 with no report":                           {of(exited(0, "")), Succeeded},
+		"evicted just as it finished":                     {of(evicted(exited(0, success))), Succeeded},
+		"deleted after it finished":                       {of(deleted(exited(0, ""), 0)), Succeeded},
+		"finished and gone with its node":                 {lacking(v1.Running, batchv1.JobStatus{Succeeded: 1}), Succeeded},
+		"exit 0 on eviction":                              {of(evicted(exited(0, ""))), Preempted},
+		"exit 0 on deletion":                              {of(deleted(exited(0, ""), 120)), Preempted},
+		"exit 0 but interrupted":                          {of(exited(0, interrupted)), Preempted},
+		"SIGTERM":                                         {of(exited(143, interrupted)), Preempted},
+		"turned away by the kubelet":                      {of(turnedAway), Preempted},
+		"gone while running":                              {lacking(v1.Running, batchv1.JobStatus{}), Preempted},
+		"gone before it started":                          {lacking(v1.Pending, batchv1.JobStatus{Failed: 1}), Preempted},
+		"an error because a peer was evicted":             {of(exited(1, ""), evicted(running())), Preempted},
+		"an error because a peer's node is lost":          {of(exited(1, ""), silent()), Preempted},
+		"an error that a peer may explain":                {of(exited(1, ""), running()), Undecided},
+		"an error that no peer explained":                 {later(of(exited(1, ""), running())), Errored},
+		"errors on all nodes":                             {of(exited(1, ""), exited(1, "")), Errored},
+		"a rank crashed and torchrun stopped the rest":    {of(exited(1, interrupted)), Errored},
+		"success reported, then a crash":                  {of(exited(139, success)), Errored},
+		"evicted for disk":                                {of(byKubelet("Evicted", "The node was low on resource: ephemeral-storage. ")), Errored},
+		"evicted for disk, which took a peer down":        {of(exited(1, ""), byKubelet("Evicted", "The node was low on resource: inodes. ")), Errored},
+		"turned away by a node that was short already":    {of(byKubelet("Evicted", "Pod was rejected: The node had condition: [DiskPressure]. ")), Preempted},
+		"its node shut down":                              {of(byKubelet("Terminated", "Pod was terminated in response to imminent node shutdown.")), Preempted},
+		"tired of waiting for a peer with no node":        {later(of(exited(1, ""), pending())), Incomplete},
+		"tired of waiting for a peer that was never made": {lacking(v1.Pending, batchv1.JobStatus{}, exited(1, "")), Incomplete},
+		"failed before the trainer started":               {of(pod(corev1.PodFailed, corev1.ContainerState{})), Errored},
+		"a final cause on any node":                       {of(evicted(running()), exited(1, badDataset)), Failed},
+		"a final cause with exit 0":                       {of(exited(0, badDataset)), Failed},
 	} {
 		assert.Equal(t, c.want, c.attempt.Outcome().Phase, name)
 	}
@@ -145,4 +158,53 @@ func TestMountThatFailedOnceIsNoObstacleLater(t *testing.T) {
 	assert.Equal(t, v1.ReasonVolumeUnavailable, reason)
 	reason, _ = of(with(pending(), corev1.PodReadyToStartContainers, corev1.ConditionTrue)).Obstacle(events)
 	assert.Empty(t, reason)
+}
+
+func TestEvictionNamesTheCauseAndItsRemedy(t *testing.T) {
+	for cause, remedy := range map[string]string{
+		"The node was low on resource: ephemeral-storage.":        "diskSizeGb",
+		"The node was low on resource: memory.":                   "machineType",
+		`Usage of EmptyDir volume "shm" exceeds the limit "6Gi".`: "machineType",
+	} {
+		message := of(byKubelet("Evicted", cause+" ")).Outcome().Message
+		assert.Contains(t, message, cause)
+		assert.Contains(t, message, remedy)
+	}
+}
+
+func TestEveryStartThatHoldsSomethingEnds(t *testing.T) {
+	onNode := func(p *corev1.Pod, after time.Duration) *corev1.Pod {
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Add(after))}}
+		return p
+	}
+	waiting := func(reason string) *corev1.Pod {
+		return pod(corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}})
+	}
+	for name, c := range map[string]struct {
+		attempt  Attempt
+		obstacle string
+		minutes  int // 0 for never
+		want     Phase
+	}{
+		"an image that can't be pulled":  {of(onNode(waiting("ImagePullBackOff"), 0)), v1.ReasonImagePull, 15, Errored},
+		"on a node that came late":       {of(onNode(running(), 0), onNode(waiting("ErrImagePull"), 10*time.Minute)), v1.ReasonImagePull, 25, Errored},
+		"a container that can't be made": {of(onNode(waiting("CreateContainerError"), 0)), v1.ReasonContainerConfig, 15, Errored},
+		"a volume that does not mount":   {of(onNode(pending(), 5*time.Minute)), v1.ReasonVolumeUnavailable, 35, Incomplete},
+		"a peer with no node":            {of(onNode(running(), 0), pending()), v1.ReasonNoCapacity, 30, Incomplete},
+		"a peer with no quota":           {lacking(v1.Pending, batchv1.JobStatus{}, onNode(running(), 0)), v1.ReasonWaitingForQuota, 30, Incomplete},
+		"pods that are refused":          {lacking(v1.Pending, batchv1.JobStatus{}), v1.ReasonPodRefused, 30, Incomplete},
+		"a pull that never ends":         {of(onNode(waiting("ContainerCreating"), 0)), "", 50, Incomplete},
+		"no node at all":                 {attempt: of(pending(), pending()), obstacle: v1.ReasonNoCapacity},
+		"no quota at all":                {attempt: lacking(v1.Pending, batchv1.JobStatus{}), obstacle: v1.ReasonWaitingForQuota},
+	} {
+		c.attempt.Job.CreationTimestamp = metav1.NewTime(now)
+		minutes, phase := 0, Phase(0)
+		for m := 24 * 60; m > 0; m-- {
+			c.attempt.Now = now.Add(time.Duration(m) * time.Minute)
+			if outcome := c.attempt.Overdue(c.obstacle, ""); outcome != nil {
+				minutes, phase = m, outcome.Phase
+			}
+		}
+		assert.Equal(t, []any{c.minutes, c.want}, []any{minutes, phase}, name)
+	}
 }

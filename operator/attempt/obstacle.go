@@ -38,7 +38,7 @@ func (a Attempt) Obstacle(events []corev1.Event) (reason, message string) {
 	if strings.Contains(cause, "exceeded quota") {
 		return v1.ReasonWaitingForQuota, fmt.Sprintf("Other pods took the quota first (%s). The run starts when they end.", cause)
 	}
-	return v1.ReasonPodRefused, fmt.Sprintf("The API server refuses the run's pods: %s. They are tried again until that is mended.", cause)
+	return v1.ReasonPodRefused, fmt.Sprintf("The API server refuses the run's pods: %s.", cause)
 }
 
 func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, message string) {
@@ -58,10 +58,9 @@ func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, me
 			if waiting.Reason == "ImagePullBackOff" && a.Run.Status.Reason == v1.ReasonImagePull {
 				return v1.ReasonImagePull, a.Run.Status.Message // The pull's own error says more.
 			}
-			return v1.ReasonImagePull, fmt.Sprintf("Image %s can't be pulled: %s. Check its name, and registryAuth if it is private. "+
-				"The run holds its node until you delete or suspend it.", container.Image, waiting.Message)
+			return v1.ReasonImagePull, fmt.Sprintf("Image %s can't be pulled: %s. Check its name, and registryAuth if it is private.", container.Image, waiting.Message)
 		case "CreateContainerConfigError", "CreateContainerError":
-			return v1.ReasonContainerConfig, fmt.Sprintf("Container %s can't be created: %s. It is tried again until that is mended.", container.Name, waiting.Message)
+			return v1.ReasonContainerConfig, fmt.Sprintf("Container %s can't be created: %s.", container.Name, waiting.Message)
 		}
 	}
 	// A new node often fails a mount or two before its driver is up, and those events stay.
@@ -77,7 +76,7 @@ func (a Attempt) noNode(pod *corev1.Pod, scheduled corev1.PodCondition, events [
 	if a.Run.Spec.GPUs == 0 {
 		pool = "The CPU pool"
 	}
-	const remedy = "The run keeps waiting. Check stock, the cloud's quota and maxNodes, or use other gpuZones or another pool."
+	const remedy = "Check stock, the cloud's quota and maxNodes, or use other gpuZones or another pool."
 	// The autoscaler triggers a scale-up again after each failure, so only a node ends this state.
 	if refusal := latest(events, pod.UID, "FailedScaleUp"); refusal != nil {
 		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, refusal.Message, remedy)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -29,21 +30,24 @@ type Attempt struct {
 	Run  *v1.ModelTuning
 	Job  *batchv1.Job
 	Pods []*corev1.Pod
-	Now  time.Time
+	// Orphaned is whether a pod of the run has lost its Job and lives on.
+	Orphaned bool
+	Now      time.Time
 }
 
 // Phase is how far an attempt has come.
 type Phase int
 
-// The phases. The last four end the attempt.
+// The phases. The last five end the attempt.
 const (
 	Starting  Phase = iota // some pod's trainer has not started
 	Training               // all have
 	Undecided              // one failed, and its peers may yet show why
 	Succeeded
-	Failed    // for a cause that is final
-	Errored   // for a cause that uses a retry
-	Preempted // for a cause outside the run
+	Failed     // for a cause that is final
+	Errored    // for a cause that uses a retry
+	Preempted  // for a cause outside the run
+	Incomplete // it never had all its pods
 )
 
 // Outcome is the phase, with the cause and the trainer's figures once the attempt has ended.
@@ -54,7 +58,7 @@ type Outcome struct {
 
 // Outcome weighs the evidence, the most telling first.
 func (a Attempt) Outcome() Outcome {
-	for _, judge := range []func() *Outcome{a.succeeded, a.failed, a.preempted, a.errored} {
+	for _, judge := range []func() *Outcome{a.succeeded, a.failed, a.starved, a.preempted, a.errored} {
 		if outcome := judge(); outcome != nil {
 			return *outcome
 		}
@@ -110,7 +114,24 @@ func (a Attempt) failed() *Outcome {
 	return nil
 }
 
+// starved finds an eviction that the run most likely brought about, and that a new attempt would meet again.
+func (a Attempt) starved() *Outcome {
+	for _, pod := range a.Pods {
+		if cause := shortage(pod); cause != "" && !finishedWell(pod) {
+			remedy := "Raise the pool's diskSizeGb, or use a smaller model."
+			if strings.Contains(cause, "memory") || strings.Contains(cause, `"`+job.SharedMemoryVolume+`"`) {
+				remedy = "Use a smaller model or dataset, ask for more gpus, or give the pool a larger machineType."
+			}
+			return a.ended(Errored, v1.ReasonRetrying, "Pod %s was evicted: %s %s", pod.Name, strings.TrimSpace(cause), remedy)
+		}
+	}
+	return nil
+}
+
 func (a Attempt) preempted() *Outcome {
+	if a.Orphaned {
+		return a.ended(Preempted, v1.ReasonPreempted, "Job %s was deleted without its pods, so they are stopped.", a.Run.Status.Job)
+	}
 	for _, pod := range a.Pods {
 		cause := disruption(pod)
 		// Exit 1 with this report is torchrun stopping the other ranks after one crashed.
@@ -146,6 +167,11 @@ func (a Attempt) errored() *Outcome {
 	peersLive := a.count(func(peer *corev1.Pod) bool { return exitOf(peer) == nil }) > 0
 	if peersLive && a.Now.Before(exit.FinishedAt.Add(peerPatience)) {
 		return &Outcome{Phase: Undecided}
+	}
+	// A pod that waits in vain for a peer ends with an error that is not its own.
+	nodes := int(a.Run.Spec.Nodes)
+	if came := a.count(func(peer *corev1.Pod) bool { return started(peer) || exitOf(peer) != nil }) + a.collected(); came < nodes && started(pod) {
+		return a.ended(Incomplete, v1.ReasonStartTimedOut, "Only %d of %d pods had started when pod %s exited %d.", came, nodes, pod.Name, exit.ExitCode)
 	}
 	return a.ended(Errored, v1.ReasonRetrying, "Pod %s exited %d: %s", pod.Name, exit.ExitCode,
 		cmp.Or(reportOf(exit).Message, "it left no message."))

@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -68,6 +69,18 @@ func disruption(pod *corev1.Pod) string {
 	}
 	if pod.DeletionTimestamp != nil {
 		return "it was deleted"
+	}
+	return ""
+}
+
+// shortage is the kubelet's word that it evicted the pod for want of disk or memory; "" if it did not.
+// It also says Evicted of a pod that it turns away from a node that was short already.
+func shortage(pod *corev1.Pod) string {
+	if pod.Status.Reason == "Evicted" && !strings.Contains(pod.Status.Message, "The node had condition") {
+		return cmp.Or(pod.Status.Message, "The node ran short.")
+	}
+	if message := condition(pod, corev1.DisruptionTarget).Message; strings.HasPrefix(message, "The node was low on resource") {
+		return message
 	}
 	return ""
 }

@@ -2,10 +2,13 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -35,6 +38,7 @@ func (p *pass) follow(ctx context.Context, a attempt.Attempt) error {
 		outcome = a.Outcome()
 	}
 	p.record(outcome.Report)
+	outcome.Message = p.forTeam(outcome.Message)
 
 	switch {
 	case outcome.Phase == attempt.Succeeded:
@@ -46,9 +50,9 @@ func (p *pass) follow(ctx context.Context, a attempt.Attempt) error {
 	case outcome.Phase == attempt.Errored:
 		p.retry(outcome.Message)
 	case outcome.Phase == attempt.Preempted:
-		// The wait grows in case each attempt is turned away at once.
-		p.restart(outcome.Reason, outcome.Message+" The run goes on from its last checkpoint, and no retry is used.",
-			time.Duration(min(p.run.Status.Attempts, 60))*time.Second)
+		p.resume(outcome.Message)
+	case outcome.Phase == attempt.Incomplete:
+		p.abandonStart(outcome.Message)
 	case outcome.Phase == attempt.Undecided:
 		p.wakeAt(p.now.Add(recheckInterval))
 	case outcome.Phase == attempt.Training:
@@ -58,24 +62,6 @@ func (p *pass) follow(ctx context.Context, a attempt.Attempt) error {
 		return p.start(ctx, a)
 	}
 	return nil
-}
-
-func (p *pass) retry(cause string) {
-	status := &p.run.Status
-	if status.RetriesUsed >= p.run.Spec.Retries {
-		p.become(v1.Failed, v1.ReasonRetriesExhausted, fmt.Sprintf("No retry is left (retries: %d); see kubectl logs -n %s job/%s. %s",
-			p.run.Spec.Retries, p.run.Namespace, status.Job, cause))
-		return
-	}
-	status.RetriesUsed++
-	p.restart(v1.ReasonRetrying, fmt.Sprintf("Retry %d of %d. %s", status.RetriesUsed, p.run.Spec.Retries, cause),
-		5*time.Second<<min(status.RetriesUsed-1, 6))
-}
-
-// restart ends the attempt. The next pass deletes its Job, and the run queues again at its age.
-func (p *pass) restart(reason, message string, wait time.Duration) {
-	p.run.Status.Job, p.nextAttempt = "", p.now.Add(wait)
-	p.become(v1.Pending, reason, message)
 }
 
 // start makes the attempt's Job, and says what its pods are waiting for.
@@ -89,23 +75,56 @@ func (p *pass) start(ctx context.Context, a attempt.Attempt) error {
 	// Slow, since only the clock is watched for: events about the Job and its pods wake the run.
 	p.wakeAt(p.now.Add(time.Minute))
 	if a.Job == nil {
-		err := p.create(ctx, wanted)
-		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-			p.become(v1.Pending, v1.ReasonJobRefused, fmt.Sprintf("The API server refuses the run's objects: %v. They are tried again every minute.", err))
-			return nil
-		}
-		return err
+		return p.refused(p.create(ctx, wanted))
 	}
 	events, err := p.eventsAbout(ctx, a)
 	if err != nil {
 		return err
 	}
-	if reason, message := a.Obstacle(events); reason != "" {
+	reason, message := a.Obstacle(events)
+	message = p.forTeam(message)
+	switch overdue := a.Overdue(reason, message); {
+	case overdue != nil && overdue.Phase == attempt.Errored:
+		p.retry(overdue.Message)
+	case overdue != nil:
+		p.abandonStart(overdue.Message)
+	case reason != "":
 		p.become(v1.Pending, reason, message)
-	} else {
+	default:
 		p.starting(startingMessage)
 	}
 	return nil
+}
+
+// refused deals with the API server's answer to the attempt's objects, and returns the errors that are no refusal.
+func (p *pass) refused(err error) error {
+	var answer apierrors.APIStatus
+	switch {
+	case !errors.As(err, &answer) || apierrors.IsTooManyRequests(err):
+		return err
+	case invalid(answer.Status()):
+		p.run.Status.Job = ""
+		p.become(v1.Failed, v1.ReasonJobInvalid, fmt.Sprintf("Kubernetes can't run this spec. If it is too long, put long text on the volume, "+
+			"and not in parameters or command. The API server says: %v", err))
+		return nil
+	case p.refusedSince.IsZero():
+		p.refusedSince = p.now
+	}
+	cause := fmt.Sprintf("The API server refuses the run's objects: %v.", err)
+	if p.now.Sub(p.refusedSince) >= attempt.StartPatience {
+		p.abandonStart(cause)
+	} else {
+		p.become(v1.Pending, v1.ReasonJobRefused, cause+" They are tried again every minute.")
+	}
+	return nil
+}
+
+// invalid tells an object that no cluster would take from one that a policy denies, which is
+// also answered with Invalid, but names no field and can be mended.
+func invalid(answer metav1.Status) bool {
+	return answer.Reason == metav1.StatusReasonRequestEntityTooLarge ||
+		answer.Reason == metav1.StatusReasonInvalid && answer.Details != nil &&
+			slices.ContainsFunc(answer.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
 // starting leaves the cause of a restart on show until there is something newer to say.
@@ -124,7 +143,13 @@ func (p *pass) readProgress(ctx context.Context, a attempt.Attempt) {
 			if err != nil {
 				log.FromContext(ctx).V(1).Info("log not read", "cause", err)
 			}
+			before := p.run.Status.Progress
 			p.record(attempt.Progress(tail))
+			if p.progressAt.IsZero() || p.run.Status.Progress != before {
+				p.progressAt = p.now
+			} else if err == nil {
+				p.endIfStalled()
+			}
 		}
 		due := p.now.Add(logInterval)
 		p.nextLogRead = due.Add(p.logReads.ReserveN(due, 1).DelayFrom(due))

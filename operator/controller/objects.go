@@ -43,6 +43,8 @@ func (p *pass) attemptIn(owned *objects) attempt.Attempt {
 	for i := range owned.pods.Items {
 		if pod := &owned.pods.Items[i]; a.Job != nil && metav1.IsControlledBy(pod, a.Job) {
 			a.Pods = append(a.Pods, pod)
+		} else if p.orphaned(pod) {
+			a.Orphaned = true
 		}
 	}
 	// The cache lists in any order, and the message should not change with it.
@@ -92,6 +94,22 @@ func (p *pass) deleteEarlierJobs(ctx context.Context, owned *objects) error {
 		}
 		if err := p.client.Delete(ctx, earlier, withDependents); client.IgnoreNotFound(err) != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// orphaned finds a pod that `kubectl delete job --cascade=orphan` has left training, where nothing would ever stop it.
+func (p *pass) orphaned(pod *corev1.Pod) bool {
+	return metav1.GetControllerOfNoCopy(pod) == nil && attempt.Live(pod, p.now)
+}
+
+func (p *pass) deleteOrphans(ctx context.Context, owned *objects) error {
+	for i := range owned.pods.Items {
+		if pod := &owned.pods.Items[i]; p.orphaned(pod) && pod.DeletionTimestamp == nil {
+			if err := p.client.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
+				return err
+			}
 		}
 	}
 	return nil

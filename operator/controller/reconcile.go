@@ -6,6 +6,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,8 @@ type memo struct {
 	supersededVersion string
 	nextAttempt       time.Time
 	nextLogRead       time.Time
+	progressAt        time.Time // when the attempt began to train, or last took a step
+	refusedSince      time.Time // when the API server first refused the attempt's Job
 }
 
 // pass is one look at one run. Its steps change run.Status, which is written once at the end.
@@ -98,16 +101,26 @@ func (p *pass) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.deleteEarlierJobs(ctx, owned); err != nil {
+	if err := errors.Join(p.deleteEarlierJobs(ctx, owned), p.deleteOrphans(ctx, owned)); err != nil {
 		return err
 	}
-	switch {
-	case p.run.Status.State.Finished():
+	if p.run.Status.State.Finished() {
 		return p.retire(ctx, p.attemptIn(owned).Job)
-	case p.run.Status.Job != "":
+	}
+	p.run.Status.QueueOrder = queue.Order(p.run)
+	if p.run.Status.Job != "" {
 		return p.follow(ctx, p.attemptIn(owned))
-	case !p.halt():
-		p.admit(owned)
+	}
+	if reason, message := p.badInput(); reason != "" {
+		p.become(v1.Failed, reason, message)
+		return nil
+	}
+	verdict, judged := p.queue.Verdict(p.run)
+	if judged && verdict.State != v1.Failed {
+		p.run.Status.Fitted = true
+	}
+	if !p.halt() && !p.setAside() && !p.lastAttemptLives(owned) && judged { // The queue wakes the run when it has a verdict.
+		p.admit(verdict)
 	}
 	return nil
 }
@@ -127,23 +140,26 @@ func (p *pass) halt() bool {
 	default:
 		return false
 	}
-	status.Job, status.StartTime = "", nil
+	status.Job, status.StartTime, status.NextAttemptTime = "", nil, nil
 	return true
 }
 
-// admit starts the next attempt, when the last one's pods have stopped writing and the queue agrees.
-func (p *pass) admit(owned *objects) {
-	status := &p.run.Status
+// lastAttemptLives holds the next attempt back while an earlier pod may still write to the run's folder.
+func (p *pass) lastAttemptLives(owned *objects) bool {
 	for i := range owned.pods.Items {
 		if attempt.Live(&owned.pods.Items[i], p.now) {
 			p.starting("Waiting for the pods of the last attempt to stop.")
 			p.wakeAt(p.now.Add(recheckInterval))
-			return
+			return true
 		}
 	}
-	verdict, judged := p.queue.Verdict(p.run)
+	return false
+}
+
+// admit starts the next attempt, when the queue agrees.
+func (p *pass) admit(verdict queue.Verdict) {
+	status := &p.run.Status
 	switch {
-	case !judged: // The queue wakes the run when it has a verdict.
 	case p.now.Before(p.nextAttempt):
 		p.wakeAt(p.nextAttempt)
 	case verdict.State != v1.Pending:
@@ -151,6 +167,7 @@ func (p *pass) admit(owned *objects) {
 	default:
 		status.Attempts++
 		status.Job = job.Name(p.run, status.Attempts)
+		p.progressAt, p.refusedSince = time.Time{}, time.Time{}
 		if status.StartTime == nil {
 			status.StartTime = p.timestamp()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,19 +34,27 @@ var key = client.ObjectKey{Namespace: "llm", Name: "run"}
 // rig is one run on a fake API, for what a real one can't be made to do on cue: lag, and let time pass.
 type rig struct {
 	*reconciler
-	t    *testing.T
-	api  client.WithWatch
-	time *clocktesting.FakePassiveClock
+	t          *testing.T
+	api        client.WithWatch
+	time       *clocktesting.FakePassiveClock
+	jobRefusal error
 }
 
 func newRig(t *testing.T, spec v1.Spec) *rig {
 	scheme := runtime.NewScheme()
 	require.NoError(t, errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme)))
-	spec.Nodes = 1
+	spec.Nodes, spec.Pool = 1, "gpu"
 	run := &v1.ModelTuning{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: "uid"}, Spec: spec}
 	r := &rig{t: t, time: clocktesting.NewFakePassiveClock(time.Unix(1000, 0))}
 	r.api = fake.NewClientBuilder().WithScheme(scheme).WithObjects(run).WithStatusSubresource(run).
-		WithIndex(&batchv1.Job{}, byRun, runOf).WithIndex(&corev1.Pod{}, byRun, runOf).WithIndex(&corev1.Event{}, bySubject, subjectOf).Build()
+		WithIndex(&batchv1.Job{}, byRun, runOf).WithIndex(&corev1.Pod{}, byRun, runOf).WithIndex(&corev1.Event{}, bySubject, subjectOf).
+		WithInterceptorFuncs(interceptor.Funcs{Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
+			if _, isJob := object.(*batchv1.Job); isJob && r.jobRefusal != nil {
+				return r.jobRefusal
+			}
+			object.SetCreationTimestamp(metav1.NewTime(r.time.Now()))
+			return api.Create(ctx, object, options...)
+		}}).Build()
 	r.restart()
 	return r
 }
@@ -56,7 +65,7 @@ func (r *rig) restart() {
 		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &queue.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
 		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
 		builder: job.Builder{
-			Platform: &platform.Platform{Namespaces: map[string]platform.Namespace{key.Namespace: {}}},
+			Platform: &platform.Platform{Namespaces: map[string]platform.Namespace{key.Namespace: {}}, Pools: map[string]platform.Pool{"gpu": {}}},
 			Trainer:  &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "trainer"}},
 		},
 	}
@@ -90,20 +99,28 @@ func (r *rig) jobs() []batchv1.Job {
 
 // attempt takes the run through admission, to a pod in that phase.
 func (r *rig) attempt(phase corev1.PodPhase) {
-	r.step()
-	r.step()
-	owner := r.jobs()[0]
 	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 	if phase == corev1.PodFailed {
 		state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}}
 	}
+	r.attemptWith(corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: job.Container, State: state}}})
+}
+
+func (r *rig) deletePods() {
 	require.NoError(r.t, r.api.DeleteAllOf(r.t.Context(), &corev1.Pod{}, client.InNamespace(key.Namespace)))
+}
+
+func (r *rig) attemptWith(status corev1.PodStatus) {
+	r.deletePods()
+	r.step()
+	r.step()
+	owner := r.jobs()[0]
 	require.NoError(r.t, r.api.Create(r.t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: key.Namespace, Name: owner.Name, Labels: owner.Labels,
 			OwnerReferences: []metav1.OwnerReference{{UID: owner.UID, Controller: new(true)}},
 		},
-		Status: corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: job.Container, State: state}}},
+		Status: status,
 	}))
 	r.step()
 }
@@ -199,4 +216,36 @@ func TestDeadlineCountsFromTheFirstAttempt(t *testing.T) {
 	r.wait(5 * time.Second)
 	r.step()
 	assert.Equal(t, v1.ReasonDeadlineExceeded, r.run().Status.Reason)
+}
+
+func TestRunThatFittedWhileSuspendedOutlastsItsPool(t *testing.T) {
+	r := newRig(t, v1.Spec{GPUs: 1})
+	r.builder.Platform.Paused = true
+	r.step()
+	r.restart()
+	r.builder.Platform.Pools = nil
+	r.step()
+	assert.Equal(t, v1.Queued, r.run().Status.State)
+	assert.Equal(t, v1.ReasonUnknownPool, r.run().Status.Reason)
+}
+
+func TestTeamIsNotToldThatTheStacksSecretsWouldHelp(t *testing.T) {
+	const gated = `{"reason":"ModelGated","message":"set the stack's hfToken"}`
+	for advice, state := range map[string]corev1.ContainerState{
+		"hfToken":      {Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: gated}},
+		"registryAuth": {Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
+	} {
+		for main, notes := range map[string]int{key.Namespace: 0, "main": 1} {
+			r := newRig(t, v1.Spec{})
+			r.builder.Platform.MainNamespace = main
+			status := corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: job.Container, State: state}}}
+			if state.Terminated != nil {
+				status.Phase = corev1.PodFailed
+			}
+			r.attemptWith(status)
+			r.step()
+			assert.Contains(t, r.run().Status.Message, advice)
+			assert.Equal(t, notes, strings.Count(r.run().Status.Message, advice+" does not reach a team's namespace"), r.run().Status.Message)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,6 +22,9 @@ var routine = []string{
 	v1.ReasonPlatformChanged, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
 }
 
+// In characters of up to 4 bytes. With more than 32 KiB in a condition, the API server would refuse the whole status.
+const longestMessage = 8000
+
 func (p *pass) become(state v1.State, reason, message string) {
 	status := &p.run.Status
 	if status.State != state || status.Timestamp == nil {
@@ -29,7 +33,25 @@ func (p *pass) become(state v1.State, reason, message string) {
 	if state.Finished() {
 		status.CompletionTime = p.timestamp()
 	}
+	if runes := []rune(message); len(runes) > longestMessage {
+		message = string(runes[:longestMessage]) + "..."
+	}
 	status.State, status.Reason, status.Message = state, reason, message
+}
+
+// forTeam corrects advice to set one of the stack's secrets, which only the main namespace gets.
+func (p *pass) forTeam(message string) string {
+	const note = "%s. But the stack's %s does not reach a team's namespace: %s, or run this in namespace %s."
+	stack, advice := p.builder.Platform, strings.TrimSuffix(message, ".")
+	switch {
+	case !stack.IsTeam(p.run.Namespace) || message == p.run.Status.Message: // The status has the note already.
+		return message
+	case strings.Contains(message, "registryAuth"):
+		return fmt.Sprintf(note, advice, "registryAuth", "use an image that the nodes can pull with no login", stack.MainNamespace)
+	case strings.Contains(message, "hfToken"):
+		return fmt.Sprintf(note, advice, "hfToken", "copy the files to the team's volume and give their path", stack.MainNamespace)
+	}
+	return message
 }
 
 // record keeps the figures that a report has, and the earlier ones for those it lacks.

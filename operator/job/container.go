@@ -34,7 +34,7 @@ func (b Builder) container(run *v1.ModelTuning, mounts []corev1.VolumeMount) cor
 }
 
 func command(spec *v1.Spec) []string {
-	if spec.Image != "" || len(spec.Command) > 0 {
+	if spec.OwnTrainer() {
 		var words []string
 		for _, word := range spec.Command {
 			words = append(words, literal(word))
@@ -90,6 +90,7 @@ func rendezvous(run *v1.ModelTuning) []corev1.EnvVar {
 		{Name: "PET_MASTER_ADDR", Value: master},
 		{Name: "PET_MASTER_PORT", Value: "29500"},
 		// The last node may have to be created, and pull the image, while the first one waits.
+		// The operator gives up on such a start sooner than this.
 		{Name: "PET_RDZV_CONF", Value: "timeout=3600"},
 		// After SIGTERM, torchrun would kill ranks that are still saving at 30 seconds, whatever the pod's grace period.
 		{Name: "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", Value: strconv.FormatInt(graceSeconds-10, 10)},

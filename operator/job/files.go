@@ -90,7 +90,7 @@ func (b Builder) volumes(run *v1.ModelTuning) (volumes []corev1.Volume, mounts [
 		Items: []corev1.DownwardAPIVolumeFile{{Path: settingsFile, FieldRef: annotation(settingsAnnotation)}},
 	}})
 	// NCCL and data loaders outgrow the default 64 MiB. What is in it counts against the memory limit.
-	mount("shm", "/dev/shm", corev1.VolumeSource{
+	mount(SharedMemoryVolume, "/dev/shm", corev1.VolumeSource{
 		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: mebibytes(limit.MemoryMiB / 2)},
 	})
 	mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})

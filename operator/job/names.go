@@ -19,6 +19,8 @@ const (
 	SpecAnnotation = "myorg.example.com/spec-digest"
 	// Container is the name of the container that trains.
 	Container = "trainer"
+	// SharedMemoryVolume is the name of the volume at /dev/shm.
+	SharedMemoryVolume = "shm"
 )
 
 // Name names an attempt's Job. It leaves room for a pod's index within a host name's 63 characters.

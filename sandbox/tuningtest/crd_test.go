@@ -3,12 +3,15 @@
 package tuningtest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
 )
 
@@ -78,4 +81,41 @@ func TestSavedRunIsStillAcceptedWhole(t *testing.T) {
 	for _, part := range []string{"spec", "status"} {
 		assert.Subset(t, stored[part], saved[part], "users would lose part of their stored runs' %s", part)
 	}
+}
+
+func TestParametersThatNoPodCouldCarryAreRefused(t *testing.T) {
+	w := worldWithoutOperator(t)
+	assert.ErrorContains(t, w.trySubmit("wide", object{"image": "own", "parameters": fullParameters("語")}), "256000 bytes in all")
+	assert.ErrorContains(t, w.trySubmit("long", object{"parameters": object{strings.Repeat("k", 300_000): "1"}}), "256000 bytes in all")
+	w.submit("plain", object{"image": "own", "parameters": fullParameters("a")})
+}
+
+// fullParameters is as many values as a run may have, each of as many of that character as it may have.
+func fullParameters(character string) object {
+	parameters := object{}
+	for i := range 64 {
+		parameters[fmt.Sprint("p", i)] = strings.Repeat(character, 2048)
+	}
+	return parameters
+}
+
+func TestOversizedRunFromBeforeTheLimitCanBeEditedAndFails(t *testing.T) {
+	w := worldWithoutOperator(t)
+	const rules = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/parameters/x-kubernetes-validations"
+	spec := object{"image": "own", "gpus": 0, "parameters": fullParameters("語")}
+	restore := func() {
+		w.kubectl("", "apply", "--server-side", "--force-conflicts", "-f", filepath.Join(checkout, "crds/modeltunings.yaml"))
+	}
+	defer restore()
+	w.kubectl("", "patch", "crd", "modeltunings.myorg.example.com", "--type=json", `--patch=[{"op":"remove","path":"`+rules+`"}]`)
+	w.eventually("the run is stored", func() bool { return w.trySubmit("stored", spec) == nil })
+	restore()
+	w.eventually("the limit is back", func() bool { return apierrors.IsInvalid(w.trySubmit("stored", spec)) })
+
+	require.NoError(t, w.edit("stored", `{"suspend":true}`))
+	w.startOperator()
+	w.await("stored", "Suspended", "Suspended")
+	require.NoError(t, w.edit("stored", `{"suspend":false}`))
+	assert.Contains(t, w.await("stored", "Failed", "JobInvalid").Status.Message, "annotations: Too long")
+	assert.Empty(t, w.jobs())
 }

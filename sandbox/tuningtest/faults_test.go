@@ -43,8 +43,25 @@ func TestJobDeletedByHandIsMadeAgain(t *testing.T) {
 	w.submit("run", object{"retries": 0})
 	w.running("run", 1)
 	w.kubectl("", "delete", "jobs", "--all")
-	w.exit(w.running("run", 2)[0], 0, success)
+	orphan := w.running("run", 2)[0]
+	w.kubectl("", "delete", "jobs", "--all", "--cascade=orphan")
+	third := w.running("run", 3)[0]
+	assert.NotContains(t, w.kubectl("", "get", "pods", "--field-selector=status.phase=Running", "-oname"), orphan.Name, "two attempts would write one checkpoint")
+	w.exit(third, 0, success)
 	w.await("run", "Succeeded", "Completed")
+}
+
+func TestPodOfHigherPriorityTakesTheGPUAndNoRetry(t *testing.T) {
+	w := newWorld(t, size{quota: 2, maxNodes: 1, gpusPerNode: 1})
+	w.submit("run", object{"retries": 0})
+	w.running("run", 1)
+	w.kubectl("", "create", "priorityclass", w.namespace, "--value=1000")
+	w.kubectl(`{apiVersion: v1, kind: Pod, metadata: {name: server}, spec: {priorityClassName: `+w.namespace+`,
+		containers: [{name: main, image: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}`, "create", "-f-")
+	assert.Contains(t, w.await("run", "Queued", "WaitingForPool").Status.Message, "pod/server (1)")
+	w.kubectl("", "delete", "pod", "server")
+	w.running("run", 2)
+	w.awaitStory("run", "Starting", "Training", "Preempted", "WaitingForPool", "Starting", "Training")
 }
 
 // The survivor fails first, and Kubernetes takes about a minute to notice why.

@@ -3,6 +3,7 @@
 package tuningtest
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -53,6 +54,22 @@ func TestRefusalsByTheAPIServerAreShown(t *testing.T) {
 	limit("jobs", "count/jobs.batch=0")
 	w.submit("no-job", nil)
 	assert.Contains(t, w.await("no-job", "Pending", "JobRefused").Status.Message, "exceeded quota: jobs")
+
+	// A policy answers Invalid, as the API server does of a Job that nothing could mend.
+	policy := fmt.Sprintf(`
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}]},
+  validations: [{expression: "object.metadata.namespace != '%[1]s'", message: no Jobs today}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s},
+  spec: {policyName: %[1]s, validationActions: [Deny]}}`, w.namespace)
+	w.kubectl("# Not JSON, which kubectl would take a leading brace for."+policy, "create", "-f-")
+	w.eventually("the policy is in force", func() bool {
+		output, _ := kubectl(w.plane, "", "create", "job", "probe", "--image=probe", "--dry-run=server", "-n", w.namespace)
+		return strings.Contains(output, "no Jobs today")
+	})
+	w.submit("denied", object{"gpus": 0})
+	assert.Contains(t, w.await("denied", "Pending", "JobRefused").Status.Message, "no Jobs today")
 }
 
 func TestOnlyUnstartedAttemptsAreRemadeWhenThePoolChanges(t *testing.T) {

@@ -64,7 +64,7 @@ func TestRunsLeaveOtherPodsAndDeploymentsTheirGPUs(t *testing.T) {
 	w.running("large", 1)
 }
 
-func TestRunThatCanNeverFitFailsWithTheNumbers(t *testing.T) {
+func TestRunThatCanNeverSucceedFailsWithNoJob(t *testing.T) {
 	w := newWorld(t, size{quota: 3, maxNodes: 2, gpusPerNode: 2})
 	for _, c := range []struct {
 		spec            object
@@ -74,6 +74,8 @@ func TestRunThatCanNeverFitFailsWithTheNumbers(t *testing.T) {
 		{object{"gpus": 2, "nodes": 3}, "ExceedsPool", "Needs 3 nodes with 2 GPUs each, but pool gpu grows to 2"},
 		{object{"gpus": 2, "nodes": 2}, "ExceedsQuota", "Needs 4 GPUs, but the quota of namespace " + w.namespace + " is 3"},
 		{object{"pool": "trian"}, "UnknownPool", `no pool "trian". Use one of: gpu`},
+		{object{"parameters": object{"learningRat": "0.01"}}, "BadParameter", "did you mean learningRate?"},
+		{object{"dataSetName": "../../data.csv"}, "BadDataset", "leaves the volume"},
 	} {
 		w.submit("run", c.spec)
 		assert.Contains(t, w.await("run", "Failed", c.reason).Status.Message, c.message)
@@ -110,4 +112,48 @@ func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	time.Sleep(2 * time.Second)
 	assert.LessOrEqual(t, w.metric(otherWrites), 1.0, "more than the event about its lease")
 	assert.Equal(t, before, versions())
+}
+
+func TestWaitingRunsKeepTheirPlaceThroughPreemptionAndUpdates(t *testing.T) {
+	w := newWorld(t, size{quota: 2, maxNodes: 2, gpusPerNode: 1})
+	// Their names are in the opposite order, and most share a second.
+	for _, name := range []string{"e", "d", "c", "b", "a"} {
+		w.submit(name, object{"retries": 0})
+	}
+	first, second := w.running("e", 1)[0], w.running("d", 1)[0]
+	w.kubectl("", "delete", "pod", first.Name)
+	w.running("e", 2)
+
+	w.setQuota(0)
+	assert.Contains(t, w.await("c", "Queued", "ExceedsQuota").Status.Message, "waits for the stack to change")
+	w.platform["paused"] = true
+	w.startOperator()
+	w.await("d", "Suspended", "Paused")
+	w.awaitGone(second)
+	w.eventually("all are paused", func() bool { return w.metric(`modeltuning_runs\{state="Suspended"\}`) == 5 })
+	w.platform["paused"] = false
+	w.startOperator()
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		w.await(name, "Queued", "ExceedsQuota")
+	}
+	w.setQuota(1)
+	for _, next := range []struct {
+		name    string
+		attempt int
+	}{{"e", 3}, {"d", 2}, {"c", 1}, {"b", 1}, {"a", 1}} {
+		w.exit(w.running(next.name, next.attempt)[0], 0, success)
+	}
+}
+
+func TestPodAndItsSidecarCountAgainstItsNodesPool(t *testing.T) {
+	w := newWorld(t, size{quota: 9, maxNodes: 1, gpusPerNode: 2})
+	const gpu = "image: main, resources: {limits: {nvidia.com/gpu: 1}}"
+	// It selects no label of the pool's.
+	w.kubectl(`{apiVersion: v1, kind: Pod, metadata: {name: notebook}, spec: {
+		initContainers: [{name: side, restartPolicy: Always, `+gpu+`}], containers: [{name: main, `+gpu+`}],
+		nodeSelector: {kubernetes.io/os: linux}}}`, "create", "-f-")
+	w.kubectl("", "label", "nodes", "--overwrite", "--selector=pool="+w.namespace, "kubernetes.io/os=linux")
+	w.kubectl("", "wait", "--for=condition=PodScheduled", "--timeout=2m", "pod/notebook")
+	w.submit("run", nil)
+	assert.Contains(t, w.await("run", "Queued", "WaitingForPool").Status.Message, "pod/notebook (2)")
 }

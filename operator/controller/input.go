@@ -1,0 +1,35 @@
+package controller
+
+import (
+	"cmp"
+	"strings"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/preflight"
+)
+
+// badInput gives the reason for which the built-in trainer would fail the run once it had a GPU; "" if none is known.
+func (p *pass) badInput() (reason, message string) {
+	spec := &p.run.Spec
+	if spec.OwnTrainer() {
+		return "", ""
+	}
+	parameters := make(map[string]string, len(spec.Parameters))
+	for name, value := range spec.Parameters {
+		parameters[name] = string(value)
+	}
+	problems := preflight.Parameters(parameters)
+	if len(problems) > 0 {
+		reason = v1.ReasonBadParameter
+	}
+	add := func(cause string, err error) {
+		if err != nil {
+			reason, problems = cmp.Or(reason, cause), append(problems, err.Error())
+		}
+	}
+	add(v1.ReasonBadDataset, preflight.DataSetName(spec.DataSetName))
+	if !p.builder.Platform.OwnTrainerImage {
+		add(v1.ReasonModelNotFound, preflight.BaseModel(spec.BaseModel))
+	}
+	return reason, strings.Join(problems, "\n")
+}
