@@ -2,11 +2,14 @@ package catalog
 
 import "math"
 
-// Room that GKE's own DaemonSets (networking, logging, metrics, drivers) take on every node.
-// Google publishes no figure, so these lean high.
+// Google publishes no figure for its DaemonSets (networking, logging, metrics, drivers). On listed nodes
+// they request about 500m and 865 MiB, and 750m and 1300 MiB where there are GPUs.
 const (
-	daemonSetMilliCPU  = 500
-	daemonSetMemoryMiB = 1024
+	// What is kept for their requests, which may so grow by half.
+	daemonSetMilliCPU, daemonSetMemoryMiB       = 750, 1536
+	gpuDaemonSetMilliCPU, gpuDaemonSetMemoryMiB = 1200, 2048
+	// What they are taken to really use. It decides a pool's machine, so a change remakes users' nodes.
+	daemonSetUseMilliCPU, daemonSetUseMemoryMiB = 500, 1024
 )
 
 // band applies a rate to the part of an amount that lies between the band before it and upTo.
@@ -18,16 +21,35 @@ var (
 	reservedMemory = []band{{4, .25 + .01}, {8, .20 + .008}, {16, .10 + .004}, {128, .06 + .0024}, {math.Inf(1), .02 + .0008}}
 )
 
-// UsableMilliCPU is the CPU that a node has left for users' pods.
+// UsableMilliCPU is the CPU that users' pods on a node can request between them.
 func (m Machine) UsableMilliCPU() int {
-	return max(m.VCPUs*1000-int(math.Ceil(overBands(float64(m.VCPUs), reservedMilliCPU)))-daemonSetMilliCPU, 0)
+	if m.GPUs > 0 {
+		return max(m.allocatableMilliCPU()-gpuDaemonSetMilliCPU, 0)
+	}
+	return max(m.allocatableMilliCPU()-daemonSetMilliCPU, 0)
 }
 
-// UsableMemoryMiB is the memory that a node has left for users' pods.
+// UsableMemoryMiB is the memory that users' pods on a node can request between them.
 func (m Machine) UsableMemoryMiB() int {
+	if m.GPUs > 0 {
+		return max(m.allocatableMemoryMiB()-gpuDaemonSetMemoryMiB, 0)
+	}
+	return max(m.allocatableMemoryMiB()-daemonSetMemoryMiB, 0)
+}
+
+// PeakMilliCPU is the CPU that users' pods on a node can use between them, which is more than they can request.
+func (m Machine) PeakMilliCPU() int { return max(m.allocatableMilliCPU()-daemonSetUseMilliCPU, 0) }
+
+// PeakMemoryMiB is the same for memory.
+func (m Machine) PeakMemoryMiB() int { return max(m.allocatableMemoryMiB()-daemonSetUseMemoryMiB, 0) }
+
+func (m Machine) allocatableMilliCPU() int {
+	return m.VCPUs*1000 - int(math.Ceil(overBands(float64(m.VCPUs), reservedMilliCPU)))
+}
+
+func (m Machine) allocatableMemoryMiB() int {
 	const seenByLinux, evictionMiB = 0.97, 100
-	allocatable := (m.MemoryGiB*seenByLinux-overBands(m.MemoryGiB, reservedMemory))*1024 - evictionMiB
-	return max(int(allocatable)-daemonSetMemoryMiB, 0)
+	return int((m.MemoryGiB*seenByLinux-overBands(m.MemoryGiB, reservedMemory))*1024 - evictionMiB)
 }
 
 func overBands(amount float64, bands []band) float64 {

@@ -3,9 +3,11 @@ package settings
 import (
 	"cmp"
 	"slices"
+
+	"gke-gpu-platform/catalog"
 )
 
-// The least that each kind of container is given.
+// The least that each kind of container is allowed to use.
 var (
 	llmLeast     = Resources{MilliCPU: 1000, MemoryMiB: 8192}
 	trainerLeast = Resources{MilliCPU: 500, MemoryMiB: 4096}
@@ -13,8 +15,11 @@ var (
 	gpuPodLeast  = Resources{MilliCPU: 100, MemoryMiB: 512}
 
 	// DNS, metrics and the operator, which share the system pool with pods that have no GPU.
-	clusterServices = Resources{MilliCPU: 1000, MemoryMiB: 1536}
+	clusterServices = Resources{MilliCPU: 750, MemoryMiB: 1024}
 )
+
+// The percent of its share that a pod requests. The rest is room for DaemonSets that we don't know of.
+const requestedCPUPercent, requestedMemoryPercent = 75, 90
 
 // demand is what one pod asks of a pool.
 type demand struct {
@@ -46,7 +51,13 @@ func (p *Plan) sidecarOf(workload *Workload) Resources {
 	return Resources{}
 }
 
-// size gives a GPU pod the share of the node that its GPUs are of the node's, since nothing else can use it.
+// peak is what a node's pods may use between them; usable is what they may request.
+func peak(machine catalog.Machine) Resources {
+	return Resources{MilliCPU: machine.PeakMilliCPU(), MemoryMiB: machine.PeakMemoryMiB()}
+}
+
+// size lets a GPU pod use the share of the node that its GPUs are of the node's, and requests a part of it.
+// The operator sizes a training pod in the same way.
 func (p *Plan) size(workload *Workload, pool *Pool, least Resources) {
 	if pool == nil || pool.Machine.VCPUs == 0 {
 		roomy := Resources{MilliCPU: 2000, MemoryMiB: 4096}
@@ -56,9 +67,21 @@ func (p *Plan) size(workload *Workload, pool *Pool, least Resources) {
 		workload.Requests, workload.Limits = least, roomy
 		return
 	}
-	share := pool.Usable.share(workload.GPUs, pool.UnitsPerNode).minus(p.sidecarOf(workload))
-	workload.Requests = share.atLeast(least)
-	workload.Limits = workload.Requests
+	sidecar, most := p.sidecarOf(workload), peak(pool.Machine)
+	// Idle CPU can be lent and taken back; memory can't.
+	workload.Limits = most.share(workload.GPUs, pool.UnitsPerNode).minus(sidecar).atLeast(least)
+	workload.Limits.MilliCPU = max(workload.Limits.MilliCPU, most.MilliCPU)
+
+	needed, share := least.plus(sidecar), pool.Usable.share(workload.GPUs, pool.UnitsPerNode)
+	if !needed.fitsIn(most) {
+		workload.Requests = least // place refuses it.
+		return
+	}
+	part := Resources{share.MilliCPU * requestedCPUPercent / 100, share.MemoryMiB * requestedMemoryPercent / 100}
+	// On a thinly sliced node the least is more than the share. The pod then requests the fraction
+	// of the node that it needs, so that the scheduler puts there as many as the node can serve.
+	fraction := Resources{needed.MilliCPU * pool.Usable.MilliCPU / most.MilliCPU, needed.MemoryMiB * pool.Usable.MemoryMiB / most.MemoryMiB}
+	workload.Requests = part.atLeast(fraction).minus(sidecar).atLeast(Resources{1, 1})
 }
 
 // room is an amount of everything that a pod takes from a node.
@@ -105,6 +128,7 @@ func (r *resolver) checkPoolCeilings() {
 	}
 	workloads := r.plan.workloads()
 	for _, pool := range r.plan.Pools {
+		r.warnIfTooSmallToTune(pool)
 		if needed := nodesNeeded(r.plan.podsOn(pool.Name, workloads), room{pool.UnitsPerNode, pool.Usable}); needed > pool.MaxNodes {
 			onPool := slices.DeleteFunc(slices.Clone(workloads), func(w keyedWorkload) bool { return w.Pool != pool.Name })
 			r.fail(poolKey(pool.Name, "maxNodes"), "%d is too few for %s, which take %d nodes of %s; raise it, or lower or turn off one of them",
@@ -115,5 +139,13 @@ func (r *resolver) checkPoolCeilings() {
 	if needed := nodesNeeded(r.plan.podsOn("", workloads), room{0, usable(system.Machine)}); needed > system.MaxNodes {
 		r.fail("rl.replicas", "%d take %d nodes of the system pool, which grows to %d; lower it, or set rl.gpus to use a GPU pool",
 			r.config.RL.Replicas, needed, system.MaxNodes)
+	}
+}
+
+// warnIfTooSmallToTune refuses nothing, since the pool may be meant for other pods.
+func (r *resolver) warnIfTooSmallToTune(pool Pool) {
+	if needed := trainerLeast.plus(r.plan.Storage.Sidecar); r.config.Tuning.Enabled && pool.Machine.VCPUs > 0 && !needed.fitsIn(peak(pool.Machine)) {
+		r.warn(poolKey(pool.Name, "machineType"), "%q leaves %s for pods, but a tuning run needs %s; tune on another pool, or choose a larger machine",
+			pool.Machine.Name, pool.Usable, needed)
 	}
 }

@@ -188,7 +188,7 @@ func TestBucketIsMountedForAnyUserAndGoesAfterItsNamespace(t *testing.T) {
 	assert.ElementsMatch(t, []any{"implicit-dirs", "file-mode=666", "dir-mode=777"}, volume.Input("spec.mountOptions"))
 	assert.Equal(t, "true", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/volumes"]`))
 	assert.Equal(t, "0", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/ephemeral-storage-limit"]`))
-	assert.Equal(t, "3170m", llm.Input(container+"resources.requests.cpu"), "3420m of the node, less the sidecar's 250m")
+	assert.Equal(t, "1790m", llm.Input(container+"resources.requests.cpu"), "three quarters of the node's 2720m, less the sidecar's 250m")
 	assert.True(t, graph.DependsOn(graph.Get("Namespace", "main"), volume))
 	assert.NotEmpty(t, graph.Get("PersistentVolumeClaim", "main/models").DeletedWith, "a destroy would hang on a running pod")
 }

@@ -57,10 +57,10 @@ func TestPodGetsItsShareOfTheNode(t *testing.T) {
 		request, limit Amount
 		footprint      int
 	}{
-		"the whole node": {pool(1, 3000, 12000), 1, Amount{2750, 11744}, Amount{3000, 11744}, 1},
-		"a quarter":      {pool(8, 80000, 640000), 2, Amount{19750, 159744}, Amount{80000, 159744}, 2},
-		"a thin slice":   {pool(8, 3000, 12000), 1, Amount{500, 4096}, Amount{3000, 4096}, 3},
-		"a small node":   {pool(1, 600, 3000), 1, Amount{350, 2744}, Amount{600, 2744}, 1},
+		"the whole node": {pool(1, 3000, 12000), 1, Amount{2000, 10544}, Amount{3700, 12768}, 1},
+		"a quarter":      {pool(8, 80000, 640000), 2, Amount{14750, 143744}, Amount{80700, 160000}, 2},
+		"a thin slice":   {pool(8, 3000, 12000), 1, Amount{358, 3753}, Amount{3700, 4096}, 3},
+		"a small node":   {pool(1, 600, 3000), 1, Amount{200, 2744}, Amount{1300, 3768}, 1},
 		"unknown":        {Pool{}, 2, Amount{2000, 16384}, Amount{16000, 65536}, 2},
 		"no GPU":         {Pool{}, 0, Amount{1000, 4096}, Amount{4000, 8192}, 0},
 	} {

@@ -40,11 +40,21 @@ type Resource struct {
 	Props Props
 	// Stack is the name of the Pulumi stack that made it.
 	Stack string
+	// Status is Provisioning or Failed for a cluster or pool that is not complete, and otherwise empty.
+	Status string
 }
+
+// GKE's words for a cluster or pool that is not running.
+const (
+	Provisioning = "PROVISIONING"
+	Failed       = "ERROR"
+)
 
 // Faults are the ways in which a test can make the cloud misbehave.
 type Faults struct {
-	// PoolFails lists GPU types whose node pools fail to be created, for lack of stock.
+	// ClusterFails makes the creation of a cluster fail. As on GKE, the cluster stays.
+	ClusterFails bool
+	// PoolFails lists GPU types whose node pools fail to be created, one node short. They stay too.
 	PoolFails []string
 	// PoolStaysEmpty lists GPU types whose node pools are created but get no new node.
 	PoolStaysEmpty []string

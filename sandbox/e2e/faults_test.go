@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +49,10 @@ func TestInterruptionsAndStockouts(t *testing.T) {
 		assert.Len(t, s.cloudIDs(cloud.Cluster), 1)
 		assert.Len(t, s.cloudIDs(cloud.NodePool), 2)
 		assert.Len(t, s.get("nodes -l myorg.example.com/pool=gpu", ".metadata.name"), 2, "a new pool starts at minNodes")
+		assert.Len(t, s.get("nodes -l myorg.example.com/pool=system", ".metadata.name"), 1)
+		assert.Equal(t, slices.Repeat([]string{"Running"}, 6), s.get("pods -n kube-system", ".status.phase"),
+			"GKE's agents on three nodes, its GPU agents on two, and its services")
+		assert.Equal(t, []string{"gke-gcsfuse-sidecar"}, s.get(llmPods, ".spec.initContainers[0].name"))
 	})
 
 	s.step("killed, the documented recovery works", func(t *testing.T) {
@@ -68,14 +73,35 @@ func TestInterruptionsAndStockouts(t *testing.T) {
 		assert.Equal(t, llm, s.get(llmPods, ".metadata.uid"))
 	})
 
-	s.step("a pool that fails to create leaves the old one serving", func(t *testing.T) {
+	s.step("a pool in a zone that lacks its GPU is refused, and nothing is left of it", func(t *testing.T) {
+		pools := s.cloudIDs(cloud.NodePool)
+		s.Set("pools.misplaced.gpuZones[0]", "us-central1-f")
+		assert.Contains(t, s.refused("up", "--yes", "--skip-preview"), "does not exist in zone us-central1-f")
+		assert.Equal(t, pools, s.cloudIDs(cloud.NodePool))
+		s.pulumi("config", "rm", "--path", "pools.misplaced")
+	})
+
+	s.step("a pool that fails to create leaves the old one serving, and stays until it is deleted by hand", func(t *testing.T) {
 		pools, llm := s.cloudIDs(cloud.NodePool), s.get(llmPods, ".metadata.uid")
 		s.sandbox.SetFaults(cloud.Faults{PoolFails: []string{"nvidia-a100-80gb"}})
 		s.Set("gpuType", "a100-80gb")
-		s.refused("up", "--yes", "--skip-preview")
-		assert.Equal(t, pools, s.cloudIDs(cloud.NodePool))
+		assert.Contains(t, s.refused("up", "--yes", "--skip-preview"), "GCE_STOCKOUT")
 		assert.Equal(t, llm, s.get(llmPods, ".metadata.uid"))
 		assert.Equal(t, []string{"Running"}, s.get(llmPods, ".status.phase"))
+
+		// The way out in docs/google-cloud.md: what Google lists and the state lacks is deleted.
+		const billed = "nodes -l cloud.google.com/gke-accelerator=nvidia-a100-80gb"
+		require.Len(t, s.cloudIDs(cloud.NodePool), len(pools)+1)
+		assert.Len(t, s.get(billed, ".metadata.name"), 1)
+		state := s.pulumi("stack", "export")
+		for _, r := range s.sandbox.Resources() {
+			if r.Type == cloud.NodePool && !strings.Contains(state, r.Props.Text("name")) {
+				assert.Equal(t, cloud.Failed, r.Status)
+				s.sandbox.DeleteByHand(r)
+			}
+		}
+		assert.Equal(t, pools, s.cloudIDs(cloud.NodePool))
+		s.awaitField(billed, ".metadata.name")
 	})
 
 	s.step("a pool that cannot grow fails no update, and a waiting run says why", func(t *testing.T) {

@@ -55,8 +55,22 @@ func (a account) admit(r cloud.Resource) error {
 		return fmt.Errorf("error 403: %s is not enabled in project %q", k.api, project)
 	case strings.HasPrefix(r.Props.Text("member"), "principal://") && !exists(cloud.Cluster, ""):
 		return errors.New("error 400: the Workload Identity pool does not exist until a cluster does")
+	case r.Props["condition"] != nil:
+		return a.admitCondition(r.Props)
 	}
 	return nil
+}
+
+func (a account) admitCondition(binding cloud.Props) error {
+	if binding.Text("condition.title") == "" || binding.Text("condition.expression") == "" {
+		return errors.New("error 400: a condition needs a title and an expression")
+	}
+	// A bucket that the stand-in did not make is the user's own, of which it knows nothing.
+	bucket, err := a.Cloud().Get(cloud.Bucket, binding.Text("bucket"))
+	if bucket != nil && bucket["uniformBucketLevelAccess"] != true {
+		return errors.New("error 412: to set IAM conditions in this bucket, enable uniform bucket-level access")
+	}
+	return err
 }
 
 func (a account) waitWhileHeld(ctx context.Context, resourceType string) error {
@@ -87,6 +101,8 @@ func (a account) read(resourceType, id string) (cloud.Props, error) {
 	if props == nil || resourceType != cloud.Cluster {
 		return props, err
 	}
+	// GKE turns this on by itself, some time after the cluster was made.
+	props["enableL4IlbSubsetting"] = true
 	// Once the first pool is gone, GKE reports another pool's settings as the cluster's.
 	pools, err := a.poolsOf(id)
 	if len(pools) > 0 {

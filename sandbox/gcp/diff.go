@@ -21,8 +21,8 @@ func (k kind) changes(state, inputs cloud.Props, ignored []string) []string {
 	})
 }
 
-func (k kind) replacedBy(path string) bool {
-	return k.replaces == nil || covers(k.replaces, path)
+func (k kind) replacedBy(path string, state cloud.Props) bool {
+	return k.replaces == nil || covers(k.replaces, path) || covers(k.oneWay, path) && state.At(path) == true
 }
 
 func differences(path string, before, after any) (paths []string) {

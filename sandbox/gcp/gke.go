@@ -5,28 +5,20 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"gke-gpu-platform/sandbox/cloud"
-	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/simulator"
 )
 
-// fixedSSDMachine matches the machines that come with local SSDs, and gives their GPU count.
-var (
-	fixedSSDMachine = regexp.MustCompile(`^(a2-ultra|a3-high|a3-edge|a3-mega|a3-ultra|a4-high)gpu-(\d+)g$`)
-	ssdsPerGPU      = map[string]float64{"a2-ultra": 1, "a3-high": 2, "a3-edge": 2, "a3-mega": 2, "a3-ultra": 4, "a4-high": 4}
-)
-
 func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
+	if faults, err := a.Cloud().Faults(); err != nil {
+		return err
+	} else if faults.ClusterFails {
+		return a.leaveBehind(r, fmt.Errorf("GCE_STOCKOUT: %s has too few machines to create cluster %s", r.Props["location"], r.Props["name"]))
+	}
 	plane, err := a.StartCluster(ctx, r.ID, r.Stack)
 	if err != nil {
 		return err
@@ -34,9 +26,24 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 	if err := errors.Join(rest.LoadTLSFiles(plane.Config), a.UseContext(r.ID, "")); err != nil {
 		return err
 	}
+	if err := simulator.InstallSystemPods(ctx, plane.Client); err != nil {
+		return a.leaveBehind(r, err)
+	}
+	if r.Props.At("addonsConfig.gcsFuseCsiDriverConfig.enabled") == true {
+		if err := simulator.InstallFUSESidecar(ctx, plane.Client); err != nil {
+			return a.leaveBehind(r, err)
+		}
+	}
 	r.Props["endpoint"] = strings.TrimPrefix(plane.Config.Host, "https://")
 	r.Props["masterAuth"] = map[string]any{"clusterCaCertificate": base64.StdEncoding.EncodeToString(plane.Config.CAData)}
 	return a.Cloud().Put(r)
+}
+
+// leaveBehind is how a creation fails once Google has accepted it: the resource stays, and is billed,
+// but this version of the provider returns no ID, so Pulumi's state never has it.
+func (a account) leaveBehind(r cloud.Resource, cause error) error {
+	r.Status = cloud.Failed
+	return errors.Join(cause, a.Cloud().Put(r))
 }
 
 // deleteCluster goes by the state, as the real provider does, and protects unless told not to.
@@ -49,93 +56,4 @@ func (a account) deleteCluster(r cloud.Resource) error {
 		err = errors.Join(err, a.Cloud().Remove(pool.Type, pool.ID))
 	}
 	return errors.Join(err, a.RemoveCluster(r.ID), a.DropContext(r.ID), a.Cloud().Remove(r.Type, r.ID))
-}
-
-func (a account) poolsOf(clusterID string) ([]cloud.Resource, error) {
-	pools, err := a.Cloud().List(cloud.NodePool)
-	return slices.DeleteFunc(pools, func(pool cloud.Resource) bool { return pool.Props["cluster"] != clusterID }), err
-}
-
-func (a account) createPool(ctx context.Context, r cloud.Resource) error {
-	faults, err := a.Cloud().Faults()
-	if err := errors.Join(err, a.fillPool(r.Props)); err != nil {
-		return err
-	}
-	pool := simulator.PoolOf(r.Props)
-	if slices.Contains(faults.PoolFails, pool.GPUType) {
-		return fmt.Errorf("GCE_STOCKOUT: %s has too few %s to create node pool %s", strings.Join(pool.Zones, ", "), pool.GPUType, pool.Name)
-	}
-	plane := controlplane.At(a.ClusterDir(r.Props.Text("cluster")))
-	if err := plane.Connect(); err != nil {
-		return err
-	}
-	// The record comes first, or the simulator would take the nodes for a deleted pool's.
-	if err := a.Cloud().Put(r); err != nil {
-		return err
-	}
-	for _, zone := range slices.Repeat(pool.Zones, pool.InitialPerZone) {
-		if _, err := plane.Client.CoreV1().Nodes().Create(ctx, pool.Node(zone), metav1.CreateOptions{}); err != nil {
-			return errors.Join(err, a.Cloud().Remove(r.Type, r.ID))
-		}
-	}
-	return nil
-}
-
-// fillPool adds what GKE adds to a pool. Most of it shows as a diff, unless the program allows for it.
-func (a account) fillPool(pool cloud.Props) error {
-	cluster, err := a.Cloud().Get(cloud.Cluster, pool.Text("cluster"))
-	if cluster == nil {
-		return errors.Join(fmt.Errorf("error 404: there is no cluster with the ID %q", pool.Text("cluster")), err)
-	}
-	if len(pool.List("nodeLocations")) == 0 {
-		pool["nodeLocations"] = zonesOf(cluster)
-	}
-	if pool.Object("nodeConfig") == nil {
-		pool["nodeConfig"] = map[string]any{}
-	}
-	config := pool.Object("nodeConfig")
-	filled := map[string]any{
-		"kubeletConfig":  map[string]any{"cpuManagerPolicy": ""},
-		"resourceLabels": map[string]any{"goog-gke-node-pool-provisioning-model": "on-demand"},
-		"gcfsConfig":     cluster.At("nodePoolDefaults.nodeConfigDefaults.gcfsConfig"),
-	}
-	if parts := fixedSSDMachine.FindStringSubmatch(config.Text("machineType")); parts != nil {
-		gpus, _ := strconv.ParseFloat(parts[2], 64)
-		filled["ephemeralStorageLocalSsdConfig"] = map[string]any{"localSsdCount": gpus * ssdsPerGPU[parts[1]]}
-	}
-	for key, value := range filled {
-		if config[key] == nil && value != nil {
-			config[key] = value
-		}
-	}
-	return nil
-}
-
-func zonesOf(cluster cloud.Props) []any {
-	location := cluster.Text("location")
-	if zones := cluster.List("nodeLocations"); len(zones) > 0 {
-		return zones
-	}
-	if strings.Count(location, "-") == 2 {
-		return []any{location}
-	}
-	return []any{location + "-a", location + "-b", location + "-c"}
-}
-
-// deletePool waits while the simulator drains the pool's nodes.
-func (a account) deletePool(ctx context.Context, r cloud.Resource) error {
-	if err := a.Cloud().Remove(r.Type, r.ID); err != nil {
-		return err
-	}
-	if cluster, err := a.Cloud().Get(cloud.Cluster, r.Props.Text("cluster")); cluster == nil {
-		return err
-	}
-	plane := controlplane.At(a.ClusterDir(r.Props.Text("cluster")))
-	if err := plane.Connect(); err != nil {
-		return err
-	}
-	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Minute, true, func(ctx context.Context) (bool, error) {
-		nodes, err := plane.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: simulator.PoolLabel + "=" + r.Props.Text("name")})
-		return err == nil && len(nodes.Items) == 0, err
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"path"
 	"regexp"
+	"strings"
 
 	"gke-gpu-platform/sandbox/cloud"
 )
@@ -22,6 +23,8 @@ type kind struct {
 	api string
 	// replaces lists the properties that can't be updated. Nil means all of them.
 	replaces []string
+	// oneWay lists the switches that can be turned on in place, but not off.
+	oneWay []string
 	// computed lists the properties that the cloud fills in, so that leaving them out is no change.
 	computed []string
 }
@@ -33,7 +36,9 @@ var kinds = map[string]kind{
 	cloud.ProjectMember: {
 		id: "{project}/{role}/{member}/{condition.title}/{condition.expression}", shared: true,
 	},
-	cloud.BucketMember: {id: "b/{bucket}/{role}/{member}", shared: true},
+	cloud.BucketMember: {
+		id: "b/{bucket}/{role}/{member}/{condition.title}/{condition.expression}", shared: true,
+	},
 	cloud.Network: {
 		id: "projects/{project}/global/networks/{name}", name: "name", maxName: 63, api: computeAPI,
 		computed: []string{"selfLink"},
@@ -67,6 +72,7 @@ var kinds = map[string]kind{
 			"datapathProvider", "defaultMaxPodsPerNode", "enableMultiNetworking", "initialNodeCount", "nodePools", "nodeConfig",
 			"privateClusterConfig.enablePrivateNodes", "privateClusterConfig.masterIpv4CidrBlock",
 		},
+		oneWay:   []string{"enableL4IlbSubsetting"},
 		computed: []string{"endpoint", "masterAuth"},
 	},
 	cloud.NodePool: {
@@ -93,7 +99,9 @@ func kindOf(resourceType string) (kind, error) {
 var placeholder = regexp.MustCompile(`\{[\w.]+\}`)
 
 func (k kind) idOf(props cloud.Props) string {
-	return placeholder.ReplaceAllStringFunc(k.id, func(field string) string { return props.Text(field[1 : len(field)-1]) })
+	id := placeholder.ReplaceAllStringFunc(k.id, func(field string) string { return props.Text(field[1 : len(field)-1]) })
+	// A binding's ID ends early when it has no condition.
+	return strings.TrimRight(id, "/")
 }
 
 // fillPlain adds the computed properties that follow from a resource's ID.

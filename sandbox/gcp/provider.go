@@ -101,14 +101,14 @@ func (*provider) Check(_ context.Context, request *rpc.CheckRequest) (*rpc.Check
 }
 
 func (*provider) Diff(_ context.Context, request *rpc.DiffRequest) (*rpc.DiffResponse, error) {
-	k, inputs := kinds[typeOf(request)], cloud.Props(request.GetNews().AsMap())
+	k, state, inputs := kinds[typeOf(request)], request.GetOlds().AsMap(), cloud.Props(request.GetNews().AsMap())
 	response := &rpc.DiffResponse{
 		Changes: rpc.DiffResponse_DIFF_NONE, HasDetailedDiff: true, DetailedDiff: map[string]*rpc.PropertyDiff{},
 	}
-	for _, path := range k.changes(request.GetOlds().AsMap(), inputs, request.GetIgnoreChanges()) {
+	for _, path := range k.changes(state, inputs, request.GetIgnoreChanges()) {
 		response.Changes = rpc.DiffResponse_DIFF_SOME
 		response.DetailedDiff[path] = &rpc.PropertyDiff{Kind: rpc.PropertyDiff_UPDATE}
-		if k.replacedBy(path) {
+		if k.replacedBy(path, state) {
 			response.DetailedDiff[path].Kind = rpc.PropertyDiff_UPDATE_REPLACE
 			response.Replaces = append(response.Replaces, path)
 			// Two resources can't have one name.

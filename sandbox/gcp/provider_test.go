@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"fmt"
 	"testing"
 
 	rpc "github.com/pulumi/pulumi/sdk/v3/proto/go"
@@ -133,4 +134,86 @@ func TestGKEFillsInAPoolsZonesAndLocalSSDs(t *testing.T) {
 	require.NoError(t, a.fillPool(pool))
 	assert.Len(t, pool.List("nodeLocations"), 3)
 	assert.Equal(t, 16, pool.Int("nodeConfig.ephemeralStorageLocalSsdConfig.localSsdCount"))
+}
+
+func TestSubsettingComesOnByItselfAndTurningItOffReplacesTheCluster(t *testing.T) {
+	p := newProvider(t)
+	require.NoError(t, p.account.Cloud().Put(cloud.Resource{Type: cloud.Cluster, ID: "c", Props: cloud.Props{}}))
+	read, err := p.Read(t.Context(), &rpc.ReadRequest{Urn: urnOf(cloud.Cluster), Id: "c"})
+	require.NoError(t, err)
+	diff := func(state *structpb.Struct, inputs string) *rpc.DiffResponse {
+		response, err := p.Diff(t.Context(), &rpc.DiffRequest{Urn: urnOf(cloud.Cluster), Olds: state, News: props(t, inputs)})
+		require.NoError(t, err)
+		return response
+	}
+	assert.NotEmpty(t, diff(read.GetProperties(), "{}").GetReplaces())
+	assert.Empty(t, diff(read.GetProperties(), "enableL4IlbSubsetting: true").GetDetailedDiff())
+	turnedOn := diff(props(t, "{}"), "enableL4IlbSubsetting: true")
+	assert.NotEmpty(t, turnedOn.GetDetailedDiff())
+	assert.Empty(t, turnedOn.GetReplaces())
+}
+
+func TestAConditionMakesABindingOfItsOwnAndNeedsUniformAccess(t *testing.T) {
+	p := newProvider(t)
+	bind := func(bucket, condition string) (string, error) {
+		made, err := create(t, p, cloud.BucketMember, "{bucket: "+bucket+", role: r, member: m, condition: "+condition+"}")
+		return made.GetId(), err
+	}
+	for _, bucket := range []string{"{name: uniform, uniformBucketLevelAccess: true}", "{name: legacy}"} {
+		_, err := create(t, p, cloud.Bucket, bucket)
+		require.NoError(t, err)
+	}
+	plain, err := bind("uniform", "null")
+	require.NoError(t, err)
+	conditional, err := bind("uniform", "{title: t, expression: e}")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"b/uniform/r/m", "b/uniform/r/m/t/e"}, []string{plain, conditional})
+	_, err = bind("uniform", "{title: t}")
+	assert.ErrorContains(t, err, "needs a title and an expression")
+	_, err = bind("legacy", "{title: t, expression: e}")
+	assert.ErrorContains(t, err, "uniform bucket-level access")
+}
+
+func TestAFailedClusterStaysOutsideTheStateAndHoldsItsNetwork(t *testing.T) {
+	p := newProvider(t)
+	require.NoError(t, p.account.Cloud().SetFaults(cloud.Faults{ClusterFails: true}))
+	_, err := create(t, p, cloud.Service, "{project: p, service: container.googleapis.com}")
+	require.NoError(t, err)
+	made, err := create(t, p, cloud.Cluster, "{project: p, location: l, name: c, network: vpc}")
+	require.ErrorContains(t, err, "GCE_STOCKOUT")
+	assert.Empty(t, made.GetId())
+	left, err := p.account.Cloud().List(cloud.Cluster)
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+	assert.Equal(t, cloud.Failed, left[0].Status)
+	_, err = p.Delete(t.Context(), &rpc.DeleteRequest{Urn: urnOf(cloud.Network), Id: "vpc"})
+	assert.ErrorContains(t, err, "in use by "+left[0].ID)
+}
+
+func TestAPoolThatGoogleDoesNotOfferIsRefused(t *testing.T) {
+	a := newProvider(t).account
+	require.NoError(t, a.Cloud().Put(cloud.Resource{Type: cloud.Cluster, ID: "c", Props: cloud.Props{"location": "us-east4"}}))
+	for _, c := range []struct{ zones, machine, gpu, mig, refusal string }{
+		{"us-central1-a, us-central1-b", "g2-standard-4", "nvidia-l4", "", ""},
+		{"us-central1-a, us-central1-f", "g2-standard-4", "nvidia-l4", "", "does not exist in zone us-central1-f"},
+		{"", "g2-standard-4", "nvidia-l4", "", "does not exist in zone us-east4-b"},
+		{"us-east1-b", "n1-standard-4", "nvidia-tesla-v100", "", ""},
+		{"us-east1-c", "n1-standard-4", "nvidia-tesla-v100", "", "does not exist"},
+		{"us-central1-c", "g4-standard-48", "nvidia-rtx-pro-6000", "", ""},
+		{"us-central1-c", "g4-standard-12", "nvidia-rtx-pro-6000", "", "does not exist"},
+		{"asia-south1-c", "a3-highgpu-8g", "nvidia-h100-80gb", "", "does not exist"},
+		{"us-central1-b", "a3-ultragpu-8g", "nvidia-h200-141gb", "3g.71gb", ""},
+		{"us-central1-b", "a3-ultragpu-8g", "nvidia-h200-141gb", "4g.71gb", "not a GPU partition size"},
+		{"us-central1-a", "g2-standard-4", "nvidia-l4", "1g.5gb", "not a GPU partition size"},
+		{"us-central1-a", "z9-highgpu-1g", "nvidia-z900", "", ""},
+	} {
+		err := a.fillPool(props(t, fmt.Sprintf(
+			"{cluster: c, nodeLocations: [%s], nodeConfig: {machineType: %s, guestAccelerators: [{type: %s, gpuPartitionSize: %q}]}}",
+			c.zones, c.machine, c.gpu, c.mig)).AsMap())
+		if c.refusal == "" {
+			assert.NoError(t, err, c)
+		} else {
+			assert.ErrorContains(t, err, c.refusal, c)
+		}
+	}
 }

@@ -3,14 +3,10 @@ package simulator
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"gke-gpu-platform/sandbox/cloud"
 )
@@ -27,19 +23,15 @@ type autoscaler struct {
 
 type decision struct {
 	add, remove []*corev1.Node
-	// stuck holds the pods that get no node, with the reason that GKE's event would have.
-	stuck map[*corev1.Pod]string
+	// stuck holds the pods that get no node.
+	stuck map[*corev1.Pod]refusal
 }
 
-// bin is a node, real or planned, and what is left of it.
-type bin struct {
-	node *corev1.Node
-	free corev1.ResourceList
-	busy bool
-}
+// refusal is the event that GKE would put on a pod.
+type refusal struct{ reason, message string }
 
 func (a *autoscaler) decide(now time.Time, pools []Pool, faults cloud.Faults, nodes []*corev1.Node, pods []*corev1.Pod) decision {
-	d := decision{stuck: map[*corev1.Pod]string{}}
+	d := decision{stuck: map[*corev1.Pod]refusal{}}
 	bins := d.keepCurrent(pools, nodes)
 	byNode := map[string]*bin{}
 	for _, b := range bins {
@@ -49,19 +41,19 @@ func (a *autoscaler) decide(now time.Time, pools []Pool, faults cloud.Faults, no
 	for _, pod := range pods {
 		if b := byNode[pod.Spec.NodeName]; b != nil && needsNode(pod) {
 			b.take(requestsOf(pod))
-		} else if unschedulable(pod) {
+		} else if unschedulable(pod) && !isDaemon(pod) {
 			pending = append(pending, pod)
 		}
 	}
 	for _, pod := range pending {
 		requests := requestsOf(pod)
-		if i := slices.IndexFunc(bins, func(b *bin) bool { return b.fits(pod, requests) }); i >= 0 {
+		if i := slices.IndexFunc(bins, func(b *bin) bool { return b.misfit(pod, requests) == "" }); i >= 0 {
 			bins[i].take(requests)
-		} else if b, reason := grow(pools, faults, bins, pod); b != nil {
+		} else if b, why := grow(pools, faults, bins, pod); b != nil {
 			b.take(requests)
 			bins, d.add = append(bins, b), append(d.add, b.node)
 		} else {
-			d.stuck[pod] = reason
+			d.stuck[pod] = why
 		}
 	}
 	d.remove = append(d.remove, a.idle(now, cmp.Or(time.Duration(faults.IdleSeconds)*time.Second, defaultIdle), pools, bins)...)
@@ -89,24 +81,32 @@ func (d *decision) keepCurrent(pools []Pool, nodes []*corev1.Node) (bins []*bin)
 }
 
 // grow plans a node for the pod, in the emptiest zone of the first pool that suits it.
-func grow(pools []Pool, faults cloud.Faults, bins []*bin, pod *corev1.Pod) (_ *bin, reason string) {
-	reason = "NotTriggerScaleUp"
+func grow(pools []Pool, faults cloud.Faults, bins []*bin, pod *corev1.Pod) (*bin, refusal) {
+	var causes []string
+	outOfStock := false
 	for _, pool := range pools {
-		if count(bins, pool, "") >= pool.Max {
-			continue
-		}
 		zones := slices.Clone(pool.Zones)
 		slices.SortStableFunc(zones, func(a, b string) int { return count(bins, pool, a) - count(bins, pool, b) })
 		for _, zone := range zones {
-			if b := newBin(pool.Node(zone)); b.fits(pod, requestsOf(pod)) {
-				if !slices.Contains(faults.PoolStaysEmpty, pool.GPUType) {
-					return b, ""
-				}
-				reason = "FailedScaleUp"
+			b := newBin(pool.Node(zone))
+			switch cause := b.misfit(pod, requestsOf(pod)); {
+			case cause != "":
+				causes = append(causes, pool.Name+": "+cause)
+			case pool.Status != "":
+				causes = append(causes, pool.Name+": not ready for scale-up")
+			case count(bins, pool, "") >= pool.Max:
+				causes = append(causes, pool.Name+": max node group size reached")
+			case slices.Contains(faults.PoolStaysEmpty, pool.GPUType):
+				outOfStock = true
+			default:
+				return b, refusal{}
 			}
 		}
 	}
-	return nil, reason
+	if outOfStock {
+		return nil, refusal{"FailedScaleUp", "node scale up failed: GCE out of resources"}
+	}
+	return nil, refusal{"NotTriggerScaleUp", "pod didn't trigger scale-up: " + cmp.Or(strings.Join(slices.Compact(causes), "; "), "there is no pool")}
 }
 
 func (a *autoscaler) idle(now time.Time, patience time.Duration, pools []Pool, bins []*bin) (remove []*corev1.Node) {
@@ -122,7 +122,7 @@ func (a *autoscaler) idle(now time.Time, patience time.Duration, pools []Pool, b
 				since = now
 			}
 			lastBusy[b.node.Name] = since
-			if spare > 0 && now.Sub(since) >= patience {
+			if spare > 0 && pool.Status == "" && now.Sub(since) >= patience {
 				remove, spare = append(remove, b.node), spare-1
 			}
 		}
@@ -141,44 +141,13 @@ func count(bins []*bin, pool Pool, zone string) (n int) {
 	return n
 }
 
-func newBin(node *corev1.Node) *bin {
-	return &bin{node: node, free: node.Status.Allocatable.DeepCopy()}
-}
-
-func (b *bin) fits(pod *corev1.Pod, requests corev1.ResourceList) bool {
-	for name, amount := range requests {
-		if amount.Cmp(b.free[name]) > 0 {
-			return false
-		}
-	}
-	selected, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(b.node)
-	_, repelled := schedulinghelper.FindMatchingUntoleratedTaint(klog.Background(), b.node.Spec.Taints, pod.Spec.Tolerations, lastingTaint, false)
-	return selected && !repelled
-}
-
-// lastingTaint leaves out the taint of a node that is starting, or each would be followed by another.
-func lastingTaint(taint *corev1.Taint) bool {
-	return taint.Effect != corev1.TaintEffectPreferNoSchedule && taint.Key != corev1.TaintNodeNotReady
-}
-
-func (b *bin) take(requests corev1.ResourceList) {
-	b.busy = true
-	for name, amount := range requests {
-		left := b.free[name]
-		left.Sub(amount)
-		b.free[name] = left
-	}
-}
-
-func requestsOf(pod *corev1.Pod) corev1.ResourceList {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
-	return requests
-}
-
 func needsNode(pod *corev1.Pod) bool {
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return !finished && (len(pod.OwnerReferences) == 0 || pod.OwnerReferences[0].Kind != "DaemonSet")
+	return !finished && !isDaemon(pod)
+}
+
+func isDaemon(pod *corev1.Pod) bool {
+	return len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "DaemonSet"
 }
 
 func unschedulable(pod *corev1.Pod) bool {

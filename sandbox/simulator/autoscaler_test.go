@@ -58,7 +58,7 @@ func TestTheMaximumIsATotalOverZones(t *testing.T) {
 	pods := waitingPods(3, "2")
 	d := decideOnce(l4Pool(t, 0, 2), nil, pods)
 	assert.Len(t, d.add, 2)
-	assert.Equal(t, map[*corev1.Pod]string{pods[2]: "NotTriggerScaleUp"}, d.stuck)
+	assert.Equal(t, map[*corev1.Pod]refusal{pods[2]: {"NotTriggerScaleUp", "pod didn't trigger scale-up: gpu: max node group size reached"}}, d.stuck)
 }
 
 func TestAPoolDoesNotGrowToItsMinimumByItself(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAPoolOutOfStockStaysEmptyAndSaysSo(t *testing.T) {
 	pods := waitingPods(1, "1")
 	d := new(autoscaler).decide(time.Now(), []Pool{l4Pool(t, 0, 2)}, cloud.Faults{PoolStaysEmpty: []string{"nvidia-l4"}}, nil, pods)
 	assert.Empty(t, d.add)
-	assert.Equal(t, "FailedScaleUp", d.stuck[pods[0]])
+	assert.Equal(t, "FailedScaleUp", d.stuck[pods[0]].reason)
 }
 
 func TestEmptyNodesGoAfterAWhileDownToTheMinimum(t *testing.T) {
@@ -117,4 +117,23 @@ func TestAnEditedPoolsNodesAreRecreated(t *testing.T) {
 	assert.Equal(t, []*corev1.Node{old}, d.remove)
 	require.Len(t, d.add, 1)
 	assert.Equal(t, "g2-standard-48", d.add[0].Labels[corev1.LabelInstanceTypeStable])
+}
+
+func TestAPlannedNodeHasOnlyWhatGKEsPodsLeave(t *testing.T) {
+	pool := l4Pool(t, 0, 1)
+	pool.config["machineType"] = "g2-standard-4"
+	// 3420m is what the first release asked for its LLM and the sidecar.
+	for cpu, lacks := range map[string]string{"3171m": "", "3172m": "gpu: Insufficient cpu", "3420m": "gpu: Insufficient cpu"} {
+		pods := waitingPods(1, "1")
+		pods[0].Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse(cpu)
+		d := decideOnce(pool, nil, pods)
+		assert.Equal(t, lacks == "", len(d.add) == 1, cpu)
+		assert.Contains(t, d.stuck[pods[0]].message, lacks, cpu)
+	}
+}
+
+func TestAPoolThatIsBeingMadeDoesNotGrow(t *testing.T) {
+	pool := l4Pool(t, 0, 2)
+	pool.Status = cloud.Provisioning
+	assert.Empty(t, decideOnce(pool, nil, waitingPods(1, "1")).add)
 }

@@ -84,14 +84,21 @@ func allocatableDiskGiB(size float64) int64 {
 	return int64(size*0.9 - min(size/2, 6+size*0.35, 100))
 }
 
-// migSlices is how many slices of a size one GPU gives; 1 for a GPU that is not partitioned.
-func migSlices(size string) int {
-	switch size {
-	case "1g.20gb", "1g.24gb", "1g.35gb", "1g.45gb", "1g.47gb":
-		return 4
-	case "2g.48gb":
-		return 2
+// migSlices are the sizes in GoogleCloudPlatform/cluster-autoscaler, which has fewer than the device plugin.
+var migSlices = map[string]map[string]int{
+	"nvidia-tesla-a100":     {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2, "7g.40gb": 1},
+	"nvidia-a100-80gb":      {"1g.10gb": 7, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},
+	"nvidia-h100-80gb":      {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},
+	"nvidia-h100-mega-80gb": {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},
+	"nvidia-h200-141gb":     {"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "7g.141gb": 1},
+	"nvidia-b200":           {"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "7g.180gb": 1},
+	"nvidia-rtx-pro-6000":   {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1},
+}
+
+// MIGSlices is how many slices of a size one GPU gives: 1 without a size, and 0 for one that GKE lacks.
+func MIGSlices(gpuType, size string) int {
+	if size == "" {
+		return 1
 	}
-	compute, _, _ := strings.Cut(size, ".")
-	return max(1, map[string]int{"1g": 7, "2g": 3, "3g": 2}[compute])
+	return migSlices[gpuType][size]
 }

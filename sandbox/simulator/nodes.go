@@ -3,6 +3,7 @@ package simulator
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +17,6 @@ import (
 )
 
 const drainingAnnotation = "sandbox.myorg.example.com/draining"
-
-var stuckMessages = map[string]string{
-	"FailedScaleUp":     "autoscaler stand-in: node scale up failed: GCE out of resources",
-	"NotTriggerScaleUp": "autoscaler stand-in: pod didn't trigger scale-up: no pool that suits it is below its max size",
-}
 
 // scale carries out one of the autoscaler's decisions.
 func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
@@ -42,7 +38,9 @@ func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
 	var pools []Pool
 	for _, r := range resources {
 		if strings.HasPrefix(r.ID, s.clusterID+"/") {
-			pools = append(pools, PoolOf(r.Props))
+			pool := PoolOf(r.Props)
+			pool.Status = r.Status
+			pools = append(pools, pool)
 		}
 	}
 	d := s.autoscaler.decide(time.Now(), pools, faults, nodes, pods)
@@ -53,15 +51,20 @@ func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
 		_, createErr := s.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 		err = errors.Join(err, createErr)
 	}
+	for _, node := range nodes {
+		if Starting(node) && !slices.Contains(d.remove, node) {
+			err = errors.Join(err, s.finishStarting(ctx, node, pods))
+		}
+	}
 	s.report(d.stuck)
 	return err
 }
 
-func (s *simulator) report(stuck map[*corev1.Pod]string) {
+func (s *simulator) report(stuck map[*corev1.Pod]refusal) {
 	reported := map[types.UID]string{}
-	for pod, reason := range stuck {
-		if reported[pod.UID] = reason; s.reported[pod.UID] != reason {
-			s.events.Event(pod, corev1.EventTypeWarning, reason, stuckMessages[reason])
+	for pod, why := range stuck {
+		if reported[pod.UID] = why.message; s.reported[pod.UID] != why.message {
+			s.events.Event(pod, corev1.EventTypeWarning, why.reason, "autoscaler stand-in: "+why.message)
 		}
 	}
 	s.reported = reported
@@ -76,7 +79,8 @@ func (s *simulator) drain(ctx context.Context, node *corev1.Node, pods []*corev1
 	}
 	empty := true
 	for _, pod := range pods {
-		if pod.Spec.NodeName != node.Name {
+		// A DaemonSet would put its pod back.
+		if pod.Spec.NodeName != node.Name || isDaemon(pod) {
 			continue
 		}
 		empty = empty && !needsNode(pod)

@@ -38,6 +38,8 @@ type Pool struct {
 	Zones   []string
 	// Min and Max are totals over the zones. InitialPerZone is not.
 	Min, Max, InitialPerZone int
+	// Status is as in cloud.Resource. The autoscaler leaves the size of a pool that has one alone.
+	Status string
 
 	config cloud.Props
 }
@@ -75,7 +77,7 @@ func (p Pool) Node(zone string) *corev1.Node {
 	node.Status.Allocatable = amounts(shape.allocatableMilliCPU(),
 		shape.allocatableMiB(p.config.At("gcfsConfig.enabled") == true), allocatableDiskGiB(float64(diskGiB)))
 	if gpus > 0 {
-		units := gpus * migSlices(p.config.Text("guestAccelerators.0.gpuPartitionSize")) *
+		units := gpus * MIGSlices(p.GPUType, p.config.Text("guestAccelerators.0.gpuPartitionSize")) *
 			max(1, p.config.Int("guestAccelerators.0.gpuSharingConfig.maxSharedClientsPerGpu"))
 		node.Status.Capacity[GPU] = *resource.NewQuantity(int64(units), resource.DecimalSI)
 		// With no driver, the device plugin advertises nothing.
@@ -83,6 +85,7 @@ func (p Pool) Node(zone string) *corev1.Node {
 			node.Status.Allocatable[GPU] = node.Status.Capacity[GPU]
 		}
 	}
+	node.Spec.Taints = []corev1.Taint{startupTaint}
 	// GKE adds the GPU taint only when it wins a race, so here it never does.
 	for i := range p.config.List("taints") {
 		taint := p.config.Object(fmt.Sprint("taints.", i))
@@ -110,6 +113,9 @@ func (p Pool) labels(name, zone string) map[string]string {
 		if value := p.config.At(path); value != nil && value != false {
 			labels[gke+label] = strings.ToLower(fmt.Sprint(value))
 		}
+	}
+	if p.GPUType != "" {
+		labels[gke+"gpu"] = "true"
 	}
 	strategy := p.config.Text("guestAccelerators.0.gpuSharingConfig.gpuSharingStrategy")
 	labels[gke+"gpu-sharing-strategy"] = strings.ReplaceAll(strings.ToLower(strategy), "_", "-")

@@ -1,0 +1,139 @@
+package gcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/controlplane"
+	"gke-gpu-platform/sandbox/simulator"
+)
+
+// fixedSSDMachine matches the machines that come with local SSDs, and gives their GPU count.
+var (
+	fixedSSDMachine = regexp.MustCompile(`^(a2-ultra|a3-high|a3-edge|a3-mega|a3-ultra|a4-high)gpu-(\d+)g$`)
+	ssdsPerGPU      = map[string]float64{"a2-ultra": 1, "a3-high": 2, "a3-edge": 2, "a3-mega": 2, "a3-ultra": 4, "a4-high": 4}
+)
+
+func (a account) poolsOf(clusterID string) ([]cloud.Resource, error) {
+	pools, err := a.Cloud().List(cloud.NodePool)
+	return slices.DeleteFunc(pools, func(pool cloud.Resource) bool { return pool.Props["cluster"] != clusterID }), err
+}
+
+func (a account) createPool(ctx context.Context, r cloud.Resource) error {
+	faults, err := a.Cloud().Faults()
+	if err := errors.Join(err, a.fillPool(r.Props)); err != nil {
+		return err
+	}
+	plane := controlplane.At(a.ClusterDir(r.Props.Text("cluster")))
+	if err := plane.Connect(); err != nil {
+		return err
+	}
+	pool := simulator.PoolOf(r.Props)
+	zones, outOfStock := slices.Repeat(pool.Zones, pool.InitialPerZone), slices.Contains(faults.PoolFails, pool.GPUType)
+	if outOfStock {
+		zones = zones[:max(len(zones)-1, 0)]
+	}
+	// The record comes first, or the simulator would take the nodes for a deleted pool's.
+	r.Status = cloud.Provisioning
+	if err := a.Cloud().Put(r); err != nil {
+		return err
+	}
+	if err := startNodes(ctx, plane, pool, zones); err != nil {
+		return a.leaveBehind(r, err)
+	}
+	if outOfStock {
+		return a.leaveBehind(r, fmt.Errorf("GCE_STOCKOUT: %s has too few %s to create node pool %s", strings.Join(pool.Zones, ", "), pool.GPUType, pool.Name))
+	}
+	r.Status = ""
+	return a.Cloud().Put(r)
+}
+
+// startNodes makes a node in each of the zones, and waits until they take pods.
+func startNodes(ctx context.Context, plane *controlplane.Plane, pool simulator.Pool, zones []string) error {
+	for _, zone := range zones {
+		if _, err := plane.Client.CoreV1().Nodes().Create(ctx, pool.Node(zone), metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return awaitNodes(ctx, plane, pool.Name, "start", func(nodes []corev1.Node) bool {
+		return !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return simulator.Starting(&node) })
+	})
+}
+
+func awaitNodes(ctx context.Context, plane *controlplane.Plane, pool, toDo string, done func([]corev1.Node) bool) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Minute, true, func(ctx context.Context) (bool, error) {
+		nodes, err := plane.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: simulator.PoolLabel + "=" + pool})
+		return err == nil && done(nodes.Items), err
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the nodes of %s to %s: %w", pool, toDo, err)
+	}
+	return nil
+}
+
+// fillPool adds what GKE adds to a pool, or refuses it. Most of it shows as a diff, unless the program allows for it.
+func (a account) fillPool(pool cloud.Props) error {
+	cluster, err := a.Cloud().Get(cloud.Cluster, pool.Text("cluster"))
+	if cluster == nil {
+		return errors.Join(fmt.Errorf("error 404: there is no cluster with the ID %q", pool.Text("cluster")), err)
+	}
+	if len(pool.List("nodeLocations")) == 0 {
+		pool["nodeLocations"] = zonesOf(cluster)
+	}
+	if pool.Object("nodeConfig") == nil {
+		pool["nodeConfig"] = map[string]any{}
+	}
+	config := pool.Object("nodeConfig")
+	filled := map[string]any{
+		"kubeletConfig":  map[string]any{"cpuManagerPolicy": ""},
+		"resourceLabels": map[string]any{"goog-gke-node-pool-provisioning-model": "on-demand"},
+		"gcfsConfig":     cluster.At("nodePoolDefaults.nodeConfigDefaults.gcfsConfig"),
+	}
+	if parts := fixedSSDMachine.FindStringSubmatch(config.Text("machineType")); parts != nil {
+		gpus, _ := strconv.ParseFloat(parts[2], 64)
+		filled["ephemeralStorageLocalSsdConfig"] = map[string]any{"localSsdCount": gpus * ssdsPerGPU[parts[1]]}
+	}
+	for key, value := range filled {
+		if config[key] == nil && value != nil {
+			config[key] = value
+		}
+	}
+	return checkOffered(pool)
+}
+
+func zonesOf(cluster cloud.Props) []any {
+	location := cluster.Text("location")
+	if zones := cluster.List("nodeLocations"); len(zones) > 0 {
+		return zones
+	}
+	if strings.Count(location, "-") == 2 {
+		return []any{location}
+	}
+	return []any{location + "-a", location + "-b", location + "-c"}
+}
+
+// deletePool waits while the simulator drains the pool's nodes.
+func (a account) deletePool(ctx context.Context, r cloud.Resource) error {
+	if err := a.Cloud().Remove(r.Type, r.ID); err != nil {
+		return err
+	}
+	if cluster, err := a.Cloud().Get(cloud.Cluster, r.Props.Text("cluster")); cluster == nil {
+		return err
+	}
+	plane := controlplane.At(a.ClusterDir(r.Props.Text("cluster")))
+	if err := plane.Connect(); err != nil {
+		return err
+	}
+	return awaitNodes(ctx, plane, r.Props.Text("name"), "drain", func(nodes []corev1.Node) bool { return len(nodes) == 0 })
+}
