@@ -62,6 +62,7 @@ func run() error {
 	ctx := signals.SetupSignalHandler()
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
+		mgr.Add(controller.NewHandover(mgr, stack, *leaseNamespace)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err

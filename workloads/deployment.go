@@ -10,6 +10,9 @@ import (
 // reservedLabel tells the operator that a pod's GPUs are among those that it already keeps free.
 const reservedLabel = "myorg.example.com/reserved"
 
+// After this long, kubectl rollout status gives up. It covers a new node, the image, and the LLM's half hour to start.
+const progressDeadlineSeconds = 3600
+
 func appLabels(app string) pulumi.StringMap {
 	return pulumi.StringMap{"app.kubernetes.io/name": pulumi.String(app)}
 }
@@ -25,15 +28,16 @@ func (b *builder) deploy(p *pod, port int) error {
 		template.Annotations = pulumi.ToStringMap(p.annotations)
 	}
 	meta := objectMeta(b.main.name, p.app)
-	meta.Annotations = waitUntilStored()
+	meta.Annotations = overridingHandEdits(waitUntilStored())
 
 	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
 		Metadata: meta,
 		Spec: appsv1.DeploymentSpecArgs{
-			Replicas: pulumi.Int(p.workload.Replicas),
-			Selector: metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
-			Strategy: rollout(p),
-			Template: corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p)},
+			Replicas:                pulumi.Int(p.workload.Replicas),
+			Selector:                metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
+			Strategy:                rollout(p),
+			ProgressDeadlineSeconds: pulumi.Int(progressDeadlineSeconds),
+			Template:                corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, servingClass)},
 		},
 	}, b.options, pulumi.DependsOn(b.main.ready))
 	b.gpuUsers = append(b.gpuUsers, deployment)
@@ -45,10 +49,13 @@ func rollout(p *pod) appsv1.DeploymentStrategyArgs {
 	if p.workload.ReplaceAtOnce {
 		return appsv1.DeploymentStrategyArgs{Type: pulumi.String("Recreate")}
 	}
-	surge, unavailable := 1, 0
 	if p.workload.GPUs > 0 {
-		surge, unavailable = 0, 1
+		return rollingUpdate(0, 1)
 	}
+	return rollingUpdate(1, 0)
+}
+
+func rollingUpdate(surge, unavailable int) appsv1.DeploymentStrategyArgs {
 	return appsv1.DeploymentStrategyArgs{
 		Type:          pulumi.String("RollingUpdate"),
 		RollingUpdate: appsv1.RollingUpdateDeploymentArgs{MaxSurge: pulumi.Int(surge), MaxUnavailable: pulumi.Int(unavailable)},

@@ -11,11 +11,11 @@ func (b *builder) gpuPod() error {
 	if b.plan.GPUPod == nil {
 		return nil
 	}
-	p, err := b.newPod(gpuPodApp, *b.plan.GPUPod)
+	p, err := b.newPod(gpuPodApp, *b.plan.GPUPod, nil)
 	if err != nil {
 		return err
 	}
-	spec := b.podSpec(p)
+	spec := b.podSpec(p, gpuPodClass)
 	// A bare pod that keeps running stops its node from ever scaling down.
 	spec.RestartPolicy = pulumi.String("Never")
 	// With a fixed name, a preview would try its replacement as an edit of the old pod, and fail.
@@ -28,8 +28,9 @@ func (b *builder) gpuPod() error {
 		pulumi.DependsOn(b.gpuUsers),
 		// Little of a pod can be edited, and a finished one may have gone with its node.
 		pulumi.ReplaceOnChanges([]string{"*"}),
-		// The quota may have no room for two.
+		// The old pod may still hold the GPU that the new one needs.
 		pulumi.DeleteBeforeReplace(true),
+		secretStatusIf(p.workload.HoldsSecret),
 	)
 	if err != nil {
 		return err

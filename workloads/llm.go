@@ -3,6 +3,7 @@ package workloads
 import (
 	_ "embed"
 	"encoding/json"
+	"strings"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
@@ -12,7 +13,14 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-const llmApp, llmPort = "llm", 8000
+const (
+	llmApp, llmPort = "llm", 8000
+	llmCache        = "/var/cache/llm"
+	// Time for the Service to stop sending requests to a pod: after SIGTERM, vLLM aborts those that are new.
+	llmUnrouteSeconds = 5
+	// Time for vLLM to exit once it has finished its requests.
+	llmExitSeconds = 15
+)
 
 //go:embed llm/launch.py
 var llmLauncher string
@@ -22,7 +30,7 @@ func (b *builder) llm() error {
 	if llm == nil {
 		return nil
 	}
-	p, err := b.newPod(llmApp, llm.Workload)
+	p, err := b.newPod(llmApp, llm.Workload, llmEnvironment(llm.Image))
 	if err != nil {
 		return err
 	}
@@ -30,9 +38,14 @@ func (b *builder) llm() error {
 	p.container.StartupProbe = httpProbe("/health", llmPort, 180)
 	p.container.ReadinessProbe = httpProbe("/health", llmPort, 3)
 	p.container.LivenessProbe = httpProbe("/health", llmPort, 6)
+	p.container.Lifecycle = corev1.LifecycleArgs{PreStop: corev1.LifecycleHandlerArgs{Sleep: corev1.SleepActionArgs{Seconds: pulumi.Int(llmUnrouteSeconds)}}}
+	p.graceSeconds = llmUnrouteSeconds + llm.ShutdownSeconds + llmExitSeconds
+	// It outlasts a restart of the container, which would otherwise download and compile the model again.
+	p.mount("cache", llmCache, corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
 
 	// vLLM exits on one adapter that is missing or too large. The launcher looks at them first.
-	if len(llm.Adapters) > 0 {
+	// A user's own image keeps its entrypoint unless there are adapters.
+	if len(llm.Adapters) > 0 || llm.Image == settings.DefaultLLMImage {
 		adapters, err := json.Marshal(llm.Adapters)
 		if err != nil {
 			return err
@@ -54,6 +67,15 @@ func (b *builder) llm() error {
 	}
 	b.layer.LLMEndpoint = "http://" + llmApp + "." + b.main.Name + ".svc.cluster.local"
 	return b.shareLLMWithTeams()
+}
+
+func llmEnvironment(image string) map[string]string {
+	env := map[string]string{"VLLM_NO_USAGE_STATS": "1", "VLLM_CACHE_ROOT": llmCache + "/vllm"}
+	// Any other image may have a model built into its own Hugging Face cache.
+	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); strings.HasPrefix(image, repository+":") {
+		env["HF_HOME"] = llmCache + "/huggingface"
+	}
+	return env
 }
 
 // shareLLMWithTeams lets teams call the LLM from their pods, and from a laptop through the API server.

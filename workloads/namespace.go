@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
@@ -11,8 +12,12 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// tenantLabel marks the namespaces of this stack.
-const tenantLabel = "myorg.example.com/tenant"
+const (
+	// tenantLabel marks the namespaces of this stack.
+	tenantLabel = "myorg.example.com/tenant"
+	// mainLabel marks the one whose pods may have the stack's priority classes.
+	mainLabel = "myorg.example.com/main"
+)
 
 // tenant is the main namespace or a team's, once registered.
 type tenant struct {
@@ -25,9 +30,11 @@ type tenant struct {
 // resource names one of the tenant's objects in the state.
 func (t *tenant) resource(name string) string { return t.Key + "/" + name }
 
+func (b *builder) isMain(t *tenant) bool { return t.Key == b.plan.Namespaces[0].Key }
+
 func (b *builder) namespaces() error {
 	for _, planned := range b.plan.Namespaces {
-		t := &tenant{Namespace: planned}
+		t := &tenant{Namespace: planned, ready: slices.Clone(b.admission)}
 		for _, step := range []func(*tenant) error{b.namespaceWithStorage, b.limits, b.serviceAccount, b.isolate, b.admitMembers} {
 			if err := step(t); err != nil {
 				return err
@@ -44,6 +51,9 @@ func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev
 	labels := podSecurity("baseline")
 	labels[tenantLabel] = pulumi.String("true")
 	labels[gpuCapLabel] = pulumi.String(strconv.Itoa(t.MaxGPUsPerPod))
+	if b.isMain(t) {
+		labels[mainLabel] = pulumi.String("true")
+	}
 	namespace, err := corev1.NewNamespace(b.ctx, t.Key, &corev1.NamespaceArgs{
 		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(t.Name), Labels: labels},
 	}, append(options, b.options, pulumi.Protect(b.plan.DeletionProtection))...)
@@ -65,12 +75,19 @@ func podSecurity(level string) pulumi.StringMap {
 func (b *builder) limits(t *tenant) error {
 	meta := objectMeta(t.name, "gpu-quota")
 	// Admission goes by the status, so a pod that comes right after a raise would be refused.
-	meta.Annotations = waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota)))
-	quota, err := corev1.NewResourceQuota(b.ctx, t.resource("gpu-quota"), &corev1.ResourceQuotaArgs{
-		Metadata: meta,
-		// Kubernetes accepts a quota on GPU limits, but counts only requests.
-		Spec: corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String(canonicalQuantity(t.GPUQuota))}},
-	}, b.options)
+	meta.Annotations = overridingHandEdits(waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota))))
+	// Kubernetes accepts a quota on GPU limits, but counts only requests.
+	spec := corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String(canonicalQuantity(t.GPUQuota))}}
+	if b.isMain(t) {
+		// A full quota refuses a pod outright, so the GPU Pod would fail every update while runs are in flight.
+		// The operator still counts it, and starts no run with its GPUs.
+		spec.ScopeSelector = corev1.ScopeSelectorArgs{MatchExpressions: corev1.ScopedResourceSelectorRequirementArray{
+			corev1.ScopedResourceSelectorRequirementArgs{
+				ScopeName: pulumi.String("PriorityClass"), Operator: pulumi.String("NotIn"), Values: pulumi.ToStringArray([]string{gpuPodClass}),
+			},
+		}}
+	}
+	quota, err := corev1.NewResourceQuota(b.ctx, t.resource("gpu-quota"), &corev1.ResourceQuotaArgs{Metadata: meta, Spec: spec}, b.options)
 	if err != nil {
 		return err
 	}

@@ -54,10 +54,10 @@ func namespacesLabelled(label string, value pulumi.StringInput) networkingv1.Net
 	return networkingv1.NetworkPolicyPeerArgs{NamespaceSelector: metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{label: value}}}
 }
 
-func addresses(cidrs []string) networkingv1.NetworkPolicyPeerArray {
+func addresses(cidrs pulumi.StringArray) networkingv1.NetworkPolicyPeerArray {
 	var peers networkingv1.NetworkPolicyPeerArray
 	for _, cidr := range cidrs {
-		peers = append(peers, networkingv1.NetworkPolicyPeerArgs{IpBlock: networkingv1.IPBlockArgs{Cidr: pulumi.String(cidr)}})
+		peers = append(peers, networkingv1.NetworkPolicyPeerArgs{IpBlock: networkingv1.IPBlockArgs{Cidr: cidr}})
 	}
 	return peers
 }

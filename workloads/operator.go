@@ -42,14 +42,18 @@ func (b *builder) operator() (pulumi.Resource, error) {
 
 	spec := placedPodSpec(b.plan.CPU, pullSecret, b.operatorContainer())
 	spec.ServiceAccountName = pulumi.String(operatorApp)
+	spec.PriorityClassName = pulumi.String(operatorClass)
 	meta := objectMeta(name, operatorApp)
-	// Runs wait for it, so pulumi up need not.
-	meta.Annotations = waitUntilStored()
+	// The update waits for the new pod to be ready, which is when it acts on the new config, and fails otherwise.
+	meta.Annotations = overridingHandEdits(pulumi.StringMap{"pulumi.com/timeoutSeconds": pulumi.String("300")})
 	return appsv1.NewDeployment(b.ctx, "operator", &appsv1.DeploymentArgs{
 		Metadata: meta,
 		Spec: appsv1.DeploymentSpecArgs{
 			Replicas: pulumi.Int(1),
 			Selector: metav1.LabelSelectorArgs{MatchLabels: appLabels(operatorApp)},
+			// The new pod is ready only once it has the old one's lease. Recreate would do too, but a live Deployment
+			// that has the default strategy refuses a server-side apply of it.
+			Strategy: rollingUpdate(0, 1),
 			Template: corev1.PodTemplateSpecArgs{Metadata: metav1.ObjectMetaArgs{Labels: appLabels(operatorApp)}, Spec: spec},
 		},
 	}, b.options,
@@ -61,18 +65,22 @@ func (b *builder) operator() (pulumi.Resource, error) {
 }
 
 func (b *builder) operatorContainer() corev1.ContainerArgs {
+	platformFlag := b.platformDocument().ApplyT(func(document string) string { return "--platform=" + literal(document) }).(pulumi.StringOutput)
+	// Often, since each update waits for it.
+	readiness := httpProbe("/readyz", operatorHealthPort, 3)
+	readiness.PeriodSeconds = pulumi.Int(2)
 	return corev1.ContainerArgs{
 		Name:  pulumi.String("operator"),
 		Image: b.OperatorImage,
 		Args: pulumi.StringArray{
 			// As an argument, so that a change restarts the operator.
-			b.platformDocument().ApplyT(func(document string) string { return "--platform=" + literal(document) }).(pulumi.StringOutput),
+			secretIf(b.plan.Tuning.HoldsSecret, platformFlag),
 			pulumi.String("--leader-election-namespace=" + settings.OperatorNamespace),
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
 			pulumi.String("--metrics-bind-address=:8080"),
 		},
 		Ports:           containerPort("metrics", 8080),
-		ReadinessProbe:  httpProbe("/readyz", operatorHealthPort, 3),
+		ReadinessProbe:  readiness,
 		LivenessProbe:   httpProbe("/healthz", operatorHealthPort, 3),
 		Resources:       resources(settings.Resources{MilliCPU: 50, MemoryMiB: 128}, settings.Resources{MilliCPU: 1000, MemoryMiB: 512}, 0),
 		SecurityContext: unprivileged(),

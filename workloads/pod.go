@@ -13,28 +13,27 @@ import (
 
 // pod is a one-container pod in the main namespace while it is being put together.
 type pod struct {
-	app         string
-	workload    settings.Workload
-	container   corev1.ContainerArgs
-	volumes     corev1.VolumeArray
-	mounts      corev1.VolumeMountArray
-	annotations map[string]string
+	app          string
+	workload     settings.Workload
+	container    corev1.ContainerArgs
+	volumes      corev1.VolumeArray
+	mounts       corev1.VolumeMountArray
+	annotations  map[string]string
+	graceSeconds int // 0 for Kubernetes' default
 }
 
-func (b *builder) newPod(app string, workload settings.Workload) (*pod, error) {
+// newPod sets the given variables, and those of the workload's pool, unless the user's env has them.
+func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[string]string) (*pod, error) {
 	p := &pod{app: app, workload: workload}
 	p.container = corev1.ContainerArgs{
 		Name:            pulumi.String(app),
-		Image:           pulumi.String(workload.Image),
+		Image:           secretIf(workload.HoldsSecret, pulumi.String(workload.Image)),
 		Command:         p.literals(workload.Command),
 		Args:            p.literals(workload.Args),
 		Resources:       resources(workload.Requests, workload.Limits, workload.GPUs),
 		SecurityContext: corev1.SecurityContextArgs{AllowPrivilegeEscalation: pulumi.Bool(false)},
 	}
-	if workload.HoldsSecret {
-		p.container.Image = pulumi.ToSecret(p.container.Image).(pulumi.StringOutput)
-	}
-	if err := b.setEnvironment(p); err != nil {
+	if err := b.setEnvironment(p, defaultEnv); err != nil {
 		return nil, err
 	}
 
@@ -51,7 +50,7 @@ func (b *builder) newPod(app string, workload settings.Workload) (*pod, error) {
 	return p, nil
 }
 
-func (b *builder) setEnvironment(p *pod) error {
+func (b *builder) setEnvironment(p *pod, defaultEnv map[string]string) error {
 	var own pulumi.StringInput
 	if len(p.workload.Env) > 0 {
 		var err error
@@ -66,10 +65,13 @@ func (b *builder) setEnvironment(p *pod) error {
 			sources = append(sources, corev1.EnvFromSourceArgs{SecretRef: corev1.SecretEnvSourceArgs{Name: secret}})
 		}
 	}
+	defaults := map[string]string{}
+	maps.Copy(defaults, defaultEnv)
+	maps.Copy(defaults, p.workload.Placement.Env)
 	var variables corev1.EnvVarArray
-	for _, name := range slices.Sorted(maps.Keys(p.workload.Placement.Env)) {
+	for _, name := range slices.Sorted(maps.Keys(defaults)) {
 		if _, overridden := p.workload.Env[name]; !overridden {
-			variables = append(variables, corev1.EnvVarArgs{Name: pulumi.String(name), Value: pulumi.String(p.workload.Placement.Env[name])})
+			variables = append(variables, corev1.EnvVarArgs{Name: pulumi.String(name), Value: pulumi.String(defaults[name])})
 		}
 	}
 	if sources != nil {
@@ -116,11 +118,15 @@ func (b *builder) mountProgram(p *pod, path string, files map[string]string) err
 	return nil
 }
 
-func (b *builder) podSpec(p *pod) corev1.PodSpecArgs {
+func (b *builder) podSpec(p *pod, priorityClass string) corev1.PodSpecArgs {
 	p.container.VolumeMounts = p.mounts
 	spec := placedPodSpec(p.workload.Placement, b.pullSecret, p.container)
 	spec.ServiceAccountName = pulumi.String(b.main.ServiceAccount)
 	spec.Volumes = p.volumes
+	spec.PriorityClassName = pulumi.String(priorityClass)
+	if p.graceSeconds > 0 {
+		spec.TerminationGracePeriodSeconds = pulumi.Int(p.graceSeconds)
+	}
 	return spec
 }
 

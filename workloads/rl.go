@@ -23,7 +23,7 @@ func (b *builder) rl() error {
 	if rl == nil {
 		return nil
 	}
-	p, err := b.newPod(rlApp, rl.Workload)
+	p, err := b.newPod(rlApp, rl.Workload, nil)
 	if err != nil {
 		return err
 	}
@@ -57,10 +57,11 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 			allowedCIDRs = []string{settings.NodeCIDR}
 		}
 		spec.Type = pulumi.String("LoadBalancer")
-		spec.LoadBalancerSourceRanges = pulumi.ToStringArray(allowedCIDRs)
+		ranges := secretsIf(b.plan.RL.HoldsSecret, allowedCIDRs)
+		spec.LoadBalancerSourceRanges = ranges
 		// Keeps the caller's address, so that the policy holds even where a load balancer ignores the ranges.
 		spec.ExternalTrafficPolicy = pulumi.String("Local")
-		if err := b.letIn(rlApp, rlPort, addresses(allowedCIDRs)); err != nil {
+		if err := b.letIn(rlApp, rlPort, addresses(ranges)); err != nil {
 			return err
 		}
 	}
@@ -76,9 +77,11 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 	if err != nil {
 		return err
 	}
-	b.layer.RLServiceIP = pulumi.All(service.Status, service.Spec.ClusterIP()).ApplyT(func(values []any) string {
+	address := pulumi.All(service.Status, service.Spec.ClusterIP()).ApplyT(func(values []any) string {
 		return serviceAddress(values[0].(*corev1.ServiceStatus), values[1].(*string))
-	}).(pulumi.StringOutput)
+	})
+	// The address is no secret, even when the ranges beside it in the spec are.
+	b.layer.RLServiceIP = pulumi.Unsecret(address).(pulumi.StringOutput)
 	return nil
 }
 

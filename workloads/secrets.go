@@ -25,6 +25,33 @@ func (b *builder) registryAuth(resource string, namespace pulumi.StringPtrInput)
 	return b.secret(resource, namespace, "kubernetes.io/dockerconfigjson", map[string]settings.Secret{".dockerconfigjson": b.plan.RegistryAuth})
 }
 
+// secretIf encrypts an input in the state when the config that it came from was given with --secret.
+// It is marked once it is known: Pulumi's mocks cannot preview a value that is both secret and unknown.
+func secretIf(secret bool, text pulumi.StringInput) pulumi.StringInput {
+	if !secret {
+		return text
+	}
+	return text.ToStringOutput().ApplyT(func(known string) pulumi.StringOutput {
+		return pulumi.ToSecret(known).(pulumi.StringOutput)
+	}).(pulumi.StringOutput)
+}
+
+func secretsIf(secret bool, texts []string) pulumi.StringArray {
+	var inputs pulumi.StringArray
+	for _, text := range texts {
+		inputs = append(inputs, secretIf(secret, pulumi.String(text)))
+	}
+	return inputs
+}
+
+// secretStatusIf is for an object whose status quotes its spec, which the provider does not know.
+func secretStatusIf(secret bool) pulumi.ResourceOption {
+	if !secret {
+		return pulumi.Composite()
+	}
+	return pulumi.AdditionalSecretOutputs([]string{"status"})
+}
+
 // secret returns the Secret's generated name. A new value gets a new name, which restarts the pods that use it.
 func (b *builder) secret(resource string, namespace pulumi.StringPtrInput, kind string, values map[string]settings.Secret) (pulumi.StringInput, error) {
 	data := pulumi.StringMap{}

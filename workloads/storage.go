@@ -1,8 +1,12 @@
 package workloads
 
 import (
+	"fmt"
+
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
 )
 
 const claimName = "models"
@@ -42,15 +46,27 @@ func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.Pe
 			StorageClassName:              pulumi.String(storage.Class),
 			PersistentVolumeReclaimPolicy: pulumi.String("Retain"),
 			// No other namespace can claim it.
-			ClaimRef: corev1.ObjectReferenceArgs{Namespace: pulumi.String(t.Name), Name: pulumi.String(claimName)},
-			// Uploaded folders are seen, and any user can write.
-			MountOptions: pulumi.ToStringArray([]string{"implicit-dirs", "file-mode=666", "dir-mode=777"}),
+			ClaimRef:     corev1.ObjectReferenceArgs{Namespace: pulumi.String(t.Name), Name: pulumi.String(claimName)},
+			MountOptions: pulumi.ToStringArray(bucketMountOptions(storage)),
 			Csi:          corev1.CSIPersistentVolumeSourceArgs{Driver: pulumi.String("gcsfuse.csi.storage.gke.io"), VolumeHandle: bucket},
 		},
 	}, b.options,
 		// A volume that was bound once never binds to another claim.
 		pulumi.ReplaceOnChanges([]string{"spec.claimRef.namespace"}),
 	)
+}
+
+// bucketMountOptions holds the cache settings too. The driver turns its volume attributes into these same options,
+// but a volume's attributes are immutable: a change to them would replace the volume and its claim.
+func bucketMountOptions(storage settings.Storage) []string {
+	return []string{
+		// Uploaded folders are seen, and any user can write.
+		"implicit-dirs", "file-mode=666", "dir-mode=777",
+		// A new file shows at once, and a rewritten one within a minute. On the largest machines the default is never.
+		"metadata-cache:ttl-secs:60", "metadata-cache:negative-ttl-secs:0",
+		// Weights are read in many small ranges, each of which would otherwise be a request to the bucket.
+		fmt.Sprintf("file-cache:max-size-mb:%d", storage.FileCacheMiB), "file-cache:cache-file-for-range-read:true",
+	}
 }
 
 func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, options ...pulumi.ResourceOption) error {

@@ -3,15 +3,13 @@ package workloads
 import (
 	_ "embed"
 
-	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
-	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apiextensions"
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"gke-gpu-platform/crds"
+	"gke-gpu-platform/settings"
 )
 
-const sampleName, datasetName = "example-model-tuning", "my-dataset"
+const datasetName = settings.SampleDataset
 
 // A small model-written dataset.
 //
@@ -42,20 +40,5 @@ func (b *builder) tuning() error {
 	if !b.plan.Tuning.Sample {
 		return nil
 	}
-
-	b.layer.SampleName = sampleName
-	_, err = apiextensions.NewCustomResource(b.ctx, sampleName, &apiextensions.CustomResourceArgs{
-		ApiVersion: pulumi.String(crds.APIVersion),
-		Kind:       pulumi.String(crds.Kind),
-		Metadata:   objectMeta(b.main.name, sampleName),
-		OtherFields: kubernetes.UntypedArgs{"spec": map[string]any{
-			"modelType":   "transformer",
-			"dataSetName": datasetName,
-			"parameters":  map[string]any{"learningRate": "0.01", "numberOfEpochs": "10"},
-		}},
-	}, b.options,
-		// The operator comes after the CRD is Established and the stack's own pods have their GPUs.
-		pulumi.DependsOn(needs),
-	)
-	return err
+	return b.sample(needs)
 }

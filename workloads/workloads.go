@@ -36,6 +36,7 @@ type builder struct {
 	layer   *Workloads
 	options pulumi.ResourceOption
 
+	admission  []pulumi.Resource // the priority classes and policies
 	tenants    []*tenant
 	main       *tenant
 	hfToken    pulumi.StringInput // the names of Secrets in the main namespace, or nil
@@ -48,7 +49,9 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 	workloads := &Workloads{GPUPodName: pulumi.String(""), RLServiceIP: pulumi.String("")}
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
-		for _, step := range []func() error{b.gpuCap, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning} {
+		for _, step := range []func() error{
+			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning,
+		} {
 			if err := step(); err != nil {
 				return err
 			}
@@ -73,6 +76,12 @@ func waitFor(condition string) pulumi.StringMap {
 // waitUntilStored spares pulumi up the wait for pods, which takes longer than its ten minutes when a GPU is out of stock.
 // Unlike skipAwait, it still waits for a deletion.
 func waitUntilStored() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
+
+// overridingHandEdits lets an update change a field that kubectl has set since, as kubectl scale does. It would otherwise fail on a conflict.
+func overridingHandEdits(annotations pulumi.StringMap) pulumi.StringMap {
+	annotations["pulumi.com/patchForce"] = pulumi.String("true")
+	return annotations
+}
 
 func skipAwait() pulumi.StringMap {
 	return pulumi.StringMap{"pulumi.com/skipAwait": pulumi.String("true")}

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -51,7 +52,9 @@ func TestEveryContainerIsPinnedAndBounded(t *testing.T) {
 		for _, amount := range []string{"requests.cpu", "requests.memory", "limits.cpu", "limits.memory"} {
 			assert.NotEmpty(t, resource.Input(path+"resources."+amount), "%s %s", resource.Name, amount)
 		}
-		assert.Equal(t, "jsonpath={.metadata.uid}", resource.Input(waitsFor), "up must not wait for a GPU that is out of stock")
+		if resource.Name != "operator" {
+			assert.Equal(t, "jsonpath={.metadata.uid}", resource.Input(waitsFor), "up must not wait for a GPU that is out of stock")
+		}
 	}
 }
 
@@ -64,6 +67,33 @@ func TestLLMPodFollowsItsPool(t *testing.T) {
 	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
 		assert.JSONEq(t, `{"path": "/health", "port": 8000}`, llm.JSON(container+probe+".httpGet"))
 	}
+}
+
+func TestLLMHasTimeToStartAndToFinishItsRequests(t *testing.T) {
+	llm := graphOf(t, "llm: {args: [--shutdown-timeout=200]}").Get("Deployment", "llm")
+	number := func(path string) float64 { return llm.Input(path).(float64) }
+	assert.Greater(t, number("spec.progressDeadlineSeconds"), number(container+"startupProbe.periodSeconds")*number(container+"startupProbe.failureThreshold"))
+	assert.Greater(t, number(podSpec+"terminationGracePeriodSeconds"), number(container+"lifecycle.preStop.sleep.seconds")+200)
+}
+
+func TestLLMKeepsItsCachesOnAVolumeUnlessTheUserSaysOtherwise(t *testing.T) {
+	environment := func(config string) map[string]any {
+		llm, values := graphOf(t, stacktest.Existing("")+config).Get("Deployment", "llm"), map[string]any{}
+		assert.Contains(t, llm.JSON(container+"volumeMounts"), `"mountPath":"/var/cache/llm"`)
+		for _, variable := range llm.Input(container + "env").([]any) {
+			values[variable.(map[string]any)["name"].(string)] = variable.(map[string]any)["value"]
+		}
+		return values
+	}
+	assert.Equal(t, map[string]any{"HF_HOME": "/var/cache/llm/huggingface", "VLLM_CACHE_ROOT": "/var/cache/llm/vllm", "VLLM_NO_USAGE_STATS": "1"}, environment(""))
+	assert.NotContains(t, environment("llm: {env: {HF_HOME: /models/cache}}"), "HF_HOME", "it would override the Secret")
+	assert.NotContains(t, environment("llm: {image: example.com/server:1}"), "HF_HOME", "it would hide a model that is built into the image")
+}
+
+func TestUpdateWaitsForTheNewOperatorAndTheOldOneGoesFirst(t *testing.T) {
+	operator := graphOf(t, "").Get("Deployment", "operator")
+	assert.NotRegexp(t, "waitFor|skipAwait", operator.JSON("metadata.annotations"))
+	assert.JSONEq(t, `{"maxSurge": 0, "maxUnavailable": 1}`, operator.JSON("spec.strategy.rollingUpdate"), "the old pod holds the lease")
 }
 
 func TestSharedMemoryIsSmallerThanTheMemoryLimit(t *testing.T) {
@@ -93,7 +123,7 @@ func TestDriverLibrariesAreFoundAndTheUsersPathIsKept(t *testing.T) {
 	assert.Contains(t, graphOf(t, "").Get("Deployment", "llm").JSON(container+"env"), "/usr/local/nvidia/lib64")
 
 	graph := graphOf(t, "llm: {env: {LD_LIBRARY_PATH: /mine}}")
-	assert.Nil(t, graph.Get("Deployment", "llm").Input(container+"env"), "it would override the Secret")
+	assert.NotContains(t, graph.Get("Deployment", "llm").JSON(container+"env"), "LD_LIBRARY_PATH", "it would override the Secret")
 	assert.Equal(t, map[string]any{"LD_LIBRARY_PATH": "/mine:/usr/local/nvidia/lib64:/usr/local/cuda/lib64"}, graph.Get("Secret", "llm-env").Revealed("stringData"))
 }
 
@@ -106,11 +136,16 @@ func TestSecretsReachNoInputInTheClear(t *testing.T) {
 	graph := graphOf(t, `
 hfToken: marker
 registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'
-rl: {env: {KEY: marker}}
+rl: {env: {KEY: marker}, allowedCidrs: 203.0.113.0/24}
 llm: {args: [--api-key, marker]}
-teams: {a: {}}`, "llm")
+gpuPod: {image: example.com/marker:1}
+tuning: {trainerImage: example.com/marker:1, sampleSpec: {baseModel: me/marker}}
+teams: {a: {}}`, "llm", "rl", "gpuPod", "tuning")
 	for _, resource := range graph.Resources {
-		assert.NotContains(t, resource.InTheClear(), "marker", resource.Name)
+		assert.NotRegexp(t, `marker|203\.0\.113`, resource.InTheClear(), resource.Name)
+	}
+	for _, quotesItsSpec := range []*stacktest.Resource{graph.Get("Pod", "gpu-pod"), graph.Get("ModelTuning", "example-model-tuning")} {
+		assert.Contains(t, quotesItsSpec.AdditionalSecretOutputs, "status")
 	}
 	for _, secret := range graph.All("Secret") {
 		assert.NotEqual(t, "a", secret.Input("metadata.namespace"), "a team could read it")
@@ -120,7 +155,8 @@ teams: {a: {}}`, "llm")
 }
 
 func TestAdaptersGoThroughTheLauncher(t *testing.T) {
-	assert.Nil(t, graphOf(t, "").Get("Deployment", "llm").Input(container+"command"))
+	assert.Equal(t, []any{"python3", "/opt/launch/launch.py", "{}"}, graphOf(t, "").Get("Deployment", "llm").Input(container+"command"))
+	assert.Nil(t, graphOf(t, "llm: {image: example.com/server:1}").Get("Deployment", "llm").Input(container+"command"), "it keeps its entrypoint")
 
 	graph := graphOf(t, stacktest.Existing("")+"llm: {adapters: {mine: runs/a-1/model}}")
 	llm := graph.Get("Deployment", "llm")
@@ -129,13 +165,17 @@ func TestAdaptersGoThroughTheLauncher(t *testing.T) {
 	assert.Equal(t, llmLauncher, graph.Get("ConfigMap", "llm-program").Input(`data["launch.py"]`))
 }
 
-func TestGPUPodExitsAndIsReplacedWithinTheQuota(t *testing.T) {
+func TestGPUPodExitsAndNeedsNoRoomInTheQuota(t *testing.T) {
 	graph := graphOf(t, "")
 	pod := graph.Get("Pod", "gpu-pod")
 	assert.Equal(t, "Never", pod.Input("spec.restartPolicy"))
 	assert.Equal(t, []string{"*"}, pod.ReplaceOnChanges)
 	assert.True(t, pod.DeleteBeforeReplace)
-	assert.True(t, graph.DependsOn(pod, graph.Get("ResourceQuota", "main/gpu-quota")))
+	quota := graph.Get("ResourceQuota", "main/gpu-quota")
+	assert.True(t, graph.DependsOn(pod, quota))
+	assert.JSONEq(t, `[{"scopeName": "PriorityClass", "operator": "NotIn", "values": [`+pod.JSON("spec.priorityClassName")+`]}]`,
+		quota.JSON("spec.scopeSelector.matchExpressions"))
+	assert.Equal(t, "Never", graph.Get("PriorityClass", gpuPodClass).Input("preemptionPolicy"), "it must not evict a run")
 }
 
 func TestOwnRLImageReplacesTheAgent(t *testing.T) {
@@ -185,7 +225,10 @@ func TestBucketIsMountedForAnyUserAndGoesAfterItsNamespace(t *testing.T) {
 	graph := graphOf(t, "")
 	volume, llm := graph.Get("PersistentVolume", "models-main"), graph.Get("Deployment", "llm")
 	assert.Equal(t, "bucket-of-llm", volume.Input("spec.csi.volumeHandle"))
-	assert.ElementsMatch(t, []any{"implicit-dirs", "file-mode=666", "dir-mode=777"}, volume.Input("spec.mountOptions"))
+	assert.Subset(t, volume.Input("spec.mountOptions"), []any{
+		"implicit-dirs", "file-mode=666", "dir-mode=777", "metadata-cache:ttl-secs:60", "metadata-cache:negative-ttl-secs:0",
+		"file-cache:cache-file-for-range-read:true", fmt.Sprint("file-cache:max-size-mb:", stacktest.Plan(t, "").Storage.FileCacheMiB),
+	})
 	assert.Equal(t, "true", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/volumes"]`))
 	assert.Equal(t, "0", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/ephemeral-storage-limit"]`))
 	assert.Equal(t, "1790m", llm.Input(container+"resources.requests.cpu"), "three quarters of the node's 2720m, less the sidecar's 250m")
@@ -212,6 +255,21 @@ func TestSampleComesLast(t *testing.T) {
 	} {
 		assert.True(t, graph.DependsOn(sample, graph.Get(needed[0], needed[1])), needed)
 	}
+}
+
+func TestSampleIsReplacedForJustTheChangesThatTheCRDRefuses(t *testing.T) {
+	graph := graphOf(t, "")
+	const fields = "spec.versions[0].schema.openAPIV3Schema.properties.spec.properties"
+	definition := graph.Get("CustomResourceDefinition", "modeltunings")
+	var immutable []string
+	for name := range definition.Input(fields).(map[string]any) {
+		if strings.Contains(definition.JSON(fields+"."+name), "self == oldSelf") {
+			immutable = append(immutable, "spec."+name)
+		}
+	}
+	sample := graph.Get("ModelTuning", "example-model-tuning")
+	assert.ElementsMatch(t, immutable, sample.ReplaceOnChanges)
+	assert.True(t, sample.DeleteBeforeReplace, "the new run has the old one's name")
 }
 
 func TestOperatorIsToldWhatItsOwnTestsExpect(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/harness"
 )
 
@@ -27,6 +28,8 @@ func TestExistingCluster(t *testing.T) {
 	runtimeClass := t.TempDir() + "/runtimeclass.yaml"
 	require.NoError(t, os.WriteFile(runtimeClass, []byte(`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}`), 0o600))
 	admin("create", "-f", runtimeClass)
+	admin("create", "priorityclass", "everyone", "--value=100", "--global-default")
+	admin("create", "priorityclass", "urgent", "--value=200")
 	admin("create", "namespace", "theirs")
 	admin("create", "deployment", "theirs", "-n", "theirs", "--image=example.com/theirs:1")
 	theirs := func() string {
@@ -42,7 +45,7 @@ func TestExistingCluster(t *testing.T) {
 	})
 
 	s.step("up runs the same workloads, with nothing of Google and no key in the clear", func(t *testing.T) {
-		output := s.up("existingCluster.kubeconfig", plane.Kubeconfig)
+		output := s.up("existingCluster.kubeconfig", plane.Kubeconfig, "teams.research.gpuQuota", "1")
 		s.awaitOnNodes(llmPods, `nvidia\.com/gpu\.present`, "true")
 		s.settled()
 		assert.Empty(t, s.cloudIDs())
@@ -56,11 +59,28 @@ func TestExistingCluster(t *testing.T) {
 		s.assertNowhereInTheClear(output, string(key[1]))
 	})
 
-	s.step("allowed ranges make the RL Service a load balancer", func(t *testing.T) {
-		s.up("rl.allowedCidrs", "203.0.113.0/24, 198.51.100.7")
+	s.step("a team's pod may have the cluster's default class, and none above it", func(t *testing.T) {
+		s.mustCreate(podWith(""), "-n", "research", "--dry-run=server")
+		output, _ := s.create(podWith("priorityClassName: urgent"), "-n", "research")
+		assert.Contains(t, output, "outranks the work of other teams")
+	})
+
+	const teamRun, teamPods = "mt long -n research", "pods -n research"
+
+	s.step("turning tuning off stops a run, and allowed ranges make the RL Service a load balancer", func(t *testing.T) {
+		require.NoError(t, plane.AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))
+		s.mustCreate(tuningRun("long", ""), "-n", "research")
+		s.awaitField(teamRun, ".status.state", "Running")
+		s.up("tuning.enabled", "false", "rl.allowedCidrs", "203.0.113.0/24, 198.51.100.7")
+		assert.Equal(t, []string{"Suspended"}, s.get(teamRun, ".status.state"))
+		s.awaitField(teamPods, ".metadata.name")
 		assert.Equal(t, []string{s.Outputs()["rl_service_ip"].(string)}, s.get("service rl", ".status.loadBalancer.ingress[0].ip"))
+	})
+
+	s.step("undoing both brings back the run and the ClusterIP", func(t *testing.T) {
 		s.pulumi("config", "rm", "rl")
-		s.up()
+		s.up("tuning.enabled", "true")
+		s.awaitField(teamRun, ".status.state", "Running")
 		assert.Equal(t, []string{"ClusterIP"}, s.get("service rl", ".spec.type"))
 	})
 
@@ -76,13 +96,22 @@ func TestExistingCluster(t *testing.T) {
 		s.pulumi("preview", "--expect-no-changes")
 	})
 
-	s.step("destroy keeps the claim and others' objects, and a new up takes the claim back", func(t *testing.T) {
+	s.step("removing a team stops its run, though its namespace stays", func(t *testing.T) {
 		s.up("deletionProtection", "false")
+		assert.Equal(t, []string{"Running"}, s.get(teamPods, ".status.phase"))
+		s.pulumi("config", "rm", "teams")
+		s.up()
+		s.awaitField(teamPods, ".metadata.name")
+		assert.Equal(t, []string{"NamespaceNotManaged"}, s.get(teamRun, ".status.reason"))
+	})
+
+	s.step("destroy keeps the claim and others' objects, and a new up takes the claim back", func(t *testing.T) {
 		uid := claim()
 		s.pulumi("destroy", "--yes")
 		assert.Equal(t, before, theirs())
 		assert.Empty(t, admin("get", "deployments,services,resourcequotas,networkpolicies,validatingadmissionpolicies", "-n", "llm", "-o", "name"))
 		assert.NotContains(t, admin("get", "crds,namespaces,clusterroles", "-o", "name"), "modeltuning")
+		assert.NotContains(t, admin("get", "priorityclasses", "-o", "name"), "gpu-platform")
 
 		s.up()
 		s.settled()

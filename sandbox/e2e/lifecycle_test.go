@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,12 +85,32 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		s.kubectl("delete", "pods", "-l", "test")
 	})
 
+	// From here on the stack is busy: more runs than any of its quotas holds, and pods that do not end.
+	const runs = "mt a b c d e"
+	awaitRuns := func(running int) {
+		s.t.Helper()
+		s.awaitField(runs, ".status.state", slices.Concat(slices.Repeat([]string{"Queued"}, 5-running), slices.Repeat([]string{"Running"}, running))...)
+	}
+	awaitFullQuota := func() {
+		s.t.Helper()
+		awaitRuns(1)
+		s.awaitField("resourcequota gpu-quota", `.status.used.requests\.nvidia\.com/gpu`, "2")
+	}
+
+	s.step("runs fill the quota, and more wait", func(t *testing.T) {
+		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "llm", controlplane.RunFor, "1h"))
+		for _, name := range strings.Fields(runs)[1:] {
+			s.mustCreate(tuningRun(name, ""))
+		}
+		awaitFullQuota()
+	})
+
 	s.step("a new GPU replaces the pool and nothing that holds data, under protection", func(t *testing.T) {
-		s.up("deletionProtection", "true")
 		before, pools := identities(), s.cloudIDs(cloud.NodePool)
-		s.up("gpuType", "a100", "gpuCount", "2")
+		s.up("gpuType", "a100", "gpuCount", "2", "deletionProtection", "true")
 		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-tesla-a100")
 		s.awaitOnNodes(gpuPod, acceleratorLabel, "nvidia-tesla-a100")
+		awaitRuns(2)
 		assert.Empty(t, s.get("nodes -l cloud.google.com/gke-accelerator=nvidia-l4", ".metadata.name"))
 		assert.Equal(t, before, identities())
 		after := s.cloudIDs(cloud.NodePool)
@@ -103,7 +124,59 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		s.up("gpuType", "l4", "gpuCount", "1", "rl.allowedCidrs", "203.0.113.0/24")
 		assert.Regexp(t, `^203\.`, s.Outputs()["rl_service_ip"], "the internal address must give way to a public one")
 		s.awaitOnNodes(llmPods, acceleratorLabel, "nvidia-l4")
-		s.awaitField(gpuPod, ".status.phase", "Succeeded")
+		s.awaitField(gpuPod, ".status.phase", "Running")
+		awaitRuns(0)
+	})
+
+	s.step("a new token works with a full quota, after the GPU Pod has gone and after kubectl scale", func(t *testing.T) {
+		s.kubectl("delete", "pods", "-l", "app.kubernetes.io/name=gpu-pod")
+		awaitFullQuota()
+		s.kubectl("scale", "deployment/rl", "--replicas=0")
+		s.pulumi("config", "set", "--secret", "hfToken", "hf_token")
+		s.up()
+		assert.Equal(t, []string{"1"}, s.get("deployment rl", ".spec.replicas"))
+		assert.Equal(t, []string{s.Outputs()["gpu_pod_name"].(string)}, s.get(gpuPod, ".metadata.name"))
+		s.awaitField(llmPods, ".status.phase", "Running")
+
+		// The GPU Pod gets the next free GPU, before the runs that wait.
+		s.kubectl("delete", "pods", "-l", "batch.kubernetes.io/job-name")
+		s.awaitField(gpuPod, ".status.phase", "Running")
+		awaitRuns(0)
+		s.kubectl("delete", "pods", "-l", "app.kubernetes.io/name=gpu-pod")
+		awaitFullQuota()
+	})
+
+	s.step("a pause does not succeed while the new operator cannot start", func(t *testing.T) {
+		s.Set("paused", "true", "tuning.operatorImage", "registry.invalid/operator:1")
+		update := s.Start("up", "--yes", "--skip-preview")
+		// It would fail by itself, after five minutes.
+		require.Eventually(t, func() bool { return strings.Contains(update.Output(), "ImagePull") }, 2*time.Minute, 100*time.Millisecond)
+		update.Interrupt()
+		output, err := update.Wait()
+		require.Error(t, err, output)
+		assert.NotContains(t, output, "Deployment operator updated")
+		s.pulumi("config", "rm", "tuning")
+	})
+
+	s.step("a pause has stopped every run when the update ends, though Jobs fill the system pool", func(t *testing.T) {
+		const onSystemPool = "nodeSelector: {myorg.example.com/pool: system}"
+		s.mustCreate(jobWith(24, "500m", onSystemPool))
+		s.mustCreate(jobWith(36, "50m", onSystemPool))
+		s.awaitField("nodes -l myorg.example.com/pool=system", ".metadata.labels."+poolLabel, "system", "system", "system")
+		s.up()
+		assert.Equal(t, slices.Repeat([]string{"Suspended"}, 5), s.get(runs, ".status.state"))
+		s.kubectl("delete", "jobs", "-l", "test")
+	})
+
+	s.step("unpausing brings the runs back, and a new sampleSpec replaces the sample alone", func(t *testing.T) {
+		before, others := s.get(sample, ".metadata.uid"), s.get(runs, ".metadata.uid")
+		s.up("paused", "false", "tuning.sampleSpec.parameters.numberOfEpochs", "3")
+		assert.NotEqual(t, before, s.get(sample, ".metadata.uid"))
+		assert.Equal(t, []string{"3"}, s.get(sample, ".spec.parameters.numberOfEpochs"))
+		assert.Equal(t, others, s.get(runs, ".metadata.uid"))
+		s.awaitField(llmPods, ".status.phase", "Running")
+		s.kubectl("delete", "pods", "-l", "app.kubernetes.io/name=gpu-pod")
+		awaitFullQuota()
 	})
 
 	s.step("protection refuses whatever would delete runs or the cluster", func(t *testing.T) {
@@ -137,15 +210,12 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		require.Len(t, s.cloudIDs(cloud.NodePool), 1)
 		s.pulumi("up", "--yes", "--refresh")
 		s.awaitOnNodes(llmPods, poolLabel, "gpu")
+		s.awaitField(gpuPod, ".status.phase", "Running")
 		assert.Len(t, s.get("resourcequota gpu-quota", ".metadata.uid"), 1)
 		assert.Equal(t, before, others())
 	})
 
-	s.step("the GPU Pod can change after it has gone, and while it fills the quota", func(t *testing.T) {
-		s.kubectl("delete", "pods", "-l", "app.kubernetes.io/name=gpu-pod")
-		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "llm", controlplane.RunFor, "1h"))
-		s.up("gpuPod.command[0]", "first")
-		s.awaitField(gpuPod, ".status.phase", "Running")
+	s.step("the GPU Pod can change while it runs", func(t *testing.T) {
 		s.kubectl("annotate", "pods", "-l", "app.kubernetes.io/name=gpu-pod", controlplane.StopAfter+"=5s")
 		s.up("gpuPod.command[0]", "second", "deletionProtection", "false")
 		assert.Equal(t, []string{"second"}, s.get(gpuPod, ".spec.containers[0].command[0]"))

@@ -18,6 +18,7 @@ import (
 func TestPoolsTeamsAndPausing(t *testing.T) {
 	t.Parallel()
 	const member, token, typed = "--as=member@example.com", "hf_marker_4f1c9e", ` $(HOME) a, b `
+	const trainerImage = "example.com/marker-7d20b3:1"
 	s := newStack(t,
 		"pools.train.gpuType", "A100", "pools.train.capacity", "Spot",
 		"pools.shared.timeSharing", "3", "pools.shared.maxNodes", "1",
@@ -26,6 +27,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		"tuning.operatorImage", "example.com/operator:1",
 	)
 	s.pulumi("config", "set", "--secret", "hfToken", token)
+	s.pulumi("config", "set", "--secret", "--path", "tuning.trainerImage", trainerImage)
 	gpuNodes := "nodes -l cloud.google.com/gke-accelerator"
 
 	s.step("pods land on the pool that they name, and secrets stay secret", func(t *testing.T) {
@@ -36,6 +38,8 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		assert.Empty(t, s.sandbox.Images(), "tuning.operatorImage skips the build")
 		assert.Contains(t, s.kubectl("get", "secrets", "-o", "jsonpath={..data.TYPED}"), base64.StdEncoding.EncodeToString([]byte(typed)))
 		s.assertNowhereInTheClear(output, token, base64.StdEncoding.EncodeToString([]byte(token)))
+		state := s.pulumi("stack", "export")
+		assert.NotContains(t, output+state, trainerImage, "whoever may read pods sees it, but not who reads the state")
 	})
 
 	s.step("a time-shared node takes one pod a share, and a team stops at its quota", func(t *testing.T) {
@@ -72,6 +76,57 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		}
 		output, _ := s.create(strings.Replace(pod("host", "", 0), "spec: {", "spec: {hostPID: true, ", 1), "-n", "research", member)
 		assert.Contains(t, output, "violates PodSecurity")
+	})
+
+	s.step("a member can neither outrank others nor spend outside the quota", func(t *testing.T) {
+		for moreSpec, refusal := range map[string]string{
+			"priorityClassName: system-node-critical":                "outranks the work of other teams",
+			"priorityClassName: gpu-platform-operator":               "outranks the work of other teams",
+			"priorityClassName: gpu-platform-serving":                "outranks the work of other teams",
+			"priorityClassName: gpu-platform-gpu-pod":                "outranks the work of other teams",
+			"nodeSelector: {myorg.example.com/pool: train}":          "a pod with no GPU",
+			"tolerations: [{key: nvidia.com/gpu, operator: Exists}]": "a pod with no GPU",
+			"tolerations: [{operator: Exists}]":                      "a pod with no GPU",
+			"nodeName: " + s.get(gpuNodes, ".metadata.name")[0]:      "nodeName may not be set",
+			"volumes: [{name: big, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 60Ti}}}}}}]": "an ephemeral volume",
+		} {
+			for _, manifest := range []string{podWith(moreSpec), jobWith(1, "1m", moreSpec)} {
+				output, err := s.create(manifest, "-n", "research", member)
+				assert.Error(t, err, manifest)
+				assert.Contains(t, output, refusal, manifest)
+			}
+		}
+
+		s.mustCreate(jobWith(1, "1m", "nodeSelector: {myorg.example.com/pool: system}, tolerations: [{key: other, operator: Exists}]"), "-n", "research", member)
+		s.mustCreate(pod("plain", "", 0), "-n", "research", member)
+		s.kubectl("label", "pod/plain", "edited=yes", "-n", "research", member)
+		output, _ := s.Kubectl("patch", "pod/plain", "-n", "research", member, "--type=json",
+			`--patch=[{"op": "add", "path": "/spec/tolerations/-", "value": {"key": "nvidia.com/gpu", "operator": "Exists"}}]`)
+		assert.Contains(t, output, "a pod with no GPU")
+		s.kubectl("delete", "pods,jobs", "-l", "test", "-n", "research", member)
+	})
+
+	s.step("in the main namespace, the stack's classes are only for those who may change its pods", func(t *testing.T) {
+		s.kubectl("create", "role", "guest", "--verb=create", "--resource=pods,jobs")
+		s.kubectl("create", "rolebinding", "guest", "--role=guest", "--user=guest@example.com")
+		s.mustCreate(podWith(""), "--as=guest@example.com", "--dry-run=server")
+		for _, class := range []string{"priorityClassName: gpu-platform-serving", "priorityClassName: gpu-platform-gpu-pod"} {
+			for _, manifest := range []string{podWith(class), jobWith(1, "1m", class)} {
+				output, _ := s.create(manifest, "--as=guest@example.com")
+				assert.Contains(t, output, "outranks the work of other teams", manifest)
+			}
+		}
+	})
+
+	s.step("the LLM takes back a GPU that a team's pod got while it was away", func(t *testing.T) {
+		s.mustCreate(pod("a", "gpu", 1), "-n", "research", member)
+		s.mustCreate(pod("b", "gpu", 1), "-n", "research", member)
+		s.kubectl("scale", "deployment/llm", "--replicas=0")
+		s.awaitField("pods -l test -n research", ".status.phase", "Running", "Running")
+		s.kubectl("scale", "deployment/llm", "--replicas=1")
+		s.awaitField(llmPods, ".status.phase", "Running")
+		s.awaitField("pods -l test -n research", ".status.phase", "Running")
+		s.kubectl("delete", "pods", "-l", "test", "-n", "research", member)
 	})
 
 	s.step("pausing frees every GPU node, and unpausing brings everything back", func(t *testing.T) {

@@ -178,6 +178,17 @@ func pod(name, pool string, gpus int) string {
   spec: {nodeSelector: {%s}, containers: [{name: main, image: example.com/work:1, resources: {%s}}]}}`, name, selector, resources)
 }
 
+// podWith and jobWith have no GPU, and more fields in the pod's spec.
+func podWith(moreSpec string) string {
+	return `{apiVersion: v1, kind: Pod, metadata: {generateName: with-, labels: {test: "yes"}},
+  spec: {containers: [{name: main, image: example.com/work:1}], ` + moreSpec + `}}`
+}
+
+func jobWith(pods int, cpu, moreSpec string) string {
+	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {generateName: with-, labels: {test: "yes"}}, spec: {parallelism: %d, template: {spec: {restartPolicy: Never,
+  containers: [{name: main, image: example.com/work:1, resources: {requests: {cpu: %s, memory: 1Mi}}}], %s}}}}`, pods, cpu, moreSpec)
+}
+
 func tuningRun(name, moreSpec string) string {
 	return fmt.Sprintf(`{apiVersion: myorg.example.com/v1, kind: ModelTuning, metadata: {name: %s}, spec: {dataSetName: my-dataset, %s}}`, name, moreSpec)
 }

@@ -1,0 +1,61 @@
+package workloads
+
+import (
+	admissionv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/admissionregistration/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
+)
+
+// podOfObject is CEL for the spec of a pod, or of a Job's pods. A Job is checked too, since it would
+// otherwise be accepted and then never get a pod.
+const podOfObject = `request.kind.kind == 'Job' ? dyn(object.spec).template.spec : dyn(object.spec)`
+
+// podRules refuses the ways in which a pod could cost money that its namespace's quota does not count.
+func (b *builder) podRules() error {
+	const gpu, pool = `'` + settings.GPUResource + `'`, `'` + settings.PoolLabel + `'`
+	return b.enforce("pod-rules", "pod-rules", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
+		MatchConstraints: matching(onRequests("", "pods", "CREATE", "UPDATE"), onRequests("batch", "jobs", "CREATE")),
+		// A toleration can be added to a pod later. Other edits pass, so that a pod from before these rules can still be cleaned up.
+		MatchConditions: admissionv1.MatchConditionArray{admissionv1.MatchConditionArgs{
+			Name:       pulumi.String("new-pod-or-toleration"),
+			Expression: pulumi.String(`oldObject == null || dyn(object.spec).?tolerations != dyn(oldObject.spec).?tolerations`),
+		}},
+		Variables: admissionv1.VariableArray{
+			variable("pod", podOfObject),
+			variable("hasGPU", `(variables.pod.containers + variables.pod.?initContainers.orValue([])).exists(c, `+gpusOfContainer+` > 0)`),
+			// A toleration with no key tolerates every taint.
+			variable("toleratesGPUNodes", `variables.pod.?tolerations.orValue([]).exists(t, t.?key.orValue('') in ['', `+gpu+`] && t.?effect.orValue('') in ['', 'NoSchedule'])`),
+			variable("selectsGPUPool", `variables.pod.?nodeSelector[?`+pool+`].orValue('`+settings.SystemPool+`') != '`+settings.SystemPool+`'`),
+		},
+		Validations: admissionv1.ValidationArray{
+			validation(`variables.hasGPU || !variables.toleratesGPUNodes && !variables.selectsGPUPool`,
+				`'a pod with no GPU may not select or tolerate a GPU pool, whose node it would keep alive outside the quota; `+
+					`ask for a GPU, or remove the selector, the toleration and any `+settings.GPUResource+` of 0'`),
+			validation(`oldObject != null || variables.pod.?nodeName.orValue('') == ''`,
+				`'nodeName may not be set, since it passes over taints and the pods that wait for that node; use nodeSelector'`),
+			validation(`oldObject != null || !variables.pod.?volumes.orValue([]).exists(v, has(v.ephemeral))`,
+				`'an ephemeral volume may not be used, since it buys a disk of any size; use emptyDir, or the claim `+claimName+`'`),
+		},
+	})
+}
+
+// priorityRule keeps one team's pods from evicting another's. It looks the class up, since a cluster
+// may have a default one, which the API server writes into every pod that names none.
+func (b *builder) priorityRule() error {
+	return b.enforce("pod-priority", "pod-priority", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
+		ParamKind:        admissionv1.ParamKindArgs{ApiVersion: pulumi.String("scheduling.k8s.io/v1"), Kind: pulumi.String("PriorityClass")},
+		MatchConstraints: matching(onRequests("", "pods", "CREATE"), onRequests("batch", "jobs", "CREATE")),
+		Variables: admissionv1.VariableArray{
+			variable("pod", podOfObject),
+			variable("outranksOthers", `variables.pod.?priorityClassName.orValue('') == params.metadata.name && `+
+				`params.?value.orValue(0) > 0 && !params.?globalDefault.orValue(false)`),
+			// Whoever may edit the main namespace's ReplicaSets, as their controller and Pulumi may, can already change the stack's pods.
+			variable("isTheStacks", `request.kind.kind == 'Pod' && params.metadata.name in ['`+servingClass+`', '`+gpuPodClass+`'] && `+
+				`'`+mainLabel+`' in namespaceObject.metadata.labels && `+
+				`authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('update').allowed()`),
+		},
+		Validations: admissionv1.ValidationArray{validation(`!variables.outranksOthers || variables.isTheStacks`,
+			`'priorityClassName ' + params.metadata.name + ' may not be used, since it outranks the work of other teams; remove it'`)},
+	})
+}

@@ -1,0 +1,59 @@
+package workloads
+
+import (
+	admissionv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/admissionregistration/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// enforce makes the API server refuse what fails a policy, in every namespace that has the label.
+func (b *builder) enforce(resource, name, namespaceLabel string, spec admissionv1.ValidatingAdmissionPolicySpecArgs) error {
+	meta := objectMeta(nil, name+".myorg.example.com")
+	policy, err := admissionv1.NewValidatingAdmissionPolicy(b.ctx, resource, &admissionv1.ValidatingAdmissionPolicyArgs{Metadata: meta, Spec: spec}, b.options)
+	if err != nil {
+		return err
+	}
+	where := admissionv1.ValidatingAdmissionPolicyBindingSpecArgs{
+		PolicyName:        policy.Metadata.Name(),
+		ValidationActions: pulumi.ToStringArray([]string{"Deny"}),
+		MatchResources: admissionv1.MatchResourcesArgs{NamespaceSelector: metav1.LabelSelectorArgs{
+			MatchExpressions: metav1.LabelSelectorRequirementArray{
+				metav1.LabelSelectorRequirementArgs{Key: pulumi.String(namespaceLabel), Operator: pulumi.String("Exists")},
+			},
+		}},
+	}
+	if spec.ParamKind != nil {
+		// The policy is then checked once for each object of that kind.
+		where.ParamRef = admissionv1.ParamRefArgs{Selector: metav1.LabelSelectorArgs{}, ParameterNotFoundAction: pulumi.String("Deny")}
+	}
+	binding, err := admissionv1.NewValidatingAdmissionPolicyBinding(b.ctx, resource,
+		&admissionv1.ValidatingAdmissionPolicyBindingArgs{Metadata: meta, Spec: where}, b.options)
+	b.admission = append(b.admission, binding)
+	return err
+}
+
+func onRequests(group, resource string, operations ...string) admissionv1.NamedRuleWithOperationsArgs {
+	return admissionv1.NamedRuleWithOperationsArgs{
+		ApiGroups:   pulumi.ToStringArray([]string{group}),
+		ApiVersions: pulumi.ToStringArray([]string{"v1"}),
+		Operations:  pulumi.ToStringArray(operations),
+		Resources:   pulumi.ToStringArray([]string{resource}),
+	}
+}
+
+func matching(rules ...admissionv1.NamedRuleWithOperationsInput) admissionv1.MatchResourcesArgs {
+	return admissionv1.MatchResourcesArgs{ResourceRules: admissionv1.NamedRuleWithOperationsArray(rules)}
+}
+
+func variable(name, expression string) admissionv1.VariableArgs {
+	return admissionv1.VariableArgs{Name: pulumi.String(name), Expression: pulumi.String(expression)}
+}
+
+// validation takes two CEL expressions: what must hold, and what to say when it does not.
+func validation(expression, message string) admissionv1.ValidationArgs {
+	return admissionv1.ValidationArgs{
+		Expression: pulumi.String(expression), MessageExpression: pulumi.String(message),
+		// A preview tolerates this reason, which it meets when the same update makes the pod acceptable.
+		Reason: pulumi.String("Forbidden"),
+	}
+}
