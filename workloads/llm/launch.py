@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -185,9 +186,35 @@ def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
     return ["vllm", "serve", *vllm_args, *flags]
 
 
+def run_as_child(arguments: list[str]) -> int:
+    """As process 1 itself, vLLM would ignore SIGTERM for as long as its imports take, and then load the model."""
+    vllm, early = None, []
+
+    def pass_on(number: int, _: object) -> None:
+        if vllm:
+            os.kill(vllm.pid, number)
+        else:
+            early.append(number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, pass_on)
+    vllm = subprocess.Popen(arguments)
+    if early:
+        vllm.send_signal(early[0])
+    # Process 1 also inherits the workers whose parent has gone, and must collect them.
+    while (ended := os.wait())[0] != vllm.pid:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    # As a shell does, it reports a death by a signal as 128 plus the signal's number.
+    return code if code >= 0 else 128 - code
+
+
 if __name__ == "__main__":
     # Process 1 ignores a signal that it has no handler for, and a bucket or the Hub can keep it waiting.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    os.execvp("vllm", command(json.loads(sys.argv[1]), sys.argv[2:]))
+    vllm_command = command(json.loads(sys.argv[1]), sys.argv[2:])
+    if os.getpid() == 1:
+        os._exit(run_as_child(vllm_command))
+    os.execvp("vllm", vllm_command)

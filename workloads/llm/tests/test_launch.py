@@ -39,6 +39,29 @@ def test_it_becomes_vllm_with_every_argument_intact(tmp_path):
     assert json.loads(module) == {"name": "tuned", "path": folder}
 
 
+@pytest.mark.parametrize(("handler", "exit_code"), [("signal.SIG_DFL", 143), ("lambda *_: exit(7)", 7)])
+def test_sigterm_reaches_vllm_whether_or_not_it_has_a_handler_yet(tmp_path, handler, exit_code):
+    vllm = tmp_path / "vllm"
+    program = f"import signal, sys; signal.signal(signal.SIGTERM, {handler}); print(flush=True); sys.stdin.read()"
+    vllm.write_text(f"#!/bin/sh\nexec '{sys.executable}' -c '{program}'\n")
+    vllm.chmod(0o755)
+    as_process_1 = f"import os, runpy; os.getpid = lambda: 1; runpy.run_path({launch.__file__!r}, run_name='__main__')"
+    command, pipes = [sys.executable, "-c", as_process_1, "{}", MODEL], subprocess.PIPE
+    with subprocess.Popen(command, env=os.environ | {"PATH": str(tmp_path)}, stdin=pipes, stdout=pipes) as pod:
+        pod.stdout.readline()
+        pod.terminate()
+        # Not -15: process 1 dies only if it handles the signal itself.
+        assert pod.wait(60) == exit_code
+
+
+def test_sigterm_ends_a_launcher_that_waits_for_the_volume(tmp_path):
+    os.mkfifo(tmp_path / "adapter_config.json")
+    command = [sys.executable, launch.__file__, json.dumps({"a": str(tmp_path)}), MODEL]
+    with subprocess.Popen(command) as pod, (tmp_path / "adapter_config.json").open("w"):
+        pod.terminate()
+        assert pod.wait(60) == 0
+
+
 @pytest.mark.parametrize(("rank", "flag"), [(4, "16"), (24, "32"), (64, "64"), (300, "320")])
 def test_the_highest_rank_is_rounded_up_to_one_that_vllm_takes(tmp_path, rank, flag):
     command = launch.command({"a": adapter(tmp_path / "a", r=rank), "b": adapter(tmp_path / "b", r=8)}, [MODEL])

@@ -39,8 +39,12 @@ class Agent:
 def agent():
     agent = Agent()
     yield agent
-    agent.process.kill()
-    agent.process.communicate()
+    agent.process.terminate()
+    try:
+        assert agent.process.wait(20) == 0, "an agent that has learnt must handle SIGTERM too"
+    finally:
+        agent.process.kill()
+        agent.process.communicate()
 
 
 @pytest.fixture(scope="module")
