@@ -8,6 +8,8 @@ from pathlib import Path
 
 
 def main() -> int:
+    # Process 1 ignores a signal that it has no handler for. This one serves until the settings are read.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
     parser = argparse.ArgumentParser(prog="python -m trainer")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("train", help="run the tuning that the JSON file $TUNING_SETTINGS describes")
@@ -30,12 +32,17 @@ def main() -> int:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         return check_dataset(args.file, args.objective, args.model, args.set)
 
+    from trainer import torchrun
     from trainer.run import run
     from trainer.settings import Settings
+    from trainer.sigterm import Sigterm
 
     if "TUNING_SETTINGS" not in os.environ:
         parser.error("TUNING_SETTINGS is not set; it names the run's settings file (see docs/trainer.md)")
-    exit_code = run(Settings.load(Path(os.environ["TUNING_SETTINGS"])))
+    settings = Settings.load(Path(os.environ["TUNING_SETTINGS"]))
+    sigterm = Sigterm(settings.termination_log)
+    sigterm.watch_from_a_thread()
+    exit_code = torchrun.start_ranks(settings) if torchrun.is_needed() else run(settings, sigterm)
     sys.stdout.flush()
     # An orderly exit can wait on a lost peer or on a stream's threads, with the GPU still held.
     os._exit(exit_code)

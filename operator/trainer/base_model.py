@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, is_offline_mode
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -15,6 +15,7 @@ from huggingface_hub.errors import (
 from trainer.report import Failure, causes, quote
 
 NOT_A_MODEL = "has no config.json, so it is not a whole model (an adapter or GGUF, perhaps); use the model it came from"
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 
 
 def require(name: str) -> None:
@@ -44,6 +45,37 @@ def require(name: str) -> None:
             if isinstance(cause, RemoteEntryNotFoundError):
                 raise Failure("ModelNotFound", f"baseModel {quote(name)} {NOT_A_MODEL}") from error
         raise
+
+
+def is_404(error: BaseException) -> bool:
+    return any(isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404 for cause in causes(error))
+
+
+def fetch(name: str, file: str) -> bool:
+    """Brings a model's file into the cache, and returns whether it has one. Any other trouble is raised."""
+    if Path(name).is_dir():
+        return Path(name, file).is_file()
+    try:
+        hf_hub_download(name, file)
+    except OSError as error:
+        if is_404(error) or is_offline_mode():
+            return False
+        raise
+    return True
+
+
+def lacks_weights(name: str) -> bool:
+    """True only if that is certain, and not while the Hub is busy or down."""
+    if Path(name).is_dir():
+        return not any(Path(name, file).is_file() for file in WEIGHTS)
+    for file in WEIGHTS:
+        try:
+            get_hf_file_metadata(hf_hub_url(name, file))
+        except Exception as error:
+            if is_404(error):
+                continue
+        return False
+    return True
 
 
 def load_config(name: str) -> Any:

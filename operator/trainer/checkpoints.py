@@ -23,10 +23,14 @@ class Checkpoints:
         steps = (mark.parent.name.removeprefix("checkpoint-") for mark in marks)
         return sorted(int(step) for step in steps if step.isdecimal())
 
+    def are_of_other_rows(self) -> bool:
+        steps = self.complete_steps()
+        return bool(steps) and not (self.path(steps[-1]) / f"complete-{self.fingerprint}").exists()
+
     def newest_step(self) -> int:
         """Returns the step to go on from, which is 0 for a fresh start."""
         step = max(self.complete_steps(), default=0)
-        if step and not (self.path(step) / f"complete-{self.fingerprint}").exists():
+        if self.are_of_other_rows():
             raise Failure(
                 "BadDataset",
                 f"the dataset has changed since the checkpoint at step {step}, so the run can't go on from it; "

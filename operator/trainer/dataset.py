@@ -12,15 +12,16 @@ from pathlib import Path
 import datasets
 from datasets.exceptions import DatasetNotFoundError
 
+from trainer.checkpoints import Checkpoints
 from trainer.files import MAX_BYTES, READERS, Record, read_file
 from trainer.parameters import Parameters
 from trainer.report import Failure, quote, say
 from trainer.rows import Row, find_form, fold, is_blank, to_row, unused
 from trainer.settings import Settings
+from trainer.splits import Split, held_out_by_earlier_releases, held_out_files, held_out_words
 
 MAX_HELD_OUT_ROWS = 500
 MAX_PROBLEMS = 10
-HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|eval|dev)(?![a-z])", re.IGNORECASE)
 TOO_LARGE = f"is over the limit of {MAX_BYTES // 2**20} MiB"
 
 
@@ -82,7 +83,7 @@ def convert(
     return converted
 
 
-def read_path(path: Path, objective: str | None, parameters: Parameters) -> Rows:
+def read_path(path: Path, objective: str | None, parameters: Parameters, split: Split = held_out_files) -> Rows:
     rows = Rows()
     names = {file: str(file.relative_to(path)) for file in visible_files(path)} if path.is_dir() else {path: path.name}
     files = [file for file in names if file.suffix.lower() in READERS]
@@ -94,8 +95,11 @@ def read_path(path: Path, objective: str | None, parameters: Parameters) -> Rows
     for file in sorted(names.keys() - files):
         rows.note(f"{names[file]} is not read: its name ends in none of {', '.join(READERS)}")
 
-    training = [file for file in files if "train" in names[file].lower()]
-    held_out = [file for file in files if training and file not in training and HELD_OUT_NAME.search(names[file])]
+    held_out_names = set(split([names[file] for file in files]))
+    held_out = [file for file in files if names[file] in held_out_names]
+    for file in files:
+        if len(files) > 1 and names[file] not in held_out_names and held_out_words(names[file]):
+            rows.note(f"{names[file]} is trained on, though it is named like a file to hold out")
     records = (record for file in files if file not in held_out for record in read_file(file))
     rows.train = convert(records, rows, objective, parameters)
     if not rows.train:
@@ -125,12 +129,12 @@ def hub_records(name: str, parameters: Parameters) -> Iterator[Record]:
         yield f"{name} row {number}", list(row.items())
 
 
-def read_named(settings: Settings, parameters: Parameters) -> Rows:
+def read_named(settings: Settings, parameters: Parameters, split: Split = held_out_files) -> Rows:
     name = settings.dataset_name
     if settings.config_map_dir and visible_files(settings.config_map_dir):
-        return read_path(settings.config_map_dir, settings.objective, parameters)
+        return read_path(settings.config_map_dir, settings.objective, parameters, split)
     if path := settings.on_volume(os.path.join("datasets", name.removeprefix("datasets/"))):
-        return read_path(path, settings.objective, parameters)
+        return read_path(path, settings.objective, parameters, split)
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and Path(name).suffix.lower() not in READERS:
         rows = Rows()
         rows.train = convert(hub_records(name, parameters), rows, settings.objective, parameters)
@@ -160,3 +164,12 @@ def hold_out(rows: Rows, parameters: Parameters) -> None:
     chosen = set(distinct[:count])
     rows.held_out = [row for row, key in zip(rows.train, keys, strict=True) if key in chosen]
     rows.train = [row for row, key in zip(rows.train, keys, strict=True) if key not in chosen]
+
+
+def rows_of_run(settings: Settings, parameters: Parameters) -> Rows:
+    for split in (held_out_files, held_out_by_earlier_releases):
+        rows = read_named(settings, parameters, split)
+        hold_out(rows, parameters)
+        if not Checkpoints(settings.output_dir / "checkpoints", rows.fingerprint()).are_of_other_rows():
+            break
+    return rows

@@ -1,5 +1,6 @@
 """Estimates the memory that a run needs, to refuse what can't fit and to run the rest as fast as fits."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
 from trainer.hardware import GIB, Hardware
+from trainer.multimodal import in_other_halves
 from trainer.parameters import Parameters
 from trainer.report import Failure
 from trainer.settings import Settings, world_size
@@ -73,10 +75,11 @@ def measure(config: Any, settings: Settings, parameters: Parameters, lengths: li
         for name, module in model.named_modules()
         if isinstance(module, torch.nn.Linear | Conv1D) and module is not model.get_output_embeddings()
     }
-    adapted = linear
+    untuned = in_other_halves(model, list(linear))
+    adapted = {name: weight for name, weight in linear.items() if name not in untuned}
     if settings.method != "full" and (targets := lora_targets(parameters)):
-        adapted = {name: weight for name, weight in linear.items() if name.rpartition(".")[2] in targets}
-        known = sorted({name.rpartition(".")[2] for name in linear})
+        known = sorted({name.rpartition(".")[2] for name in adapted})
+        adapted = {name: weight for name, weight in adapted.items() if name.rpartition(".")[2] in targets}
         if unknown := [target for target in targets if target not in known]:
             raise Failure("BadParameter", f"loraTargets: the model has no {unknown[0]}; it has {', '.join(known)}")
     text = config.get_text_config()
@@ -101,9 +104,9 @@ def lora_targets(parameters: Parameters) -> list[str]:
 
 
 def require_fit(workload: Workload, settings: Settings, memory_gib: float) -> None:
-    needed = workload.gib()
-    if needed <= memory_gib:
+    if workload.gib() <= memory_gib:
         return
+    needed = math.ceil(10 * workload.gib()) / 10
     methods = ["full", "lora", "qlora"]
     options = []
     for method in methods[methods.index(workload.method) :]:
@@ -117,7 +120,8 @@ def require_fit(workload: Workload, settings: Settings, memory_gib: float) -> No
     if shorter := next((n for n in lengths if replace(workload, longest_row=n).gib() <= memory_gib), None):
         options.append(f"maxLength {shorter} with longRows cut")
     if not options:
-        options = [f"a smaller model, or method qlora on a GPU of {replace(workload, method='qlora').gib():.0f} GiB"]
+        least = math.ceil(replace(workload, method="qlora").gib())
+        options = [f"a smaller model, or method qlora on a GPU of {least} GiB"]
     raise Failure(
         "ModelTooLarge",
         f"{settings.base_model} ({workload.weights / 1e9:.1f} billion weights) needs about {needed:.1f} GiB on each "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trainer.settings import Settings
 
 if TYPE_CHECKING:
+    from trainer.curve import Points
     from trainer.dataset import Rows
 
 LIBRARIES = ("torch", "transformers", "trl", "peft", "datasets")
@@ -42,11 +43,24 @@ def summary(steps: int, before: float | None, after: float | None, notes: list[s
     return "; ".join(parts + notes)
 
 
-def write_all(settings: Settings, trainer: Any, rows: "Rows", resumed: int) -> dict[str, Any]:
-    from trainer.curve import draw_curve
+def write_curve(settings: Settings, rows: "Rows", training: "Points", held_out: "Points") -> None:
+    title = f"{Path(settings.base_model).name}, {settings.method}, {settings.objective}"
+    try:
+        from trainer.curve import draw_curve
+
+        draw_curve(settings.output_dir / "loss.png", title, training, held_out)
+    # An image may have no Pillow, or an old one, and a picture is not worth a trained model.
+    except Exception as error:
+        rows.note(f"loss.png is not drawn ({type(error).__name__}: {error}); metrics.json has its points")
+
+
+def write_all(settings: Settings, trainer: Any, model_type: str, rows: "Rows", resumed: int) -> dict[str, Any]:
+    from trainer.multimodal import name_adapter_for_whole_model
 
     model_dir = settings.output_dir / "model"
     trainer.model.save_pretrained(model_dir)
+    if settings.method != "full":
+        name_adapter_for_whole_model(model_dir, model_type)
     trainer.processing_class.save_pretrained(model_dir)
     # safetensors makes its files private, and the LLM server is another user.
     for path in model_dir.iterdir():
@@ -56,6 +70,7 @@ def write_all(settings: Settings, trainer: Any, rows: "Rows", resumed: int) -> d
     training = [(entry["step"], entry["loss"]) for entry in history if "loss" in entry]
     held_out = [(entry["step"], entry["eval_loss"]) for entry in history if "eval_loss" in entry]
     before, after = (held_out[0][1], held_out[-1][1]) if held_out else (None, None)
+    write_curve(settings, rows, training, held_out)
     metrics = {
         "heldOutLossBefore": before,
         "heldOutLossAfter": after,
@@ -68,8 +83,6 @@ def write_all(settings: Settings, trainer: Any, rows: "Rows", resumed: int) -> d
         "trainingLoss": training,
     }
     write_json(settings.output_dir / "metrics.json", metrics)
-    title = f"{Path(settings.base_model).name}, {settings.method}, {settings.objective}"
-    draw_curve(settings.output_dir / "loss.png", title, training, held_out)
 
     outcome = {
         "reason": "Succeeded",

@@ -22,8 +22,7 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
 
     from trainer import base_model, dataset
 
-    rows = dataset.read_named(settings, chosen)
-    dataset.hold_out(rows, chosen)
+    rows = dataset.rows_of_run(settings, chosen)
     model_name = str(settings.on_volume(settings.base_model) or settings.base_model)
     base_model.require(model_name)
 
@@ -45,8 +44,7 @@ def classify(error: Exception) -> Failure:
     return Failure("Error", f"{type(error).__name__}: {error}; the pod's log has the traceback")
 
 
-def run(settings: Settings) -> int:
-    sigterm = Sigterm(settings.termination_log)
+def run(settings: Settings, sigterm: Sigterm) -> int:
     try:
         outcome, exit_code = attempt(settings, sigterm), 0
     except Failure as failure:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 from trainer.report import Failure, write_outcome
@@ -12,13 +13,32 @@ class Sigterm:
         self.termination_log = termination_log
         self.deferred = False
         self.received = False
+        self.ending = threading.RLock()
         signal.signal(signal.SIGTERM, self.handle)
+
+    def watch_from_a_thread(self) -> None:
+        """Python calls a handler only once native code returns, and a download or a wait for peers can take an hour."""
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer)
+
+        def watch() -> None:
+            while numbers := os.read(reader, 64):
+                # torchrun puts in a handler of its own once it has ranks to stop.
+                if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) == self.handle:
+                    self.handle(signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
 
     def handle(self, *_: object) -> None:
         self.received = True
-        if not self.deferred:
+        with self.ending:
+            if self.deferred:
+                return
             self.deferred = True
             failure = Failure("Interrupted", "stopped before training began; no work was lost")
-            write_outcome(self.termination_log, failure.outcome)
-            # An exception raised here could be swallowed by a library, or wait for a download's threads.
-            os._exit(failure.exit_code)
+            try:
+                write_outcome(self.termination_log, failure.outcome)
+            finally:
+                # An exception raised here could be swallowed by a library, or wait for a download's threads.
+                os._exit(failure.exit_code)

@@ -17,6 +17,10 @@ from trainer.sigterm import Sigterm
 EVALUATIONS = 4
 
 
+class EvaluationStopped(Exception):
+    """Breaks off an evaluation, which can take longer than a pod has to stop in."""
+
+
 def highest_of_all_ranks(values: list[int], device: Any) -> list[int]:
     """Also waits until every rank has come this far."""
     if not dist.is_initialized():
@@ -63,6 +67,12 @@ class Supervisor(TrainerCallback):
         control.should_save = not last and bool(stop or due or (every and step % every == 0))
         scheduled = step % math.ceil(state.max_steps / EVALUATIONS) == 0
         control.should_evaluate = self.evaluate and (last or (scheduled and not stop))
+
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        in_mid_run = 0 < state.global_step < state.max_steps
+        if in_mid_run and highest_of_all_ranks([int(self.sigterm.received)], args.device)[0]:
+            self.stopping = control.should_save = True
+            raise EvaluationStopped
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         for key, name in (("loss", "the loss"), ("eval_loss", "the held-out loss")):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 from jinja2 import TemplateError
-from transformers import AutoTokenizer
 
 from trainer.dataset import Rows
 from trainer.parameters import Parameters
 from trainer.report import Failure
 from trainer.rows import Message, Row, Turns, as_messages
+from trainer.tokenizer import encode_chat, load_tokenizer, writes_chats
 
 NOT_LEARNT = -100
 Example = dict[str, list[int]]
@@ -50,12 +50,8 @@ def cut(example: Example, limit: int) -> Example | None:
 
 class Encoder:
     def __init__(self, model: str, config: Any, parameters: Parameters) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
-        # With its files missing, transformers makes a tokenizer that knows no words.
-        if not self.tokenizer.eos_token or not self.tokenizer.encode("hello", add_special_tokens=False):
-            raise Failure("ModelNotFound", f"{model} has no usable tokenizer; put its tokenizer files beside it")
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.chat = bool(self.tokenizer.chat_template) and parameters.chatTemplate == "auto"
+        self.tokenizer = load_tokenizer(model)
+        self.chat = writes_chats(self.tokenizer) and parameters.chatTemplate == "auto"
         self.long_rows = parameters.longRows
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None) or parameters.maxLength
         self.limit = min(parameters.maxLength, self.context)
@@ -66,8 +62,7 @@ class Encoder:
         return ids + end if finished and ids[-1:] != end else ids
 
     def templated(self, messages: list[Message], finished: bool = True) -> list[int]:
-        text = self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=not finished)
-        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return encode_chat(self.tokenizer, messages, finished)
 
     def conversation(self, prompt: Turns, answer: Turns) -> tuple[list[Message], int]:
         """Returns the messages, and the index at which the answer starts."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from trainer import base_model, hardware, memory, results
+from trainer import base_model, hardware, memory, multimodal, results
 from trainer.checkpoints import Checkpoints
 from trainer.dataset import Rows
 from trainer.parameters import Parameters
@@ -37,7 +37,9 @@ def train(settings: Settings, model_name: str, parameters: Parameters, rows: Row
     used |= {"passesPerBatch": plan.passes, "gradientCheckpointing": plan.gradient_checkpointing}
     say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out; {used}")
 
-    trainer = build_trainer(settings, model_name, parameters, device, plan, encoder.tokenizer, examples)
+    # Several ranks never got far with such an adapter, and only rank 0 knows the checkpoint as yet.
+    every_half = world_size() == 1 and newest > 0 and multimodal.adapts_every_half(checkpoints.path(newest))
+    trainer = build_trainer(settings, model_name, parameters, device, plan, encoder.tokenizer, examples, every_half)
     if rank() == 0:
         checkpoints.prune()
         results.write_settings(settings, asdict(parameters), used | {"chatTemplate": encoder.chat})
@@ -54,7 +56,7 @@ def train(settings: Settings, model_name: str, parameters: Parameters, rows: Row
 
     outcome: dict[str, Any] = {"reason": "Succeeded"}
     if rank() == 0:
-        outcome = results.write_all(settings, trainer, rows, resumed)
+        outcome = results.write_all(settings, trainer, config.model_type, rows, resumed)
         shutil.rmtree(checkpoints.folder, ignore_errors=True)
     if dist.is_initialized():
         highest_of_all_ranks([0], trainer.args.device)

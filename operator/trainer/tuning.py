@@ -8,12 +8,15 @@ from peft import LoraConfig
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PrinterCallback, set_seed
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
+from trainer import multimodal
+from trainer.base_model import lacks_weights
 from trainer.batches import SortedSteps
 from trainer.hardware import Hardware
 from trainer.memory import Plan, lora_targets
 from trainer.parameters import Parameters
 from trainer.report import Failure
 from trainer.settings import Settings, world_size
+from trainer.supervisor import EvaluationStopped
 from trainer.tokens import Examples
 
 
@@ -31,6 +34,12 @@ class OurData:
         rows_per_step = self.args.train_batch_size * self.args.gradient_accumulation_steps * world_size()
         lengths = list(self.train_dataset["length"])
         return SortedSteps(lengths, rows_per_step, self.args.seed, lambda: int(self.state.epoch or 0))
+
+    def evaluate(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().evaluate(*args, **options)  # type: ignore[misc]
+        except EvaluationStopped:
+            return {}
 
     def create_model_card(self, **_: Any) -> None:
         """TRL writes one before each checkpoint, and imports every experiment tracker it finds to do so."""
@@ -61,9 +70,13 @@ def load_model(name: str, method: str, hardware: Hardware) -> Any:
     try:
         return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **model_options(method, hardware))
     except OSError as error:
-        if "file named" in str(error):
+        # transformers says this of a file that is missing, and also of one that it failed to download.
+        if "file named" not in str(error):
+            raise
+        if lacks_weights(name):
             raise Failure("ModelNotFound", f"{name} has no weights: {error} Use a whole model") from error
-        raise
+        cause = error.__cause__ or "Hugging Face is busy or can't be reached"
+        raise Failure("Error", f"the weights of {name} could not be downloaded ({cause}); try again") from error
 
 
 def training_options(parameters: Parameters, hardware: Hardware, plan: Plan) -> dict[str, Any]:
@@ -106,6 +119,7 @@ def build_trainer(
     plan: Plan,
     tokenizer: Any,
     examples: Examples,
+    adapt_every_half: bool = False,
 ) -> Any:
     options = training_options(parameters, hardware, plan) | {"output_dir": str(settings.output_dir / "checkpoints")}
     dpo = settings.objective == "dpo"
@@ -114,7 +128,11 @@ def build_trainer(
         os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
     # This joins the other ranks and selects this rank's GPU, so it comes before the weights.
     args = DPOConfig(beta=parameters.dpoBeta, **options) if dpo else SFTConfig(**options)
-    parts = {"model": load_model(model_name, settings.method, hardware)}
+    model = load_model(model_name, settings.method, hardware)
+    # Ranks would wait for these weights' gradients. One rank passes over them, and its checkpoints count them in.
+    if world_size() > 1:
+        multimodal.freeze_other_halves(model)
+    parts = {"model": model}
     if settings.method != "full":
         parts["peft_config"] = LoraConfig(
             task_type="CAUSAL_LM",
@@ -122,14 +140,15 @@ def build_trainer(
             lora_alpha=parameters.loraAlpha,
             lora_dropout=parameters.loraDropout,
             target_modules=lora_targets(parameters) or "all-linear",
+            exclude_modules=None if adapt_every_half else multimodal.other_halves(model),
         )
     elif dpo:
         parts["ref_model"] = load_model(model_name, settings.method, hardware)
     # TRL makes the adapter's random weights before it sets the seed.
     set_seed(parameters.seed)
-    trainer = (Preference if dpo else Supervised)(
-        args=args, train_dataset=examples.train, eval_dataset=examples.held_out, processing_class=tokenizer, **parts
-    )
+    parts |= {"train_dataset": examples.train, "eval_dataset": examples.held_out, "processing_class": tokenizer}
+    with multimodal.text_settings_on_top(model.config):
+        trainer = (Preference if dpo else Supervised)(args=args, **parts)
     trainer.remove_callback(PrinterCallback)
     # TRL casts QLoRA's adapters to bf16, which fp16's gradient scaler refuses.
     for weight in trainer.model.parameters():

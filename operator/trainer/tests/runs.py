@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trainer.run import run
 from trainer.settings import Settings
+from trainer.sigterm import Sigterm
 
 REPOSITORY = Path(__file__).parents[3]
 SAMPLE_DATASET = REPOSITORY / "workloads" / "my-dataset.jsonl"
@@ -50,7 +51,7 @@ class Run:
         self.log.write_text("")
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            return run(self.settings)
+            return run(self.settings, Sigterm(self.log))
         finally:
             signal.signal(signal.SIGTERM, handler)
 

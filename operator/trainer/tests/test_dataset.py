@@ -8,7 +8,7 @@ import pytest
 
 from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl
 from trainer.check import check_dataset
-from trainer.dataset import hold_out, read_named
+from trainer.dataset import Rows, hold_out, read_named, read_path, rows_of_run
 from trainer.parameters import parse
 
 
@@ -56,6 +56,39 @@ def test_a_folder_is_read_whole_and_its_test_file_is_held_out(tmp_path):
     rows = load(run)
     assert (texts(rows.train), texts(rows.held_out)) == (["d", "b", "a"], ["c"])
     assert "lost.xlsx is not read" in rows.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("trained", "held_out"),
+    [
+        (["data"], ["test"]),
+        (["training/data"], ["training/test"]),
+        (["constraints_train"], ["constraints_test"]),
+        (["test/train", "latest"], ["test/part-1", "Val2"]),
+        (["dev"], ["test"]),
+        (["test"], []),
+        (["eval-1", "eval-2"], []),
+    ],
+)
+def test_a_files_own_name_says_first_whether_it_is_held_out(tmp_path, trained, held_out):
+    for name in trained + held_out:
+        write(tmp_path / f"{name}.jsonl", name)
+    rows = read_path(tmp_path, "sft", parse({}, "lora", "sft"))
+    assert (set(texts(rows.train)), set(texts(rows.held_out))) == (set(trained), set(held_out))
+    assert len(rows.notes) == (2 if "dev" in trained or "eval-1" in trained else len(held_out))
+
+
+def test_a_run_that_an_earlier_release_began_on_its_test_file_keeps_its_rows(tmp_path):
+    run, parameters = Run(tmp_path, None, dataSetName="set"), parse({"heldOutFraction": "0"}, "lora", "sft")
+    write(run.volume / "datasets" / "set" / "data.jsonl", "a")
+    write(run.volume / "datasets" / "set" / "test.jsonl", "b")
+    assert texts(rows_of_run(run.settings, parameters).train) == ["a"]
+    checkpoint = run.output / "checkpoints" / "checkpoint-1"
+    checkpoint.mkdir(parents=True)
+    (checkpoint / f"complete-{Rows(train=[('', {'text': text}) for text in 'ab']).fingerprint()}").touch()
+    rows = rows_of_run(run.settings, parameters)
+    assert texts(rows.train) == ["a", "b"]
+    assert rows.notes == ["test.jsonl is trained on, though it is named like a file to hold out"]
 
 
 def test_a_held_out_row_has_no_twin_in_training(tmp_path):

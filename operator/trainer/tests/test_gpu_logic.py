@@ -13,6 +13,7 @@ from trainer.base_model import load_config
 from trainer.dataset import Rows
 from trainer.hardware import GIB, Hardware, detect
 from trainer.parameters import parse
+from trainer.report import Failure
 from trainer.tokens import Encoder
 from trainer.tuning import build_trainer, model_options, training_options
 
@@ -40,6 +41,14 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_needed(
     (run.volume / "base" / "model.safetensors").unlink()
     (run.volume / "base" / "config.json").write_text(json.dumps(config))
     assert expected in run.failure("ModelTooLarge")
+
+
+def test_the_memory_that_is_asked_for_is_rounded_up(tmp_path, monkeypatch):
+    settings = Run(tmp_path, None, method="qlora").settings
+    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), settings, DEFAULTS, [100])
+    monkeypatch.setattr("trainer.memory.Workload.gib", lambda _: 48.01)
+    with pytest.raises(Failure, match=r"needs about 48\.1 GiB.* a GPU of 49 GiB"):
+        memory.require_fit(workload, settings, 48)
 
 
 def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monkeypatch):

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runs import REPOSITORY
-from trainer.parameters import RULES, convert, parse
+from trainer.parameters import RULES, Parameters, convert, parse
 from trainer.report import Failure
 
 # The operator's check is tested on the same cases.
@@ -38,6 +38,14 @@ def test_defaults_follow_the_method_and_the_rank():
 def test_a_parameter_with_no_effect_is_pointed_out(capsys):
     parse({"loraRank": "8"}, "full", "sft")
     assert "loraRank has no effect" in capsys.readouterr().err
+
+
+def test_the_rules_in_parameters_json_are_the_only_ones(monkeypatch):
+    monkeypatch.setitem(RULES, "batchSize", RULES["batchSize"] | {"default": 5, "most": 6})
+    assert parse({}, "lora", "sft").batchSize == 5
+    with pytest.raises(Failure, match="from 1 to 6"):
+        parse({"batchSize": "7"}, "lora", "sft")
+    assert set(Parameters.__annotations__) == set(RULES)
 
 
 def test_every_default_is_allowed_and_has_its_fields_type():

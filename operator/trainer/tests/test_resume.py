@@ -1,64 +1,20 @@
 """A run that is stopped or killed goes on, and ends with the weights of one that was not."""
 
 import json
-import multiprocessing
 import os
-import pkgutil
 import signal
-import socket
 import subprocess
 import sys
 
 import pytest
 import torch
 
+from ranks import at_step, attempt, free_port
 from runs import PREFERENCES, SAMPLE_ROWS, Run, jsonl
 from trainer.checkpoints import Checkpoints
-from trainer.run import run as run_trainer
 
 # Nine steps an epoch on one rank, so that runs resume both inside an epoch and between two.
 PARAMETERS = {"learningRate": 0.003, "maxSteps": 14, "checkpointSteps": 3, "loraDropout": 0.1}
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["trainer.train"])
-
-
-def child(settings, environment, fault):
-    """A fault is (class or module, function, which call, signal): the process signals itself as that call starts."""
-    os.environ.update(environment)
-    if fault:
-        owner, name, call, signal_number = pkgutil.resolve_name(fault[0]), *fault[1:]
-        original, calls = getattr(owner, name), iter(range(1, 10**6))
-
-        def faulty(*args, **kwargs):
-            if next(calls) == call:
-                os.kill(os.getpid(), signal_number)
-            return original(*args, **kwargs)
-
-        setattr(owner, name, faulty)
-    sys.exit(run_trainer(settings))
-
-
-def at_step(step, signal_number):
-    return ("trainer.supervisor:Supervisor", "on_step_begin", step, signal_number)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
-
-
-def attempt(run, *faults):
-    """Starts a process for each fault, as the ranks of one pod, and returns their exit codes."""
-    run.log.write_text("")
-    group = {"WORLD_SIZE": str(len(faults)), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    ranks = []
-    for rank, fault in enumerate(faults):
-        environment = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if len(faults) > 1 else {}
-        ranks.append(processes.Process(target=child, args=(run.settings, environment, fault), daemon=True))
-        ranks[-1].start()
-    for process in ranks:
-        process.join(300)
-    return [process.exitcode for process in ranks]
 
 
 def assert_same_end(run, unbroken, resumed_from):
@@ -141,7 +97,7 @@ def unbroken_pair(tmp_path_factory, tiny):
     run = Run(tmp_path_factory.mktemp("pair"), tiny, parameters=PARAMETERS)
     ranks = {"PET_NNODES": "1", "PET_NPROC_PER_NODE": "2", "PET_NODE_RANK": "0"}
     ranks |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port(), "TUNING_SETTINGS": str(run.file)}
-    command = [sys.executable, "-m", "torch.distributed.run", "-m", "trainer", "train"]
+    command = [sys.executable, "-m", "trainer", "train"]
     done = subprocess.run(command, env=os.environ | ranks, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     run.stdout = done.stdout

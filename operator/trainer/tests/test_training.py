@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 
 import pytest
 import torch
@@ -64,6 +65,16 @@ def test_a_run_reports_its_progress_and_leaves_its_results(tmp_path, tiny, capsy
     assert settings["used"]["precision"] == "fp32"
     colours = {colour for _, colour in Image.open(run.output / "loss.png").getcolors(10**6)}
     assert {(0x21, 0x66, 0xAC), (0xD9, 0x5F, 0x02)} <= colours, "a curve is missing"
+
+
+def test_an_image_without_pillow_still_saves_the_model(tmp_path, tiny, monkeypatch):
+    # Importing it now fails, as it does without Pillow, which the libraries in this process have already found.
+    monkeypatch.setitem(sys.modules, "trainer.curve", None)
+    run = Run(tmp_path, tiny, parameters={"maxSteps": 1})
+    assert run.attempt() == 0, run.outcome()
+    assert run.weights()
+    assert "loss.png is not drawn" in run.outcome()["message"]
+    assert "loss.png is not drawn" in run.read("metrics.json")["notes"][0]
 
 
 def test_a_finished_run_does_not_train_again(tmp_path, tiny, capsys):

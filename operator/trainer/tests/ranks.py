@@ -1,0 +1,53 @@
+"""An attempt whose ranks are processes of their own, which a test can stop or kill at a chosen point."""
+
+import multiprocessing
+import os
+import pkgutil
+import socket
+import sys
+
+from trainer.run import run as run_trainer
+from trainer.sigterm import Sigterm
+
+processes = multiprocessing.get_context("forkserver")
+# PEFT imports the second on first use, which would cost each rank seconds.
+processes.set_forkserver_preload(["trainer.train", "peft.tuners.lora.bnb"])
+
+
+def child(settings, environment, fault):
+    """A fault is (class or module, function, which call, signal): the process signals itself as that call starts."""
+    os.environ.update(environment)
+    if fault:
+        owner, name, call, signal_number = pkgutil.resolve_name(fault[0]), *fault[1:]
+        original, calls = getattr(owner, name), iter(range(1, 10**6))
+
+        def faulty(*args, **kwargs):
+            if next(calls) == call:
+                os.kill(os.getpid(), signal_number)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, faulty)
+    sys.exit(run_trainer(settings, Sigterm(settings.termination_log)))
+
+
+def at_step(step, signal_number):
+    return ("trainer.supervisor:Supervisor", "on_step_begin", step, signal_number)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def attempt(run, *faults):
+    """Starts a process for each fault, as the ranks of one pod, and returns their exit codes."""
+    run.log.write_text("")
+    group = {"WORLD_SIZE": str(len(faults)), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    ranks = []
+    for rank, fault in enumerate(faults):
+        environment = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if len(faults) > 1 else {}
+        ranks.append(processes.Process(target=child, args=(run.settings, environment, fault), daemon=True))
+        ranks[-1].start()
+    for process in ranks:
+        process.join(300)
+    return [process.exitcode for process in ranks]
