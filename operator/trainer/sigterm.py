@@ -26,7 +26,7 @@ class Sigterm:
             while numbers := os.read(reader, 64):
                 # torchrun puts in a handler of its own once it has ranks to stop.
                 if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) == self.handle:
-                    self.handle(signal.SIGTERM)
+                    self.handle(signal.SIGTERM, None)
 
         threading.Thread(target=watch, daemon=True).start()
 
