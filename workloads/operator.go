@@ -79,6 +79,7 @@ func (b *builder) operatorContainer() corev1.ContainerArgs {
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
 			pulumi.String("--metrics-bind-address=:8080"),
 		},
+		Env:             corev1.EnvVarArray{corev1.EnvVarArgs{Name: pulumi.String(detailsVariable), Value: pulumi.String(platformDetails(b.plan))}},
 		Ports:           containerPort("metrics", 8080),
 		ReadinessProbe:  readiness,
 		LivenessProbe:   httpProbe("/healthz", operatorHealthPort, 3),

@@ -78,6 +78,8 @@ func describePlatform(plan *settings.Plan, hfTokenSecret, imagePullSecret string
 	return document
 }
 
+const detailsVariable = "PLATFORM_DETAILS"
+
 // details is what the operator has been told since its --platform argument was fixed. It travels in
 // a variable, which an older tuning.operatorImage ignores, where it would refuse a new field of the argument.
 // operator/testdata/platform-details.json is the copy that both sides test.

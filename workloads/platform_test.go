@@ -13,7 +13,9 @@ import (
 func TestOperatorIsToldTheDetailsThatItsOwnTestsRead(t *testing.T) {
 	golden, err := os.ReadFile("../operator/testdata/platform-details.json")
 	require.NoError(t, err)
-	assert.JSONEq(t, string(golden), platformDetails(stacktest.Plan(t, "")))
+	operator := graphOf(t, "").Get("Deployment", "operator")
+	require.Equal(t, "PLATFORM_DETAILS", operator.Input(container+"env[0].name"))
+	assert.JSONEq(t, string(golden), operator.Input(container+"env[0].value").(string))
 }
 
 func TestDetailsGiveEachReplicaAndSayWhoseTheTrainerImageIs(t *testing.T) {

@@ -96,6 +96,25 @@ func TestUpdateWaitsForTheNewOperatorAndTheOldOneGoesFirst(t *testing.T) {
 	assert.JSONEq(t, `{"maxSurge": 0, "maxUnavailable": 1}`, operator.JSON("spec.strategy.rollingUpdate"), "the old pod holds the lease")
 }
 
+func TestAnUpdateOverridesWhatKubectlChanged(t *testing.T) {
+	graph := graphOf(t, "")
+	for _, resource := range append(graph.All("Deployment"), graph.Get("ResourceQuota", "main/gpu-quota")) {
+		assert.Equal(t, "true", resource.Input(`metadata.annotations["pulumi.com/patchForce"]`), "%s: the update would fail on a conflict", resource.Name)
+	}
+}
+
+func TestTheStacksPodsOutrankRunsAndTheOperatorOutranksAll(t *testing.T) {
+	graph := graphOf(t, "")
+	priority := func(deployment string) float64 {
+		class := graph.Get("Deployment", deployment).Input(podSpec + "priorityClassName").(string)
+		return graph.Get("PriorityClass", class).Input("value").(float64)
+	}
+	for _, deployment := range []string{"llm", "rl"} {
+		assert.Positive(t, priority(deployment), "a waiting run would take its place at a restart")
+		assert.Greater(t, priority("operator"), priority(deployment), "on a full node, the operator would not hear of a pause")
+	}
+}
+
 func TestSharedMemoryIsSmallerThanTheMemoryLimit(t *testing.T) {
 	llm := graphOf(t, stacktest.Existing("")).Get("Deployment", "llm")
 	assert.Equal(t, "32Gi", llm.Input(container+"resources.limits.memory"))
@@ -230,7 +249,9 @@ func TestBucketIsMountedForAnyUserAndGoesAfterItsNamespace(t *testing.T) {
 		"file-cache:cache-file-for-range-read:true", fmt.Sprint("file-cache:max-size-mb:", stacktest.Plan(t, "").Storage.FileCacheMiB),
 	})
 	assert.Equal(t, "true", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/volumes"]`))
-	assert.Equal(t, "0", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/ephemeral-storage-limit"]`))
+	for _, limit := range []string{"cpu", "memory", "ephemeral-storage"} {
+		assert.Equal(t, "0", llm.Input(`spec.template.metadata.annotations["gke-gcsfuse/`+limit+`-limit"]`), limit)
+	}
 	assert.Equal(t, "1790m", llm.Input(container+"resources.requests.cpu"), "three quarters of the node's 2720m, less the sidecar's 250m")
 	assert.True(t, graph.DependsOn(graph.Get("Namespace", "main"), volume))
 	assert.NotEmpty(t, graph.Get("PersistentVolumeClaim", "main/models").DeletedWith, "a destroy would hang on a running pod")
