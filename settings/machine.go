@@ -175,7 +175,7 @@ func (p *poolResolver) smallestFitting(candidates []catalog.Machine) catalog.Mac
 	demands := p.demandsOn(p.pool.Name)
 	for _, machine := range candidates {
 		fits := !slices.ContainsFunc(demands, func(d demand) bool {
-			return !d.least.plus(p.plan.Storage.Sidecar).fitsIn(usable(machine).share(d.units, p.pool.UnitsPerNode))
+			return !d.least.plus(p.plan.Storage.Sidecar).fitsIn(peak(machine).share(d.units, p.pool.UnitsPerNode))
 		})
 		if fits {
 			return machine

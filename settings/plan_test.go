@@ -89,6 +89,17 @@ func TestMachineFollowsFromGPUCountAndWorkloads(t *testing.T) {
 	}
 }
 
+// These pools have little to spare. Another machine would remake their nodes, at a higher price, with no change to the config.
+func TestRoomKeptForGKEsPodsChangesNoPoolsMachine(t *testing.T) {
+	for config, machine := range map[string]string{
+		"{gpuType: t4, gpuCount: 4, " + only("rl") + "}":                     "n1-standard-4",
+		"{gpuType: t4, gpuCount: 4, timeSharing: 2, " + only("gpuPod") + "}": "n1-standard-4",
+		"{gpuType: t4, gpuCount: 4, timeSharing: 3, " + only("tuning") + "}": "n1-standard-16",
+	} {
+		assert.Equal(t, machine, stacktest.Plan(t, config).Pools[0].Machine.Name, config)
+	}
+}
+
 func TestFileCacheHoldsAModelThatFillsTheGPUsAndFitsEveryDisk(t *testing.T) {
 	for config, gib := range map[string]int{
 		``: 25, `gpuCount: 4`: 100, `diskSizeGb: 50`: 5, `gpuType: a100-80gb`: 187,
