@@ -1,10 +1,15 @@
 package settings
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"gke-gpu-platform/internal/preflight"
 )
 
 // SampleDataset is the ConfigMap that every namespace gets, and that the sample run trains on.
@@ -16,6 +21,10 @@ const (
 	// The CRD's limits that the decoder's own don't cover.
 	maxParameters     = 64
 	maxParameterRunes = 2048
+	maxModelTypeRunes = 63
+	maxLocationRunes  = 1024 // of a dataset, a model or an image
+	maxCommandItems   = 128
+	maxCommandRunes   = 16384 // in each item
 )
 
 // sampleConfig has the fields of a ModelTuning's spec, and a test holds it to the CRD.
@@ -52,11 +61,8 @@ func (r *resolver) sampleSpec(given sampleConfig) map[string]any {
 	}
 	parameters := map[string]any{"learningRate": "0.01", "numberOfEpochs": "10"}
 	for _, name := range slices.Sorted(maps.Keys(given.Parameters)) {
-		value := given.Parameters[name]
-		if length := len([]rune(value)); length > maxParameterRunes {
-			r.fail(sampleKey+"parameters."+name, "is %d characters long; the limit is %d", length, maxParameterRunes)
-		}
-		parameters[name] = value
+		r.checkLength(sampleKey+"parameters."+name, given.Parameters[name], maxParameterRunes)
+		parameters[name] = given.Parameters[name]
 	}
 	if len(parameters) > maxParameters {
 		r.fail(sampleKey+"parameters", "has %d entries with the stack's own; the limit is %d", len(parameters), maxParameters)
@@ -67,7 +73,14 @@ func (r *resolver) sampleSpec(given sampleConfig) map[string]any {
 
 // checkSample refuses a sample run that the API server or the operator would refuse.
 func (r *resolver) checkSample(given sampleConfig) {
+	r.checkSampleSizes(given)
 	r.checkImage(sampleKey+"image", given.Image)
+	if given.Image == "" && len(given.Command) == 0 {
+		r.checkTrainerInput(given)
+	}
+	if given.Nodes > 1 && r.plan.Storage.AccessMode != ReadWriteMany {
+		r.fail(sampleKey+"nodes", "%d nodes can't share a ReadWriteOnce volume; use 1, or an existingCluster.accessMode of ReadWriteMany", given.Nodes)
+	}
 	if given.ModelType != "transformer" && given.Image == "" {
 		r.fail(sampleKey+"modelType", "%q is not what the built-in trainer tunes; use transformer, or set %simage", given.ModelType, sampleKey)
 	}
@@ -84,6 +97,43 @@ func (r *resolver) checkSample(given sampleConfig) {
 	case main.ReservedGPUs+given.GPUs*given.Nodes > main.GPUQuota:
 		r.warn("tuning.sample", "the sample run cannot start: it needs %s, gpuQuota is %d and the Deployments take %d; make room, or set it to false",
 			plural(given.GPUs*given.Nodes, "GPU"), main.GPUQuota, main.ReservedGPUs)
+	}
+}
+
+func (r *resolver) checkSampleSizes(given sampleConfig) {
+	r.checkLength(sampleKey+"modelType", given.ModelType, maxModelTypeRunes)
+	r.checkLength(sampleKey+"dataSetName", given.DataSetName, maxLocationRunes)
+	r.checkLength(sampleKey+"baseModel", given.BaseModel, maxLocationRunes)
+	r.checkLength(sampleKey+"image", given.Image, maxLocationRunes)
+	if len(given.Command) > maxCommandItems {
+		r.fail(sampleKey+"command", "has %d items; the limit is %d", len(given.Command), maxCommandItems)
+	}
+	for i, item := range given.Command {
+		r.checkLength(fmt.Sprintf("%scommand[%d]", sampleKey, i), item, maxCommandRunes)
+	}
+}
+
+func (r *resolver) checkLength(key, text string, most int) {
+	if length := utf8.RuneCountInString(text); length > most {
+		r.fail(key, "is %d characters long; the limit is %d", length, most)
+	}
+}
+
+// checkTrainerInput makes the operator's own checks, which would otherwise fail the run after an update that succeeded.
+func (r *resolver) checkTrainerInput(given sampleConfig) {
+	// Those messages start with the field's name, which the key already gives.
+	refuse := func(key, prefix, problem string) { r.fail(sampleKey+key, "%s", strings.TrimPrefix(problem, prefix)) }
+	for _, name := range slices.Sorted(maps.Keys(given.Parameters)) {
+		for _, problem := range preflight.Parameters(map[string]string{name: given.Parameters[name]}) {
+			refuse("parameters."+name, name+": ", problem)
+		}
+	}
+	if err := preflight.DataSetName(cmp.Or(given.DataSetName, SampleDataset)); err != nil {
+		refuse("dataSetName", "dataSetName ", err.Error())
+	}
+	// A trainer image of the stack's own may hold the model.
+	if err := preflight.BaseModel(given.BaseModel); err != nil && r.config.Tuning.TrainerImage == DefaultTrainerImage {
+		refuse("baseModel", "baseModel ", err.Error())
 	}
 }
 

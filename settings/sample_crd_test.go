@@ -18,7 +18,10 @@ type crdSchema struct {
 	Type       string
 	Enum       []string
 	Minimum    int
+	MaxLength  int `yaml:"maxLength"`
+	MaxItems   int `yaml:"maxItems"`
 	Default    any
+	Items      *crdSchema
 	Properties map[string]crdSchema
 }
 
@@ -32,6 +35,13 @@ func TestSampleSpecHasTheFieldsOfTheCRD(t *testing.T) {
 	}
 	require.NoError(t, yaml.Unmarshal(manifest, &crd))
 	schemas := crd.Spec.Versions[0].Schema["openAPIV3Schema"].Properties["spec"].Properties
+
+	assert.Equal(t, maxModelTypeRunes, schemas["modelType"].MaxLength)
+	for _, name := range []string{"dataSetName", "baseModel", "image"} {
+		assert.Equal(t, maxLocationRunes, schemas[name].MaxLength, name)
+	}
+	assert.Equal(t, maxCommandItems, schemas["command"].MaxItems)
+	assert.Equal(t, maxCommandRunes, schemas["command"].Items.MaxLength)
 
 	var sample sampleConfig
 	sample.setDefaults()

@@ -41,12 +41,36 @@ func TestBadSampleIsRefusedAtPreview(t *testing.T) {
 		`image: a b`:          "is not an image",
 		`parameters: {a: []}`: "parameters.a: is a list",
 
+		`parameters: {learningRate: "0,01"}`: `parameters.learningRate: "0,01" is not a number from`,
+		`parameters: {loraRank: 9999}`:       `parameters.loraRank: "9999" is not a whole number from 1 to 512`,
+		`parameters: {epochs: 2}`:            "did you mean numberOfEpochs?",
+		`dataSetName: ../../etc`:             `dataSetName: "../../etc" leaves the volume`,
+		`baseModel: /opt/model`:              `baseModel: "/opt/model" leaves the volume`,
+
+		"baseModel: " + strings.Repeat("a", 1025):                        "the limit is 1024",
+		"command: [" + strings.Repeat("a, ", 129) + "]":                  "the limit is 128",
 		"image: own, parameters: {a: " + strings.Repeat("語", 2049) + "}": "the limit is 2048",
 	} {
 		problems := problemsOf(t, sample(fields))
 		assert.Len(t, problems, 1, problems.Error())
 		assert.ErrorContains(t, problems, says)
 	}
+}
+
+func TestOnlyTheBuiltInTrainersInputIsChecked(t *testing.T) {
+	const free = "parameters: {epochs: many}, dataSetName: /data, baseModel: /opt/model"
+	for _, config := range []string{
+		sample("image: own, " + free), sample("command: [own], " + free), "tuning: {trainerImage: own, sampleSpec: {baseModel: /opt/model}}",
+	} {
+		assert.Equal(t, "/opt/model", stacktest.Plan(t, config).Tuning.SampleSpec["baseModel"])
+	}
+	assert.Len(t, problemsOf(t, sample(free)), 3)
+}
+
+func TestSampleOnSeveralNodesNeedsAVolumeThatTheyCanShare(t *testing.T) {
+	const tuning = "tuning: {operatorImage: own, sampleSpec: {nodes: 2}}"
+	assert.ErrorContains(t, problemsOf(t, stacktest.Existing("")+tuning), "can't share a ReadWriteOnce volume")
+	assert.Equal(t, 2, stacktest.Plan(t, stacktest.Existing("accessMode: ReadWriteMany")+tuning).Tuning.SampleSpec["nodes"])
 }
 
 func TestSampleWarningsFollowItsSpec(t *testing.T) {
