@@ -50,6 +50,26 @@ func TestEveryGPUIsComplete(t *testing.T) {
 	}
 }
 
+// Google answers a pool in a zone that lacks its GPU with an error, and a regional pool takes its zones from these lists.
+func TestZonesThatGoogleHasDroppedAreNotListed(t *testing.T) {
+	const neitherH100 = "asia-northeast3:a asia-south1:c europe-west3:a northamerica-northeast2:c "
+	for name, dropped := range map[string]string{
+		"l4": "us-east1:d us-west1:c", "t4": "us-east1:d", "p4": "asia-southeast1:c northamerica-northeast1:a", "v100": "us-east1:c",
+		"a100": "asia-northeast3:a asia-southeast1:b", "a100-80gb": "us-east5:b", "h200": "us-east5:a", "b200": "europe-north1:b",
+		"h100":      neitherH100 + "asia-northeast1:b asia-south2:b australia-southeast1:c europe-north1:c europe-west2:b",
+		"h100-mega": neitherH100 + "asia-northeast3:c europe-west3:c us-east4:c",
+	} {
+		gpu, found := FindGPU(name)
+		require.True(t, found, name)
+		for _, zone := range zones(dropped) {
+			assert.NotContains(t, gpu.Zones, zone, name)
+		}
+	}
+	rtx, _ := FindGPU("rtx pro 6000")
+	assert.Subset(t, rtx.On("g4-standard-48").Zones, zones("us-central1:bcf"))
+	assert.Equal(t, zones("us-central1:b"), rtx.On("g4-standard-12").Zones, "a fraction of the GPU")
+}
+
 func TestUsableRoomFollowsGKEsReservations(t *testing.T) {
 	for vCPUs, allocatable := range map[int]int{4: 3920, 8: 7910, 12: 11900} {
 		assert.Equal(t, allocatable-daemonSetMilliCPU, Machine{VCPUs: vCPUs}.UsableMilliCPU())
