@@ -41,9 +41,7 @@ func command(spec *v1.Spec) []string {
 		}
 		return words
 	}
-	if severalRanks(spec) {
-		return []string{"python", "-m", "torch.distributed.run", "-m", "trainer", "train"}
-	}
+	// With several ranks the trainer starts torchrun itself, which as process 1 would ignore SIGTERM while it waits for other nodes.
 	return []string{"python", "-m", "trainer", "train"}
 }
 

@@ -79,7 +79,7 @@ func TestCommand(t *testing.T) {
 		want []string
 	}{
 		"one GPU":                 {v1.Spec{GPUs: 1}, strings.Fields("python -m trainer train")},
-		"two GPUs":                {v1.Spec{GPUs: 2}, strings.Fields("python -m torch.distributed.run -m trainer train")},
+		"two GPUs":                {v1.Spec{GPUs: 2}, strings.Fields("python -m trainer train")},
 		"an image's entrypoint":   {v1.Spec{GPUs: 2, Image: "mine"}, nil},
 		"escaped for the kubelet": {v1.Spec{Command: []string{"sh", "-c", "echo $(HF_TOKEN) $$"}}, []string{"sh", "-c", "echo $$(HF_TOKEN) $$$$"}},
 	} {
