@@ -27,13 +27,16 @@ var (
 		Name: "pulumi", Version: "3.277.0", Takes: "4 min", module: "sandbox/tools/pulumi",
 		// Google's tag leaves out a gRPC route to Cloud Storage, and with it 144 packages.
 		install: compileTools("github.com/pulumi/pulumi/sdk/v3/go/common/version.Version", "-tags=disable_grpc_modules"),
+		program: "pulumi", findOwn: findOwnCLI, runsFromCopy: true,
 	}
 	LanguageHost = Tool{
 		Name: "pulumi-language-go", Version: "3.61.0", Takes: "30 s", module: "sandbox/tools/language-go", install: compileTools(""),
+		program: "pulumi-language-go", findOwn: findOwnLanguageHost,
 	}
 	// KubernetesProvider is a commit shortly after 4.24.0: no release can be had as a module.
 	KubernetesProvider = Tool{
 		Name: "pulumi-kubernetes", Version: "4.24.0+f47bc2d", Takes: "4 min", module: "sandbox/tools/kubernetes", install: compileProvider,
+		program: "pulumi-resource-kubernetes", findOwn: findOwnKubernetesProvider,
 	}
 
 	// All is every tool, in the order of installation.

@@ -22,6 +22,12 @@ type Tool struct {
 	// module is the Go module, relative to the checkout, that the tool is compiled in.
 	module  string
 	install func(ctx context.Context, tool Tool, into string) error
+
+	// The rest is for the tools that a user may already have.
+	program string
+	findOwn func() (own *Program, passedOver error)
+	// runsFromCopy is for the CLI, which prefers a language host in its own folder to the sandbox's.
+	runsFromCopy bool
 }
 
 // Dir is the tool's folder. It exists only once the tool is complete.
@@ -63,15 +69,20 @@ func Checkout() (string, error) {
 	return "", errors.New("no sandbox/go.mod in this folder or above it; run this inside the project")
 }
 
-// Install installs those of the tools that are missing, and says so on stderr.
+// Install installs those of the tools that neither the cache nor the user has, and says so on stderr.
 func Install(ctx context.Context, tools ...Tool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var missing []Tool
 	for _, tool := range tools {
-		if !tool.installed() {
-			missing = append(missing, tool)
+		own, passedOver := tool.own()
+		if own != nil || tool.installed() {
+			continue
 		}
+		if passedOver != nil {
+			fmt.Fprintf(os.Stderr, "Not using your own %s: %v\n", tool.Name, passedOver)
+		}
+		missing = append(missing, tool)
 	}
 	if len(missing) > 1 {
 		go prefetch(ctx, missing[1:])

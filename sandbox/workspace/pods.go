@@ -59,6 +59,3 @@ func (w Workspace) VolumeDir(volume *corev1.PersistentVolume) string {
 	}
 	return w.Path("volumes", volume.Name)
 }
-
-// GCloud is one more name of the sandbox command, under which it copies files to and from BucketDir.
-const GCloud = "gcloud"

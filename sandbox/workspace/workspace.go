@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"gke-gpu-platform/sandbox/cloud"
 	"gke-gpu-platform/sandbox/toolchain"
@@ -20,6 +21,7 @@ const (
 	GCPProvider  = "pulumi-resource-gcp"
 	LanguageHost = "pulumi-language-go"
 	AuthPlugin   = "gke-gcloud-auth-plugin"
+	GCloud       = "gcloud"
 )
 
 // GCPVersion is the version of pulumi-gcp whose behaviour the stand-in follows.
@@ -39,7 +41,7 @@ func FromEnv() (Workspace, error) {
 
 // Path joins names onto the state folder.
 func (w Workspace) Path(names ...string) string {
-	return filepath.Join(w.Project, ".sandbox", filepath.Join(names...))
+	return filepath.Join(w.Project, toolchain.StateFolder, filepath.Join(names...))
 }
 
 // Cloud is the stand-in for the Google Cloud account.
@@ -57,6 +59,7 @@ func (w Workspace) Env() []string {
 	return []string{
 		projectVariable + "=" + w.Project,
 		toolchain.CacheVariable + "=" + toolchain.Cache(),
+		toolchain.OwnHomeVariable + "=" + toolchain.OwnHome(),
 		"PATH=" + path,
 		"KUBECONFIG=" + w.Kubeconfig(),
 		"KUBECACHEDIR=" + w.Path("kube-cache"),
@@ -77,14 +80,21 @@ func (w Workspace) Prepare(self string) error {
 	plugin := func(kind, version, program string) string {
 		return w.Path("pulumi", "plugins", kind+"-v"+version, program)
 	}
+	cli, cliErr := toolchain.Pulumi.Program()
+	provider, providerErr := toolchain.KubernetesProvider.Program()
+	if err := errors.Join(cliErr, providerErr, w.removeGooglesPlugin()); err != nil {
+		return err
+	}
+	// The provider's folder has the version that the program asks for, whichever one the link leads to.
 	for link, target := range map[string]string{
-		w.Path("bin", "pulumi"):   toolchain.Pulumi.Path("pulumi"),
+		w.Path("bin", "pulumi"):   cli.Path,
 		w.Path("bin", "kubectl"):  toolchain.Kubernetes.Path("kubectl"),
 		w.Path("bin", AuthPlugin): self,
+		w.Path("bin", GCloud):     self,
 
 		plugin("resource-gcp", GCPVersion, GCPProvider):                                         self,
 		plugin("language-go", toolchain.LanguageHost.Version, LanguageHost):                     self,
-		plugin("resource-kubernetes", toolchain.KubernetesProvider.Version, kubernetesProvider): toolchain.KubernetesProvider.Path(kubernetesProvider),
+		plugin("resource-kubernetes", toolchain.KubernetesProvider.Version, kubernetesProvider): provider.Path,
 	} {
 		if current, _ := os.Readlink(link); current == target {
 			continue
@@ -94,4 +104,15 @@ func (w Workspace) Prepare(self string) error {
 		}
 	}
 	return os.MkdirAll(w.Path("backend"), 0o700)
+}
+
+// removeGooglesPlugin undoes a `pulumi plugin install` in the sandbox's shell, which would let a rehearsal reach the real cloud.
+func (w Workspace) removeGooglesPlugin() (err error) {
+	plugins, _ := os.ReadDir(w.Path("pulumi", "plugins"))
+	for _, plugin := range plugins {
+		if version, isGoogles := strings.CutPrefix(plugin.Name(), "resource-gcp-v"); isGoogles && version != GCPVersion {
+			err = errors.Join(err, os.RemoveAll(w.Path("pulumi", "plugins", plugin.Name())))
+		}
+	}
+	return err
 }

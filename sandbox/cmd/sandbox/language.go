@@ -28,17 +28,21 @@ func hostLanguage(w workspace.Workspace, args []string) error {
 	if err != nil {
 		return err
 	}
-	// This release of the host takes buildTarget only as a flag.
+	program, err := toolchain.LanguageHost.Program()
+	if err != nil {
+		return err
+	}
 	var project cloud.Props
 	file, err := os.ReadFile("Pulumi.yaml")
 	if err := errors.Join(err, yaml.Unmarshal(file, &project)); err != nil {
 		return err
 	}
-	if target := project.Text("runtime.options.buildTarget"); target != "" {
+	// The old release that the sandbox compiles takes buildTarget only as a flag.
+	if target := project.Text("runtime.options.buildTarget"); target != "" && program.Version == toolchain.LanguageHost.Version {
 		absolute, _ := filepath.Abs(target)
 		args = append([]string{"-buildTarget", absolute}, args...)
 	}
-	host := exec.Command(toolchain.LanguageHost.Path(workspace.LanguageHost), args...)
+	host := exec.Command(program.Path, args...)
 	host.Stdout, host.Stderr = os.Stdout, os.Stderr
 	host.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	host.Env = append(os.Environ(), toolchain.GoEnv...)
