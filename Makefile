@@ -36,10 +36,13 @@ generate: ## rewrite the generated files
 	go generate -C operator ./...
 	go generate ./...
 
-bench: tools ## the benchmarks; COLD=1 adds a first `make up` with empty caches
-	go test -C sandbox -tags bench -vet=off -run Bench -v -count=1 -p 1 -timeout 60m ./bench ./tuningtest
-	go test -tags bench -vet=off -run Bench -v -count=1 .
-	PYTHONPATH=operator $(PYTHON) -m trainer.bench
+# Each part runs even after another has missed a target.
+bench: tools ## the benchmarks, which fail if one misses its target; COLD=1 adds a first `make up` with empty caches
+	@missed=0; \
+	go test -C sandbox -tags bench -vet=off -run '^Test(Bench$(if $(COLD),|Cold))' -v -count=1 -p 1 -timeout 90m ./bench ./tuningtest || missed=1; \
+	go test -tags bench -vet=off -run Bench -v -count=1 . || missed=1; \
+	PYTHONPATH=operator $(PYTHON) -m trainer.bench || missed=1; \
+	exit $$missed
 
 dist: ## a source archive of the last commit, in dist/
 	@mkdir -p dist

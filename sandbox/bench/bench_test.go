@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gke-gpu-platform/sandbox/harness"
-	"gke-gpu-platform/sandbox/toolchain"
 )
 
 const rounds = 5
@@ -39,27 +38,8 @@ func TestBenchPreview(t *testing.T) {
 		require.Error(t, err)
 		require.Contains(t, out, "gpuCount")
 	}
-	compare("warm preview", median(warm), median(baseline), 0.6)
-	compare("bad config to error", median(refusal), median(baseline), 0.25)
-}
-
-func TestBenchMakeUp(t *testing.T) {
-	sandbox := harness.New(t)
-	first, target := "first make up (warm caches)", "none; COLD=1 measures empty caches"
-	if os.Getenv("COLD") != "" {
-		first, target = "first make up (empty caches)", "20m"
-		empty := t.TempDir()
-		require.NoError(t, os.RemoveAll(filepath.Join(sandbox.Project, "bin")))
-		sandbox.Env = []string{
-			toolchain.CacheVariable + "=" + empty + "/tools", "MAMBA_ROOT_PREFIX=" + empty + "/mamba",
-			"GOCACHE=" + empty + "/build", "GOMODCACHE=" + empty + "/modules",
-		}
-		t.Cleanup(func() { timed(t, sandbox, "go", "clean", "-modcache") })
-	}
-	fmt.Printf("%s: %.1f s, target %s\n", first, timed(t, sandbox, "make", "up").Seconds(), target)
-	fmt.Printf("make up with nothing to change: %.1f s\n", timed(t, sandbox, "make", "up").Seconds())
-	timed(t, sandbox, "make", "down")
-	fmt.Printf("make up after make down: %.1f s, target 45 s\n", timed(t, sandbox, "make", "up").Seconds())
+	compare(t, "warm preview", median(warm), median(baseline), 0.6)
+	compare(t, "bad config to error", median(refusal), median(baseline), 0.25)
 }
 
 func timed(t *testing.T, sandbox *harness.Sandbox, program string, args ...string) time.Duration {
@@ -73,7 +53,7 @@ func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
-func compare(what string, ours, baseline time.Duration, target float64) {
-	fmt.Printf("%s: ours %.2f s, baseline %.2f s, ratio %.2f, target %.2f (medians of %d)\n",
-		what, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds(), target, rounds)
+func compare(t *testing.T, what string, ours, baseline time.Duration, target float64) {
+	t.Helper()
+	harness.AtMost(t, fmt.Sprintf("%s, %.2f s against %.2f s", what, ours.Seconds(), baseline.Seconds()), ours.Seconds()/baseline.Seconds(), target)
 }

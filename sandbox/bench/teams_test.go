@@ -35,9 +35,7 @@ func TestBenchTeams(t *testing.T) {
 	}
 	// The small preview runs before and after the large one, so that a busy moment costs both alike.
 	before, many, after := previewAdding(fewTeams), previewAdding(manyTeams), previewAdding(fewTeams)
-	few := (before + after) / 2
-	fmt.Printf("preview of %d new teams on a live stack: %.1f s, of %d teams %.1f s, ratio %.2f, target 12\n",
-		manyTeams, many.Seconds(), fewTeams, few.Seconds(), many.Seconds()/few.Seconds())
+	compare(t, fmt.Sprintf("preview of %d new teams and of %d", manyTeams, fewTeams), many, (before+after)/2, 12)
 }
 
 func teamEntries(teams int) string {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"gke-gpu-platform/sandbox/controlplane"
+	"gke-gpu-platform/sandbox/harness"
 )
 
 var runs = flag.Int("runs", 1000, "how many ModelTunings the benchmarks create")
@@ -89,8 +90,8 @@ func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 			}, create))
 		})
 	})
-	fmt.Printf("%d runs until every pod is scheduled: ModelTunings %.1f s, plain Jobs %.1f s, ratio %.2f (target: at most 1.25)\n",
-		*runs, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds())
+	harness.AtMost(t, fmt.Sprintf("%d runs until every pod is scheduled, %.1f s against %.1f s for plain Jobs", *runs, ours.Seconds(), baseline.Seconds()),
+		ours.Seconds()/baseline.Seconds(), 1.25)
 }
 
 func TestBenchOperatorWithALongQueue(t *testing.T) {
@@ -128,9 +129,9 @@ func TestBenchOperatorWithALongQueue(t *testing.T) {
 		return c
 	}
 	few, many := queueOf(*runs/10), queueOf(*runs)
-	fmt.Printf("operator CPU to queue runs: %d runs %.2f s, %d runs %.2f s, ratio %.1f (target: at most 12)\n", *runs, many.cpu, *runs/10, few.cpu, many.cpu/few.cpu)
-	fmt.Printf("operator peak memory: %d runs %.0f MiB, %d runs %.0f MiB (target: at most 128)\n", *runs, many.peakMiB, *runs/10, few.peakMiB)
-	fmt.Printf("writes in %.0f quiet seconds, the lease aside: %d runs %d, %d runs %d (target: 0)\n", quiet.Seconds(), *runs, many.idleWrites, *runs/10, few.idleWrites)
+	harness.AtMost(t, fmt.Sprintf("operator CPU to queue %d runs, %.2f s against %.2f s for a tenth", *runs, many.cpu, few.cpu), many.cpu/few.cpu, 12)
+	harness.AtMost(t, "MiB of operator memory at its peak", many.peakMiB, 128)
+	harness.AtMost(t, fmt.Sprintf("writes in %s of quiet, the lease aside", quiet), float64(many.idleWrites+few.idleWrites), 0)
 }
 
 func (w *world) operatorPeakMiB() float64 {
