@@ -20,4 +20,6 @@ jobs:
         with:
           path: ~/.cache/gke-gpu-platform
           key: tools-${{ runner.os }}-${{ hashFiles('sandbox/tools/**', 'sandbox/toolchain/**') }}
+      # Ubuntu keeps unprivileged programs from using user namespaces, which the sandbox's pods need.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -42,6 +42,8 @@ func (s *Store) python(ctx context.Context) (image kubelet.Image, err error) {
 	image.Env = append(image.Env,
 		"PATH="+strings.Join([]string{s.launchers(), filepath.Dir(s.pythonPath), "/usr/local/bin", "/usr/bin", "/bin"}, ":"),
 		"HF_HUB_CACHE="+models.Target, "LANG=C.UTF-8",
+		// The nodes' GPUs are not real. This tells the trainer that the CPU is meant, where it would otherwise fail for want of a driver.
+		"CUDA_VISIBLE_DEVICES=",
 		// Several PyTorch processes share few cores, and a thread that spins while it waits takes one from the others.
 		"OMP_WAIT_POLICY=PASSIVE",
 	)

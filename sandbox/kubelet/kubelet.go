@@ -105,6 +105,9 @@ func (k *kubelet) nodeGone(node *corev1.Node) {
 	defer k.mutex.Unlock()
 	for _, worker := range k.workers {
 		if worker.pod.Spec.NodeName == node.Name {
+			if place, running := worker.runningAt(); running {
+				_ = place.Unplug() // It may just have ended.
+			}
 			worker.kill()
 		}
 	}

@@ -78,4 +78,6 @@ func (p plainPlace) Dial(_ string, port int32) (net.Conn, error) {
 	return net.Dial("tcp", fmt.Sprint(p.ip, ":", port))
 }
 
+func (plainPlace) Unplug() error { return nil }
+
 func (plainPlace) Close() error { return nil }

@@ -61,6 +61,14 @@ func (w *podWorker) run() {
 	w.status.finish(succeeded)
 }
 
+// runningAt is for other goroutines than the worker's own.
+func (w *podWorker) runningAt() (place Place, running bool) {
+	if status := w.status.snapshot(); status.Phase != corev1.PodRunning || status.PodIP == "" {
+		return nil, false
+	}
+	return w.place, true
+}
+
 // prepare makes the pod's volumes and network. It reports false if the pod is stopped first.
 func (w *podWorker) prepare() bool {
 	prepared := w.insist("FailedMount", func() (err error) {

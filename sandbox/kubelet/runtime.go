@@ -23,6 +23,8 @@ type Place interface {
 	Run(process Process, started func(pid int)) (exitCode int32, err error)
 	// Dial connects to a port of the pod, as its own processes would.
 	Dial(ip string, port int32) (net.Conn, error)
+	// Unplug cuts the pod off, so that its peers hear nothing more from it, not even that it has ended.
+	Unplug() error
 	Close() error
 }
 

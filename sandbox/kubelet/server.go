@@ -148,10 +148,11 @@ func (k *kubelet) servePortForward(w http.ResponseWriter, request *http.Request,
 
 // PortForward connects to the pod's own loopback address, as a container runtime does.
 func (w *podWorker) PortForward(_ context.Context, _, _ string, port int32, stream io.ReadWriteCloser) error {
-	if status := w.status.snapshot(); status.Phase != corev1.PodRunning || status.PodIP == "" {
+	place, running := w.runningAt()
+	if !running {
 		return errors.New("the pod is not running")
 	}
-	conn, err := w.place.Dial("127.0.0.1", port)
+	conn, err := place.Dial("127.0.0.1", port)
 	if err != nil {
 		return err
 	}

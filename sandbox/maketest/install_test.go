@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,16 +45,10 @@ func TestInstall(t *testing.T) {
 }
 
 func firstSession(t *testing.T, u user) {
-	const shell = `eval "$(make -s env)"` + "\n"
-	t.Run("every listener is on loopback", func(t *testing.T) {
-		addresses := listeners(t, processesIn(u.Path()))
-		assert.GreaterOrEqual(t, len(addresses), 6, "etcd, the API server, the controllers, the scheduler and KWOK all listen")
-		for _, address := range addresses {
-			assert.Equal(t, "0100007F", address, "as /proc spells 127.0.0.1")
-		}
-	})
+	t.Run("every listener is on loopback", u.assertOnLoopback)
 	t.Run("after a reboot a second up brings it back and changes nothing", func(t *testing.T) {
-		u.sh(t, "kill -9 "+strings.Join(processesIn(u.Path()), " ")+" || true")
+		u.reboot(t)
+		u.pods = "real" // The cluster keeps the pods that it was made with.
 		out := u.makeUp(t)
 		assert.Regexp(t, `Resources:\n +\d+ unchanged\n`, out)
 	})
@@ -72,40 +64,7 @@ func firstSession(t *testing.T, u user) {
 	})
 	t.Run("down leaves no process and no stack", func(t *testing.T) {
 		u.sh(t, "make down")
-		assert.Empty(t, processesIn(u.Path()))
+		assert.Empty(t, harness.Processes(u.Workspace))
 		assert.NotContains(t, u.sh(t, shell+"pulumi stack ls && pulumi stack export"), "urn:")
 	})
-}
-
-// processesIn returns the ids of the processes that run from this sandbox's clusters.
-func processesIn(stateDir string) (pids []string) {
-	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range files {
-		if commandLine, _ := os.ReadFile(file); strings.Contains(string(commandLine), stateDir+"/clusters/") {
-			pids = append(pids, filepath.Base(filepath.Dir(file)))
-		}
-	}
-	return pids
-}
-
-var listening = regexp.MustCompile(`(?m)^ *\d+: (\w+):\w+ \S+ 0A(?: +\S+){5} +(\d+) `)
-
-func listeners(t *testing.T, pids []string) (addresses []string) {
-	open := map[string]bool{}
-	for _, pid := range pids {
-		descriptors, _ := filepath.Glob("/proc/" + pid + "/fd/*")
-		for _, descriptor := range descriptors {
-			target, _ := os.Readlink(descriptor)
-			open[target] = true
-		}
-	}
-	v4, err := os.ReadFile("/proc/net/tcp")
-	require.NoError(t, err)
-	v6, _ := os.ReadFile("/proc/net/tcp6") // absent where IPv6 is off
-	for _, socket := range listening.FindAllStringSubmatch(string(v4)+string(v6), -1) {
-		if open["socket:["+socket[2]+"]"] {
-			addresses = append(addresses, socket[1])
-		}
-	}
-	return addresses
 }

@@ -19,10 +19,12 @@ import (
 type user struct {
 	workspace.Workspace
 	home string
+	// pods is SANDBOX_PODS.
+	pods string
 }
 
 func newUser(t *testing.T, project string) user {
-	u := user{Workspace: workspace.Workspace{Project: project}, home: t.TempDir()}
+	u := user{Workspace: workspace.Workspace{Project: project}, home: t.TempDir(), pods: "simulated"}
 	t.Cleanup(func() {
 		assert.NoError(t, u.RemoveClusters())
 		files, err := os.ReadDir(u.home)
@@ -32,20 +34,27 @@ func newUser(t *testing.T, project string) user {
 	return u
 }
 
-func (u user) sh(t *testing.T, script string) string {
-	t.Helper()
-	cmd := exec.Command("sh", "-ec", script)
+func (u user) command(script string) *exec.Cmd {
+	cmd := exec.Command("bash", "-ec", script)
 	cmd.Dir = u.Project
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAKE") || strings.HasPrefix(v, "GOFLAGS=") })
-	cmd.Env = append(cmd.Env, "PULUMI_HOME="+u.home, "KUBECONFIG="+u.home+"/config", "PULUMI_STACK=theirs")
-	out, err := cmd.CombinedOutput()
+	cmd.Env = append(cmd.Env, "PULUMI_HOME="+u.home, "KUBECONFIG="+u.home+"/config", "PULUMI_STACK=theirs", workspace.PodsVariable+"="+u.pods)
+	return cmd
+}
+
+func (u user) sh(t *testing.T, script string) string {
+	t.Helper()
+	out, err := u.command(script).CombinedOutput()
 	require.NoError(t, err, "%s\n%s", script, out)
 	return string(out)
 }
 
+// shell starts a script in the sandbox's shell.
+const shell = `eval "$(make -s env)"` + "\n"
+
 func (u user) makeUp(t *testing.T) string {
 	t.Helper()
 	out := u.sh(t, "make up")
-	assert.Regexp(t, `nothing was trained\):\n.*\nexample-model-tuning +Succeeded`, out)
+	assert.Contains(t, out, "succeeded; its pod was simulated, so nothing was trained")
 	return out
 }

@@ -22,7 +22,7 @@ import (
 // Gateway is this process's address in the network. KWOK numbers simulated pods from 198.18.0.1, far below it.
 const Gateway = "198.18.128.1"
 
-const podPrefixBits = 17
+const podLink, podPrefixBits = "eth0", 17
 
 // UserNamespace makes a process the administrator of namespaces of its own. To the machine it is still the same user.
 func UserNamespace() *syscall.SysProcAttr {
@@ -61,6 +61,17 @@ func (n Namespace) listen(address string) (listener net.Listener, err error) {
 		return err
 	})
 	return listener, err
+}
+
+// Unplug takes a pod's link to the bridge down.
+func (n Namespace) Unplug() error {
+	return n.Do(func() error {
+		link, err := netlink.LinkByName(podLink)
+		if err != nil {
+			return err
+		}
+		return netlink.LinkSetDown(link)
+	})
 }
 
 // Close lets the kernel remove the namespace, and its link to the bridge, once its processes have ended.
@@ -136,7 +147,7 @@ func (n *Network) AddPod() (Namespace, string, error) {
 	outer := fmt.Sprintf("pod%x", address.As4())
 	pod, err := newNamespace(func() error {
 		pair := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: outer, PeerNamespace: netlink.NsFd(n.hub.handle)}
-		pair.Name = "eth0"
+		pair.Name = podLink
 		if err := netlink.LinkAdd(pair); err != nil {
 			return fmt.Errorf("make a virtual Ethernet pair: %w", err)
 		}

@@ -62,4 +62,3 @@ func every(ctx context.Context, step func() error) {
 		}
 	}
 }
-

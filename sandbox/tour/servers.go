@@ -106,6 +106,14 @@ func (t *tour) forward(ctx context.Context, service string) (_ server, stop func
 }
 
 func (s server) call(method, path string, body any) (reply cloud.Props, header http.Header, err error) {
+	text, header, err := s.fetch(method, path, body)
+	if err == nil {
+		err = json.Unmarshal(text, &reply)
+	}
+	return reply, header, err
+}
+
+func (s server) fetch(method, path string, body any) ([]byte, http.Header, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Minute)
 	defer cancel()
 	var encoded []byte
@@ -125,7 +133,7 @@ func (s server) call(method, path string, body any) (reply cloud.Props, header h
 	text, err := io.ReadAll(response.Body)
 	switch response.StatusCode {
 	case http.StatusOK:
-		return reply, response.Header, errors.Join(err, json.Unmarshal(text, &reply))
+		return text, response.Header, err
 	case http.StatusServiceUnavailable:
 		return nil, nil, errors.New(response.Status)
 	}
@@ -157,6 +165,10 @@ func askLLM(s server) (string, error) {
 }
 
 func askAgent(s server) (string, error) {
+	// Until it has learnt, its action is a coin toss. A user's own agent may have no metrics.
+	if metrics, _, _ := s.fetch(http.MethodGet, "/metrics", nil); bytes.Contains(metrics, []byte("\nrl_solved 0")) {
+		return "", errors.New("it is still learning")
+	}
 	observation := []float64{0, 0, 0.1, 0.5}
 	reply, _, err := s.call(http.MethodPost, "/act", map[string]any{"observation": observation})
 	return fmt.Sprintf("CartPole with the pole falling to the right, %v → action %d (0 pushes left, 1 right)", observation, reply.Int("action")), err

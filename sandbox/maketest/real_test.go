@@ -1,0 +1,170 @@
+//go:build e2e
+
+package maketest
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/harness"
+)
+
+func TestRealPodsTuneAndServe(t *testing.T) {
+	u := newUser(t, harness.New(t).Project)
+	u.pods = ""
+	for _, step := range []struct {
+		name string
+		body func(*testing.T)
+	}{
+		{"Ctrl-C leaves the stack running", u.interruptMakeUp},
+		{"make up ends on what the pods did", u.showsResults},
+		{"every listener is on loopback", u.assertOnLoopback},
+		{"the manual's commands tune a model and serve it", u.followManual},
+		{"the trainer's failures reach the status", u.trainerFailures},
+		{"a run on two nodes loses one and resumes", u.loseNode},
+		{"after a reboot the pods answer again", func(t *testing.T) { u.reboot(t); u.showsResults(t) }},
+		{"a model that can't be fetched fails make up, and the stack stays", u.missingModel},
+	} {
+		if !t.Run(step.name, step.body) {
+			t.Fatal(u.sh(t, shell+"kubectl get nodes,pods,mt -A -o wide; kubectl get events"))
+		}
+	}
+	u.sh(t, "make down")
+	assert.Empty(t, harness.Processes(u.Workspace))
+}
+
+func (u user) interruptMakeUp(t *testing.T) {
+	cmd := u.command("make up 2>&1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	pipe, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	var output strings.Builder
+	for lines := bufio.NewScanner(io.TeeReader(pipe, &output)); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "Sample run: Training") {
+			require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
+		}
+	}
+	require.Error(t, cmd.Wait())
+	require.Contains(t, output.String(), "The stack keeps running")
+}
+
+func (u user) showsResults(t *testing.T) {
+	out := u.sh(t, "make up")
+	t.Log(out)
+	losses := regexp.MustCompile(`held-out loss: (\S+) before, (\S+) after`).FindStringSubmatch(out)
+	require.NotNil(t, losses)
+	before, _ := strconv.ParseFloat(losses[1], 64)
+	after, _ := strconv.ParseFloat(losses[2], 64)
+	assert.Less(t, after, before/5)
+	assert.Regexp(t, `SmolLM2-135M-Instruct, served by .*\n.*→ ".*Paris`, out)
+	assert.Regexp(t, `falling to the right.* → action 1 `, out)
+	assert.Regexp(t, `Resources:\n +\d+ unchanged\n`, out)
+	assert.Less(t, strings.Count(out, "\n"), 40, "off a terminal, the output is short")
+}
+
+func (u user) followManual(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(u.Project, "docs/tune-and-serve.md"))
+	require.NoError(t, err)
+	// The next steps need a third GPU, which the manual's update brings along.
+	script := shell + "pulumi config set-all --plaintext maxNodes=3 --plaintext gpuQuota=3\nexport PULUMI_SKIP_CONFIRMATIONS=true\n" +
+		"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+		script += string(block[1])
+	}
+	file := filepath.Join(t.TempDir(), "manual.sh")
+	require.NoError(t, os.WriteFile(file, []byte(script), 0o600))
+	out := u.sh(t, "timeout 15m bash -e "+file)
+
+	answers := map[string]string{}
+	for _, line := range regexp.MustCompile(`(?m)^\{.*"choices".*\}$`).FindAllString(out, -1) {
+		var reply cloud.Props
+		require.NoError(t, json.Unmarshal([]byte(line), &reply))
+		answers[reply.Text("model")] = reply.Text("choices.0.message.content")
+	}
+	t.Log(answers)
+	require.Len(t, answers, 2, out)
+	assert.Regexp(t, `^Queue: \w+\. Priority: \w+\.$`, answers["tickets"])
+	assert.NotContains(t, answers["HuggingFaceTB/SmolLM2-135M-Instruct"], "Queue:")
+}
+
+// bucket is the folder of the main namespace's volume.
+func (u user) bucket(t *testing.T) string {
+	var buckets map[string]string
+	require.NoError(t, json.Unmarshal([]byte(u.sh(t, shell+"pulumi stack output model_buckets --json")), &buckets))
+	return u.BucketDir(buckets["llm"])
+}
+
+func (u user) makeTinyModel(t *testing.T, name, flags string) {
+	u.sh(t, fmt.Sprintf(`"$(sandbox/tools/python.sh)" operator/trainer/tests/tiny_model.py %q %s`, filepath.Join(u.bucket(t), name), flags))
+}
+
+func submit(name, spec string) string {
+	return fmt.Sprintf("echo '{apiVersion: myorg.example.com/v1, kind: ModelTuning, metadata: {name: %s}, spec: {%s}}' | kubectl create -f-\n", name, spec)
+}
+
+func (u user) statusOf(t *testing.T, name string) (status cloud.Props) {
+	require.NoError(t, json.Unmarshal([]byte(u.sh(t, shell+"kubectl get mt "+name+" -ojsonpath={.status}")), &status))
+	return status
+}
+
+func (u user) trainerFailures(t *testing.T) {
+	u.makeTinyModel(t, "broken", "--broken")
+	u.sh(t, shell+`kubectl create configmap odd '--from-literal=train.jsonl={"colour": "red"}'`+"\n"+
+		submit("dataset", "baseModel: broken, dataSetName: odd")+submit("loss", "baseModel: broken, dataSetName: my-dataset")+
+		"kubectl wait mt/dataset mt/loss --for=jsonpath={.status.state}=Failed --timeout=5m")
+	for name, want := range map[string][2]string{"dataset": {"BadDataset", "colour"}, "loss": {"LossDiverged", "loss is nan"}} {
+		status := u.statusOf(t, name)
+		assert.Equal(t, want[0], status.Text("reason"))
+		assert.Contains(t, status.Text("message"), want[1])
+		assert.Empty(t, status.Text("output"))
+	}
+}
+
+func (u user) loseNode(t *testing.T) {
+	u.makeTinyModel(t, "tiny", "")
+	// The second checkpoint begins only when the first is whole.
+	u.sh(t, shell+submit("pair", `baseModel: tiny, dataSetName: my-dataset, nodes: 2, retries: 0, parameters: {maxSteps: "300", batchSize: "2", checkpointSteps: "20"}`)+
+		fmt.Sprintf(`timeout 5m sh -c 'until find "$0"/runs/pair-* -name "*checkpoint-40*" 2>/dev/null | grep -q .; do sleep 0.1; done' %q
+		kubectl delete node "$(kubectl get pods -l batch.kubernetes.io/job-completion-index=1 -ojsonpath={.items[0].spec.nodeName})"
+		kubectl wait mt/pair --for=condition=Succeeded --timeout=8m`, u.bucket(t)))
+
+	status := u.statusOf(t, "pair")
+	assert.Equal(t, 2, status.Int("attempts"))
+	assert.Zero(t, status.Int("retriesUsed"))
+	assert.Equal(t, "300/300", status.Text("progress"))
+	var metrics struct {
+		ResumedFromStep int
+		TrainingLoss    [][2]float64
+	}
+	data, err := os.ReadFile(filepath.Join(u.bucket(t), status.Text("output"), "../metrics.json"))
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &metrics))
+	assert.GreaterOrEqual(t, metrics.ResumedFromStep, 20)
+	assert.Less(t, metrics.ResumedFromStep, 300)
+	shown, _ := strconv.ParseFloat(status.Text("loss"), 64)
+	assert.InEpsilon(t, metrics.TrainingLoss[len(metrics.TrainingLoss)-1][1], shown, 0.001)
+}
+
+func (u user) missingModel(t *testing.T) {
+	// The Hub is then a port of the pod's own, where nothing listens.
+	out, err := u.command(shell + `pulumi config set-all --path --plaintext llm.model=example/not-fetched --plaintext llm.env.HF_ENDPOINT=http://127.0.0.1:1
+		make up`).CombinedOutput()
+	t.Log(string(out))
+	require.Error(t, err)
+	assert.Regexp(t, `(?s)error: LLM: .*example/not-fetched.*The stack is still up`, string(out))
+	u.sh(t, shell+"kubectl wait deployment/rl --for=condition=Available --timeout=1m")
+}
