@@ -2,7 +2,6 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcflags=std=-dwarf=false '-toolexec=env GOGC=400 GOMEMLIMIT=3GiB'
 
-MODULES := . operator sandbox
 PYTHON = "$$(sandbox/tools/python.sh)"
 
 .PHONY: help up env down test e2e lint generate bench dist check-data tools bin/sandbox
@@ -23,14 +22,16 @@ down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
 
 # `make lint` vets, which takes long over the Google SDK.
 test: ## every test that needs only Go
-	@set -e; for module in $(MODULES); do go test -C $$module -vet=off ./...; done
+	go test -vet=off ./... ./testdata/release-1
+	go test -C operator -vet=off ./...
+	go test -C sandbox -vet=off ./...
 
 e2e: tools ## the tests on the sandbox, then the trainer's and the RL agent's
 	go test -C sandbox -tags e2e -vet=off -count=1 -p 1 -timeout 45m ./...
 	$(PYTHON) -m pytest
 
 lint: ## linters, and a check that generated files are current
-	@sandbox/tools/lint.sh $(MODULES)
+	@sandbox/tools/lint.sh . operator sandbox examples/own-resources
 
 generate: ## rewrite the generated files
 	go generate -C operator ./...

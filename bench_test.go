@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
 )
 
 func sizedConfig(pools, teams int) string {
@@ -48,6 +50,8 @@ func TestBenchProgramUnderMocks(t *testing.T) {
 	log.SetOutput(io.Discard)
 	smallTime, smallMemory := measure(t, sizedConfig(5, 10))
 	largeTime, largeMemory := measure(t, sizedConfig(50, 100))
+	assert.LessOrEqual(t, largeTime/smallTime, 12.0, "MISSED")
 	fmt.Printf("50 pools and 100 teams under mocks, time: %.2f s; baseline (5 and 10) %.2f s; ratio %.1f, target 12 or less\n", largeTime, smallTime, largeTime/smallTime)
+	assert.LessOrEqual(t, largeMemory/smallMemory, 12.0, "MISSED")
 	fmt.Printf("50 pools and 100 teams under mocks, allocated: %.0f MiB; baseline %.0f MiB; ratio %.1f, target 12 or less\n", largeMemory, smallMemory, largeMemory/smallMemory)
 }

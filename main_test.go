@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -38,11 +37,8 @@ func withAuthPlugin(t testing.TB) {
 
 func run(t testing.TB, config string, preview bool) (*stacktest.Graph, map[string]internals.UnsafeAwaitOutputResult, error) {
 	source := stacktest.Source(t, config)
-	values, err := json.Marshal(source.Values)
-	require.NoError(t, err)
-	t.Setenv(pulumi.EnvConfig, string(values))
 	outputs := map[string]internals.UnsafeAwaitOutputResult{}
-	graph, err := stacktest.Run(t, source, preview, func(ctx *pulumi.Context) error {
+	graph, err := stacktest.Run(t, source, preview, func(ctx *pulumi.Context) (err error) {
 		if err := program(ctx); err != nil {
 			return err
 		}
@@ -179,10 +175,7 @@ func TestExistingClusterInvolvesNothingOfGoogle(t *testing.T) {
 }
 
 func TestEveryExampleIsValidWithNoWarning(t *testing.T) {
-	home := t.TempDir()
-	t.Setenv("HOME", home)
-	require.NoError(t, os.Mkdir(filepath.Join(home, ".kube"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(home, ".kube/civo-gpu.yaml"), []byte(stacktest.Kubeconfig), 0o600))
+	stacktest.HomeWithKubeconfig(t)
 	files, err := filepath.Glob("examples/*.yaml")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)

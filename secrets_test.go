@@ -99,9 +99,6 @@ func TestASecretKeyIsNowhereInTheClear(t *testing.T) {
 				config = prebuilt + config
 			}
 			source := stacktest.Source(t, config, topLevelKey(key))
-			values, err := json.Marshal(source.Values)
-			require.NoError(t, err)
-			t.Setenv(pulumi.EnvConfig, string(values))
 
 			// An update would push to that repository.
 			preview := key == "tuning.imageRepository"

@@ -1,13 +1,17 @@
 package catalog
 
-import "math"
+import (
+	"math"
+
+	"gke-gpu-platform/internal/contract"
+)
 
 // Google publishes no figure for its DaemonSets (networking, logging, metrics, drivers). On listed nodes
 // they request about 500m and 865 MiB, and 750m and 1300 MiB where there are GPUs.
 const (
 	// What is kept for their requests, which may so grow by half.
-	daemonSetMilliCPU, daemonSetMemoryMiB       = 750, 1536
-	gpuDaemonSetMilliCPU, gpuDaemonSetMemoryMiB = 1200, 2048
+	// A GPU node keeps their real use plus contract.Headroom, which makes 1200m and 2048 MiB.
+	daemonSetMilliCPU, daemonSetMemoryMiB = 750, 1536
 	// What they are taken to really use. It decides a pool's machine, so a change remakes users' nodes.
 	daemonSetUseMilliCPU, daemonSetUseMemoryMiB = 500, 1024
 )
@@ -24,7 +28,7 @@ var (
 // UsableMilliCPU is the CPU that users' pods on a node can request between them.
 func (m Machine) UsableMilliCPU() int {
 	if m.GPUs > 0 {
-		return max(m.allocatableMilliCPU()-gpuDaemonSetMilliCPU, 0)
+		return max(m.PeakMilliCPU()-contract.Headroom.MilliCPU, 0)
 	}
 	return max(m.allocatableMilliCPU()-daemonSetMilliCPU, 0)
 }
@@ -32,7 +36,7 @@ func (m Machine) UsableMilliCPU() int {
 // UsableMemoryMiB is the memory that users' pods on a node can request between them.
 func (m Machine) UsableMemoryMiB() int {
 	if m.GPUs > 0 {
-		return max(m.allocatableMemoryMiB()-gpuDaemonSetMemoryMiB, 0)
+		return max(m.PeakMemoryMiB()-contract.Headroom.MemoryMiB, 0)
 	}
 	return max(m.allocatableMemoryMiB()-daemonSetMemoryMiB, 0)
 }

@@ -26,8 +26,8 @@ import (
 )
 
 var (
-	document       = flag.String("platform", "", "the stack's pools and namespaces, as JSON")
-	leaseNamespace = flag.String("leader-election-namespace", "modeltuning-system", "where the leader's lease is kept")
+	document       = flag.String(platform.PlatformFlag, "", "the stack's pools and namespaces, as JSON")
+	leaseNamespace = flag.String("leader-election-namespace", platform.OperatorNamespace, "where the leader's lease is kept")
 	probeAddress   = flag.String("health-probe-bind-address", "127.0.0.1:8081", "serves /healthz and /readyz; 0 for none")
 	metricsAddress = flag.String("metrics-bind-address", "127.0.0.1:8080", "serves /metrics; 0 for none")
 )
@@ -87,7 +87,7 @@ func newManager(stack *platform.Platform) (manager.Manager, error) {
 		HealthProbeBindAddress:        *probeAddress,
 		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
 		LeaderElection:                true,
-		LeaderElectionID:              "modeltuning-operator",
+		LeaderElectionID:              platform.OperatorName,
 		LeaderElectionNamespace:       *leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 	})

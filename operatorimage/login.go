@@ -13,7 +13,7 @@ import (
 
 // loginFor uses the Google provider's token for Artifact Registry, and else the user's docker login or registryAuth.
 func loginFor(ctx *pulumi.Context, plan *settings.Plan, registry name.Registry) (authn.Authenticator, error) {
-	if plan.Google != nil && strings.HasSuffix(registry.Name(), "-docker.pkg.dev") {
+	if plan.Target.Kind == settings.GKE && strings.HasSuffix(registry.Name(), "-docker.pkg.dev") {
 		// A plain call, not an output: the token goes to the registry and never to the state.
 		client, err := organizations.GetClientConfig(ctx)
 		if err != nil {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -18,8 +20,18 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// Pulumi runs the program in the project's folder.
-const sourceDir = "operator"
+// sourceDir is relative to the project's folder, where Pulumi runs the program.
+// A program in another module has this one's checkout in a replace line, which Go records in the binary.
+func sourceDir() string {
+	if build, known := debug.ReadBuildInfo(); known {
+		for _, module := range build.Deps {
+			if module.Path == "gke-gpu-platform" && module.Replace != nil {
+				return filepath.Join(module.Replace.Path, "operator")
+			}
+		}
+	}
+	return "operator"
+}
 
 // Publish returns the operator's image. Outside a preview, the image is in its registry by the time the name resolves.
 // ownRepository is the stack's, and is used when the config names no other.
@@ -39,7 +51,7 @@ func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.Stri
 		repository = fromConfig(tuning.ImageRepository)
 	}
 	return repository.ToStringOutput().ApplyT(func(repository string) (string, error) {
-		hash, err := sourceHash(sourceDir)
+		hash, err := sourceHash(sourceDir())
 		if err != nil {
 			return "", fmt.Errorf("reading the operator's source: %w", err)
 		}
@@ -66,7 +78,7 @@ func ensurePushed(ctx *pulumi.Context, plan *settings.Plan, image string) error 
 	announce := func() error {
 		return ctx.Log.Info("Building "+withoutSecret(plan.Tuning, image)+"; the first build takes a few minutes", nil)
 	}
-	if err := pushIfAbsent(ctx.Context(), sourceDir, tag, login, announce); err != nil {
+	if err := pushIfAbsent(ctx.Context(), sourceDir(), tag, login, announce); err != nil {
 		return fmt.Errorf("publishing %s: %w\nTo use an image built elsewhere, set tuning.operatorImage", image, err)
 	}
 	return nil

@@ -100,7 +100,7 @@ func TestALoginGoesToItsOwnRegistryAndNoOther(t *testing.T) {
 
 func TestImageHoldsOnlyTheBinaryAndIsReproducible(t *testing.T) {
 	inSmallProject(t)
-	image, err := build(t.Context(), sourceDir)
+	image, err := build(t.Context(), sourceDir())
 	require.NoError(t, err)
 	files := tar.NewReader(mutate.Extract(image))
 	header, err := files.Next()
@@ -111,7 +111,7 @@ func TestImageHoldsOnlyTheBinaryAndIsReproducible(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF)
 
 	inSmallProject(t)
-	again, err := build(t.Context(), sourceDir)
+	again, err := build(t.Context(), sourceDir())
 	require.NoError(t, err)
 	first, err := image.Digest()
 	require.NoError(t, err)
@@ -144,10 +144,10 @@ func TestTagChangesWithTheSourceAndNotWithTests(t *testing.T) {
 		"controller/run_test.go": false, "trainer/tests/test_a.py": false, "trainer/__pycache__/a.pyc": false, ".venv/a.py": false,
 		"testdata/platform.json": false,
 	} {
-		before, err := sourceHash(sourceDir)
+		before, err := sourceHash(sourceDir())
 		require.NoError(t, err)
 		write(t, "operator/"+file, "new")
-		after, err := sourceHash(sourceDir)
+		after, err := sourceHash(sourceDir())
 		require.NoError(t, err)
 		assert.Equal(t, changes, before != after, file)
 	}

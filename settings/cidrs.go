@@ -18,9 +18,9 @@ func (r *resolver) cidrs(key string, given []string) []string {
 		}
 		switch prefix, err := netip.ParsePrefix(cidr); {
 		case err != nil || !prefix.Addr().Is4():
-			r.fail(itemKey, "%q is not an IPv4 address or range such as 203.0.113.0/24", text)
+			r.Fail(itemKey, "%q is not an IPv4 address or range such as 203.0.113.0/24", text)
 		case prefix != prefix.Masked():
-			r.fail(itemKey, "%q could be one address or a range; write %q or %q", text, prefix.Addr().String()+"/32", prefix.Masked())
+			r.Fail(itemKey, "%q could be one address or a range; write %q or %q", text, prefix.Addr().String()+"/32", prefix.Masked())
 		default:
 			ranges = append(ranges, prefix.String())
 		}

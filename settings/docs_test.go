@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"gke-gpu-platform/settings/internal/decode"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -17,7 +19,7 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 	if defaulted, ok := section.Addr().Interface().(interface{ setDefaults() }); ok {
 		defaulted.setDefaults()
 	}
-	for name, field := range keyedFields(section.Type()) {
+	for name, field := range decode.Fields(section.Type()) {
 		value := section.FieldByIndex(field.Index)
 		switch kind := field.Type.Kind(); {
 		case name == "pools":
@@ -30,10 +32,10 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 			keysWithDefaults(prefix+name+".", reflect.New(field.Type.Elem()).Elem(), into)
 		case kind == reflect.Map && field.Type.Elem().Kind() == reflect.Struct:
 			keysWithDefaults(prefix+name+".NAME.", reflect.New(field.Type.Elem()).Elem(), into)
-		case value.IsZero():
+		case value.IsZero() || reflect.Indirect(value).IsZero():
 			into[prefix+name] = ""
 		default:
-			into[prefix+name] = fmt.Sprint(value)
+			into[prefix+name] = fmt.Sprint(reflect.Indirect(value))
 		}
 	}
 }
@@ -48,7 +50,7 @@ func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
 	}
 
 	keys := map[string]string{}
-	keysWithDefaults("", reflect.ValueOf(&config{}).Elem(), keys)
+	keysWithDefaults("", reflect.ValueOf(&Config{}).Elem(), keys)
 	for key, defaultValue := range keys {
 		if assert.Contains(t, documented, key) && defaultValue != "" {
 			assert.Contains(t, strings.ToLower(documented[key]), "`"+strings.ToLower(defaultValue)+"`", key)

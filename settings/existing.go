@@ -14,18 +14,39 @@ var (
 	sizePattern       = regexp.MustCompile(`^(?i)([1-9][0-9]{0,5}) *([GT])(i?)B?$`)
 )
 
-func (r *resolver) resolveExistingCluster(googleKeys []string) {
+// ExistingClusterConfig is the section existingCluster.
+type ExistingClusterConfig struct {
+	Kubeconfig   string            `key:"kubeconfig" secret:"kept"`
+	Context      string            `key:"context" secret:"kept"`
+	NodeSelector map[string]string `key:"nodeSelector"`
+	RuntimeClass string            `key:"runtimeClass" as:"name"`
+	StorageClass string            `key:"storageClass" as:"name"`
+	StorageSize  string            `key:"storageSize"`
+	AccessMode   string            `key:"accessMode" as:"name"`
+}
+
+func (c *ExistingClusterConfig) setDefaults() {
+	c.StorageSize, c.AccessMode = "100Gi", "readwriteonce"
+}
+
+type onExistingCluster struct {
+	*resolver
+	googleKeys []string
+}
+
+func (r onExistingCluster) resolveCluster() {
+	r.plan.Target, r.config.Pools = Target{Kind: ExistingCluster, MetricsNamespace: "monitoring"}, nil
 	given := r.config.ExistingCluster
-	for _, key := range googleKeys {
+	for _, key := range r.googleKeys {
 		if !strings.HasPrefix(key, "pools.") {
-			r.warn(key, "has no effect on an existing cluster")
+			r.Warn(key, "has no effect on an existing cluster")
 		}
 	}
 	r.plan.Existing = r.readKubeconfig(given.Kubeconfig, given.Context)
 
 	for _, label := range slices.Sorted(maps.Keys(given.NodeSelector)) {
 		if value := given.NodeSelector[label]; !labelKeyPattern.MatchString(label) || !labelValuePattern.MatchString(value) {
-			r.fail("existingCluster.nodeSelector."+label, "%q: %q is not a label; copy one from kubectl get nodes --show-labels", label, value)
+			r.Fail("existingCluster.nodeSelector."+label, "%q: %q is not a label; copy one from kubectl get nodes --show-labels", label, value)
 		}
 	}
 	r.checkObjectName("existingCluster.runtimeClass", given.RuntimeClass)
@@ -38,17 +59,37 @@ func (r *resolver) resolveExistingCluster(googleKeys []string) {
 	modes := map[string]string{"readwriteonce": "ReadWriteOnce", "rwo": "ReadWriteOnce", "readwritemany": ReadWriteMany, "rwx": ReadWriteMany}
 	r.plan.Storage = Storage{Class: given.StorageClass, AccessMode: modes[given.AccessMode]}
 	if r.plan.Storage.AccessMode == "" {
-		r.fail("existingCluster.accessMode", "%q is not ReadWriteOnce or ReadWriteMany", given.AccessMode)
+		r.Fail("existingCluster.accessMode", "%q is not ReadWriteOnce or ReadWriteMany", given.AccessMode)
 	}
 	if size := sizePattern.FindStringSubmatch(given.StorageSize); size != nil {
 		r.plan.Storage.Size = size[1] + strings.ToUpper(size[2]) + strings.ToLower(size[3])
 	} else {
-		r.fail("existingCluster.storageSize", "%q is not a size; write a whole number with its unit, such as 100Gi or 2Ti", given.StorageSize)
+		r.Fail("existingCluster.storageSize", "%q is not a size; write a whole number with its unit, such as 100Gi or 2Ti", given.StorageSize)
 	}
 }
 
 func (r *resolver) checkObjectName(key, name string) {
 	if name != "" && !objectNamePattern.MatchString(name) {
-		r.fail(key, "%q is not a Kubernetes name; use letters, digits, dots and hyphens", name)
+		r.Fail(key, "%q is not a Kubernetes name; use letters, digits, dots and hyphens", name)
 	}
+}
+
+// The size of the cluster's nodes is unknown, so there is nothing to check against.
+func (onExistingCluster) checkCapacity() {}
+
+func (r onExistingCluster) completeNamespace(namespace *Namespace, keyPrefix string, given NamespaceConfig) {
+	if given.GPUQuota == nil {
+		r.Fail(keyPrefix+"gpuQuota", "is not set, and an existing cluster's GPUs cannot be counted; give the number that the namespace may use")
+		return
+	}
+	namespace.GPUQuota, namespace.MaxGPUsPerPod = *given.GPUQuota, *given.GPUQuota
+}
+
+// The cluster has user names of its own, in which letter case may matter.
+func (onExistingCluster) memberAddress(given string) (string, bool) {
+	return given, given != "" && !strings.ContainsAny(given, "<>")
+}
+
+func (r onExistingCluster) estimateCost() {
+	r.plan.Cost = Cost{Basis: "Not estimated on an existing cluster.", Unpriced: []string{"the existing cluster"}}
 }

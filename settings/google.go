@@ -16,28 +16,37 @@ var (
 	notInNames     = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-func (r *resolver) resolveGoogle(source Source) {
-	value := func(key string) string { return strings.ToLower(strings.TrimSpace(source.Values[key])) }
+type onGKE struct {
+	*resolver
+	source Source
+}
+
+func (r onGKE) resolveCluster() {
+	r.plan.Target = Target{
+		Kind: GKE, MetricsNamespace: "gmp-system", HasRegistry: true,
+		InternalLoadBalancer: map[string]string{"networking.gke.io/load-balancer-type": "Internal"}, NodeRanges: []string{NodeCIDR},
+	}
+	value := func(key string) string { return strings.ToLower(strings.TrimSpace(r.source.Values[key])) }
 	google := &Google{Project: value("gcp:project"), AuthorizedNetworks: r.cidrs("authorizedNetworks", r.config.AuthorizedNetworks)}
-	google.NetworksAreSecret = r.isSecret("authorizedNetworks")
+	google.NetworksAreSecret = r.IsSecret("authorizedNetworks")
 	r.plan.Google = google
 
 	if google.Project == "" {
-		r.fail("gcp:project", "is not set; run pulumi config set gcp:project YOUR_PROJECT_ID")
+		r.Fail("gcp:project", "is not set; run pulumi config set gcp:project YOUR_PROJECT_ID")
 	} else if !projectPattern.MatchString(google.Project) {
-		r.fail("gcp:project", "%q is not a project ID; use the ID that gcloud projects list shows, not the name or number", google.Project)
+		r.Fail("gcp:project", "%q is not a project ID; use the ID that gcloud projects list shows, not the name or number", google.Project)
 	}
 	google.Region, google.Location = r.location(value("gcp:zone"), value("gcp:region"))
-	google.Stack, google.Prefix = stackNames(source.Project, source.Stack)
+	google.Stack, google.Prefix = stackNames(r.source.Project, r.source.Stack)
 
-	if r.givenKeys["authorizedNetworks"] && len(r.config.AuthorizedNetworks) == 0 {
-		r.fail("authorizedNetworks", "is an empty list, which could mean everyone or no one; add a CIDR, or remove the key")
+	if r.GivenKeys["authorizedNetworks"] && len(r.config.AuthorizedNetworks) == 0 {
+		r.Fail("authorizedNetworks", "is an empty list, which could mean everyone or no one; add a CIDR, or remove the key")
 	} else if len(google.AuthorizedNetworks) > 100 {
-		r.fail("authorizedNetworks", "has %d ranges; GKE takes 100", len(google.AuthorizedNetworks))
+		r.Fail("authorizedNetworks", "has %d ranges; GKE takes 100", len(google.AuthorizedNetworks))
 	}
 	for _, key := range []string{"gcp:credentials", "gcp:accessToken", "gcp:impersonateServiceAccount"} {
-		if source.Values[key] != "" {
-			r.warn(key, "is used for Google Cloud only; the cluster is reached with application-default credentials, so give those the same identity")
+		if r.source.Values[key] != "" {
+			r.Warn(key, "is used for Google Cloud only; the cluster is reached with application-default credentials, so give those the same identity")
 		}
 	}
 
@@ -51,6 +60,7 @@ func (r *resolver) resolveGoogle(source Source) {
 	}
 	r.plan.CPU = Placement{NodeSelector: google.System.Labels}
 	r.plan.Storage = bucketStorage()
+	r.resolvePools()
 }
 
 func (g *Google) regional() bool { return g.Location == g.Region }
@@ -58,15 +68,15 @@ func (g *Google) regional() bool { return g.Location == g.Region }
 func (r *resolver) location(zone, region string) (string, string) {
 	switch {
 	case zone == "" && region == "":
-		r.fail("gcp:zone", "is not set; set it for a zonal cluster (us-central1-a), or gcp:region alone for a regional one (us-central1)")
+		r.Fail("gcp:zone", "is not set; set it for a zonal cluster (us-central1-a), or gcp:region alone for a regional one (us-central1)")
 	case region != "" && !regionPattern.MatchString(region):
-		r.fail("gcp:region", "%q is not a region such as us-central1; a zone goes in gcp:zone", region)
+		r.Fail("gcp:region", "%q is not a region such as us-central1; a zone goes in gcp:zone", region)
 	case zone == "":
 		return region, region
 	case !zonePattern.MatchString(zone):
-		r.fail("gcp:zone", "%q is not a zone such as us-central1-a; a region goes in gcp:region", zone)
+		r.Fail("gcp:zone", "%q is not a zone such as us-central1-a; a region goes in gcp:region", zone)
 	case region != "" && catalog.RegionOf(zone) != region:
-		r.fail("gcp:zone", "%q is not in gcp:region %q; change it, or remove it for a regional cluster", zone, region)
+		r.Fail("gcp:zone", "%q is not in gcp:region %q; change it, or remove it for a regional cluster", zone, region)
 	default:
 		return catalog.RegionOf(zone), zone
 	}

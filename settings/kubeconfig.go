@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"gke-gpu-platform/settings/internal/words"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -47,9 +49,9 @@ func (r *resolver) readKubeconfig(pathOrContents, contextName string) *Existing 
 	contents, folder := r.kubeconfigContents(pathOrContents)
 	var file kubeconfigFile
 	if yaml.Unmarshal(contents, &file) != nil || len(file.Contexts) == 0 {
-		r.fail(kubeconfigKey, "is not a kubeconfig with a context; check it with kubectl config view --kubeconfig FILE")
+		r.Fail(kubeconfigKey, "is not a kubeconfig with a context; check it with kubectl config view --kubeconfig FILE")
 	}
-	if r.failed(kubeconfigKey) {
+	if r.Failed(kubeconfigKey) {
 		return nil
 	}
 	context, found := r.chooseContext(file.Contexts, contextName)
@@ -59,7 +61,7 @@ func (r *resolver) readKubeconfig(pathOrContents, contextName string) *Existing 
 	cluster, _ := entryNamed(file.Clusters, context.Context["cluster"])
 	user, hasUser := entryNamed(file.Users, context.Context["user"])
 	if cluster.Cluster["server"] == nil || !hasUser {
-		r.fail(kubeconfigKey, "context %s names a cluster or user that the kubeconfig lacks; save it again", context.Name)
+		r.Fail(kubeconfigKey, "context %s names a cluster or user that the kubeconfig lacks; save it again", context.Name)
 		return nil
 	}
 	r.inlineFile(cluster.Cluster, "certificate-authority", folder)
@@ -72,7 +74,7 @@ func (r *resolver) readKubeconfig(pathOrContents, contextName string) *Existing 
 		Contexts: []kubeconfigEntry{context}, Clusters: []kubeconfigEntry{cluster}, Users: []kubeconfigEntry{user},
 	})
 	if err != nil {
-		r.fail(kubeconfigKey, "holds something that is not YAML; save it again")
+		r.Fail(kubeconfigKey, "holds something that is not YAML; save it again")
 	}
 	// A cluster keeps its CA when its address changes, and names such as "default" say nothing.
 	identity := cmp.Or(fieldText(cluster.Cluster, "certificate-authority-data"), fieldText(cluster.Cluster, "server"))
@@ -87,7 +89,7 @@ func fieldText(fields map[string]any, name string) string {
 // kubeconfigContents also returns the folder that the kubeconfig's own paths start from.
 func (r *resolver) kubeconfigContents(given string) (contents []byte, folder string) {
 	if given == "" {
-		r.fail(kubeconfigKey, "is not set; give the path of a kubeconfig, or its contents. kubectl's current context is never used")
+		r.Fail(kubeconfigKey, "is not set; give the path of a kubeconfig, or its contents. kubectl's current context is never used")
 		return nil, ""
 	}
 	if strings.ContainsAny(given, "\n{") || strings.Contains(given, ": ") {
@@ -102,9 +104,9 @@ func (r *resolver) kubeconfigContents(given string) (contents []byte, folder str
 	contents, err := os.ReadFile(path)
 	// Only a short value is taken for a path that is safe to show.
 	if errors.Is(err, fs.ErrNotExist) && len(given) < 200 {
-		r.fail(kubeconfigKey, "there is no file %q; give a path from the project's folder, or the file's contents", given)
+		r.Fail(kubeconfigKey, "there is no file %q; give a path from the project's folder, or the file's contents", given)
 	} else if err != nil {
-		r.fail(kubeconfigKey, "cannot be read as a file (%v); give the path of a kubeconfig, or its contents", errors.Unwrap(err))
+		r.Fail(kubeconfigKey, "cannot be read as a file (%v); give the path of a kubeconfig, or its contents", errors.Unwrap(err))
 	}
 	return contents, filepath.Dir(path)
 }
@@ -120,9 +122,9 @@ func (r *resolver) chooseContext(contexts []kubeconfigEntry, name string) (kubec
 	}
 	context, found := entryNamed(contexts, name)
 	if name == "" {
-		r.fail(contextKey, "is not set, and the kubeconfig has several; use %s", oneOf(names))
+		r.Fail(contextKey, "is not set, and the kubeconfig has several; use %s", words.OneOf(names))
 	} else if !found {
-		r.fail(contextKey, "%q is not in the kubeconfig; %s", name, suggest(name, names))
+		r.Fail(contextKey, "%q is not in the kubeconfig; %s", name, words.Suggest(name, names))
 	}
 	return context, found && name != ""
 }
@@ -138,7 +140,7 @@ func (r *resolver) inlineFile(fields map[string]any, name, folder string) {
 	}
 	contents, err := os.ReadFile(path)
 	if err != nil {
-		r.fail(kubeconfigKey, "its %s file cannot be read (%v); use the output of kubectl config view --minify --flatten", name, errors.Unwrap(err))
+		r.Fail(kubeconfigKey, "its %s file cannot be read (%v); use the output of kubectl config view --minify --flatten", name, errors.Unwrap(err))
 	}
 	delete(fields, name)
 	fields[name+"-data"] = base64.StdEncoding.EncodeToString(contents)

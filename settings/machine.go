@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gke-gpu-platform/catalog"
+	"gke-gpu-platform/settings/internal/words"
 )
 
 var (
@@ -18,7 +19,7 @@ const beyondCatalog = "To use one that the catalog lacks, give gpuType and machi
 
 // namedInFull lets a GPU or machine that is newer than the catalog through.
 func (p *poolResolver) namedInFull() bool {
-	return p.givenKeys[p.key("gpuType")] && fullGPUPattern.MatchString(p.given.GPUType) && fullMachinePattern.MatchString(p.given.MachineType)
+	return p.GivenKeys[p.key("gpuType")] && fullGPUPattern.MatchString(p.given.GPUType) && fullMachinePattern.MatchString(p.given.MachineType)
 }
 
 // carrying lists the GPUs that the catalog has on a machine type, each with only its machines of that type.
@@ -37,7 +38,7 @@ func carrying(machineType string) []catalog.GPU {
 func describeFits(gpus []catalog.GPU) string {
 	var fits []string
 	for _, gpu := range gpus {
-		fits = append(fits, fmt.Sprintf("gpuType %s with gpuCount %s", gpu.Name, oneOf(gpu.Counts())))
+		fits = append(fits, fmt.Sprintf("gpuType %s with gpuCount %s", gpu.Name, words.OneOf(gpu.Counts())))
 	}
 	return strings.Join(fits, ", or ")
 }
@@ -45,22 +46,22 @@ func describeFits(gpus []catalog.GPU) string {
 // takeGPUsFromMachine fills in the gpuType and gpuCount that the user left to machineType, so that no message speaks of a default.
 func (p *poolResolver) takeGPUsFromMachine() bool {
 	key, name := p.key("machineType"), p.given.MachineType
-	gpus, typeGiven := carrying(name), p.givenKeys[p.key("gpuType")]
+	gpus, typeGiven := carrying(name), p.GivenKeys[p.key("gpuType")]
 	switch _, refused := catalog.Refusal(name); {
 	case name == "" || refused:
 	case len(gpus) == 1 && len(gpus[0].Machines) == 1:
 		if !typeGiven {
 			p.given.GPUType = gpus[0].Name
 		}
-		if given, _ := catalog.FindGPU(p.given.GPUType); given.Name == gpus[0].Name && !p.givenKeys[p.key("gpuCount")] {
+		if given, _ := catalog.FindGPU(p.given.GPUType); given.Name == gpus[0].Name && !p.GivenKeys[p.key("gpuCount")] {
 			p.given.GPUCount = gpus[0].Machines[0].GPUs
 		}
 	case typeGiven:
 	case len(gpus) > 0:
-		p.fail(key, "%q comes with no GPU of its own; add %s", name, describeFits(gpus))
+		p.Fail(key, "%q comes with no GPU of its own; add %s", name, describeFits(gpus))
 		return false
 	default:
-		p.fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, beyondCatalog)
+		p.Fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, beyondCatalog)
 		return false
 	}
 	return true
@@ -71,29 +72,29 @@ func (p *poolResolver) resolveGPU() bool {
 	gpu, known := catalog.FindGPU(name)
 	switch reason, refused := catalog.Refusal(name); {
 	case refused:
-		p.fail(key, "%q %s", name, reason)
+		p.Fail(key, "%q %s", name, reason)
 	case known && gpu.EndsOn != "":
-		p.warn(key, "Google ends %s on %s; move to nvidia-l4 before then", gpu.Name, gpu.EndsOn)
+		p.Warn(key, "Google ends %s on %s; move to nvidia-l4 before then", gpu.Name, gpu.EndsOn)
 	case !known && p.namedInFull():
-		p.warn(key, "%q is not in the catalog of %s, so its count, zones and price go unchecked", name, catalog.Date)
+		p.Warn(key, "%q is not in the catalog of %s, so its count, zones and price go unchecked", name, catalog.Date)
 		gpu = catalog.GPU{Name: name}
 	case !known:
 		var names, labels []string
 		for _, gpu := range catalog.GPUs {
 			names, labels = append(names, gpu.Name), append(labels, gpu.Label)
 		}
-		hint := "use " + oneOf(labels) + "."
-		if best, plausible := nearest(name, append(names, labels...)); plausible {
+		hint := "use " + words.OneOf(labels) + "."
+		if best, plausible := words.Nearest(name, append(names, labels...)); plausible {
 			hint = "did you mean " + best + "?"
 		}
-		p.fail(key, "%q is not in the catalog; %s %s", name, hint, beyondCatalog)
+		p.Fail(key, "%q is not in the catalog; %s %s", name, hint, beyondCatalog)
 	}
 	p.pool.GPU = gpu
-	return !p.failed(key)
+	return !p.Failed(key)
 }
 
 func (p *poolResolver) resolveMachine() bool {
-	if p.failed(p.key("gpuCount"), p.key("machineType")) {
+	if p.Failed(p.key("gpuCount"), p.key("machineType")) {
 		return false
 	}
 	candidates := p.pool.GPU.MachinesWith(p.given.GPUCount)
@@ -115,19 +116,19 @@ func (p *poolResolver) resolveMachine() bool {
 		if i := slices.IndexFunc(p.pool.GPU.Machines, func(m catalog.Machine) bool { return !m.NoOnDemand }); i >= 0 {
 			fix = fmt.Sprintf("use spot, or a gpuCount of %d", p.pool.GPU.Machines[i].GPUs)
 		}
-		p.fail(p.key("capacity"), "Google does not sell %s (%s × %d) on-demand; %s", machine.Name, p.pool.GPU.Name, machine.GPUs, fix)
+		p.Fail(p.key("capacity"), "Google does not sell %s (%s × %d) on-demand; %s", machine.Name, p.pool.GPU.Name, machine.GPUs, fix)
 	}
 	if machine.GPUMemoryGiB > 0 {
 		p.pool.UnitMemoryGiB = float64(machine.GPUMemoryGiB)
 		if p.pool.shared() {
-			p.fail(p.key("machineType"), "%q has a fraction of a GPU, which cannot be shared further; remove it, or timeSharing and migPartition", machine.Name)
+			p.Fail(p.key("machineType"), "%q has a fraction of a GPU, which cannot be shared further; remove it, or timeSharing and migPartition", machine.Name)
 		}
 	}
 	return true
 }
 
 func (p *poolResolver) failCount() {
-	p.fail(p.key("gpuCount"), "%s comes %s to a node, not %d", p.pool.GPU.Name, oneOf(p.pool.GPU.Counts()), p.given.GPUCount)
+	p.Fail(p.key("gpuCount"), "%s comes %s to a node, not %d", p.pool.GPU.Name, words.OneOf(p.pool.GPU.Counts()), p.given.GPUCount)
 }
 
 // namedMachine returns a machine without a name when machineType is refused.
@@ -149,22 +150,22 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 
 	switch reason, refused := catalog.Refusal(name); {
 	case refused:
-		p.fail(key, "%q %s", name, reason)
+		p.Fail(key, "%q %s", name, reason)
 	case !cannotCarry && p.namedInFull():
-		p.warn(key, "%q with %s is not in the catalog of %s, so it is unpriced and pods are not checked against its size", name, gpu.Name, catalog.Date)
+		p.Warn(key, "%q with %s is not in the catalog of %s, so it is unpriced and pods are not checked against its size", name, gpu.Name, catalog.Date)
 		return catalog.Machine{Name: name, GPUs: p.given.GPUCount}
 	case len(carried) > 0:
 		fix := "set those"
 		if len(choices) > 0 {
-			fix += ", remove machineType, or use " + oneOf(choices)
+			fix += ", remove machineType, or use " + words.OneOf(choices)
 		}
-		p.fail(key, "%q cannot carry %s × %d, but takes %s; %s", name, gpu.Name, p.given.GPUCount, describeFits(carried), fix)
+		p.Fail(key, "%q cannot carry %s × %d, but takes %s; %s", name, gpu.Name, p.given.GPUCount, describeFits(carried), fix)
 	case len(candidates) == 0:
 		p.failCount()
 	case cannotCarry:
-		p.fail(key, "%q cannot carry %s × %d; remove the key, or use %s", name, gpu.Name, p.given.GPUCount, oneOf(choices))
+		p.Fail(key, "%q cannot carry %s × %d; remove the key, or use %s", name, gpu.Name, p.given.GPUCount, words.OneOf(choices))
 	default:
-		p.fail(key, "%q is not in the catalog; remove the key, or use %s. %s", name, oneOf(choices), beyondCatalog)
+		p.Fail(key, "%q is not in the catalog; remove the key, or use %s. %s", name, words.OneOf(choices), beyondCatalog)
 	}
 	return catalog.Machine{}
 }
@@ -172,12 +173,11 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 // smallestFitting is the first machine on which every unit can serve any workload that uses the pool, else the largest.
 func (p *poolResolver) smallestFitting(candidates []catalog.Machine) catalog.Machine {
 	candidates = slices.DeleteFunc(candidates, func(machine catalog.Machine) bool { return machine.ByNameOnly })
-	demands := p.demandsOn(p.pool.Name)
 	for _, machine := range candidates {
-		fits := !slices.ContainsFunc(demands, func(d demand) bool {
-			return !d.least.plus(p.plan.Storage.Sidecar).fitsIn(peak(machine).share(d.units, p.pool.UnitsPerNode))
-		})
-		if fits {
+		isTooSmall := func(pod podSize) bool {
+			return !pod.plus(p.plan.Storage.Sidecar).fitsIn(peak(machine).share(pod.units, p.pool.UnitsPerNode))
+		}
+		if !slices.ContainsFunc(p.minimumsOn(p.pool.Name), isTooSmall) {
 			return machine
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"gke-gpu-platform/catalog"
+	"gke-gpu-platform/internal/contract"
 )
 
 // Plan is the checked and resolved config. The layers build what it says and decide nothing.
 type Plan struct {
+	Target   Target
 	Google   *Google   // nil on an existing cluster
 	Existing *Existing // nil on Google Cloud
 
@@ -16,9 +18,11 @@ type Plan struct {
 	CPU        Placement   // where pods without a GPU go
 	Storage    Storage
 
-	LLM    *LLM // each nil when it is off
+	// Each of these is nil when it is off. Workloads lists the first four together.
+	LLM    *LLM
 	GPUPod *Workload
 	RL     *RL
+	Others []ListedWorkload
 	Tuning *Tuning
 
 	HFToken            Secret
@@ -138,21 +142,9 @@ type Workload struct {
 	Placement        Placement
 	Requests, Limits Resources
 	MountsModels     bool
+	HasLoadBalancer  bool // on GKE, where it counts in the cost
+	RunsOnce         bool // a bare pod that is meant to end, and not a Deployment
 	ReplaceAtOnce    bool // the old pod goes before the new one is made
-}
-
-// LLM is the language model server.
-type LLM struct {
-	Workload
-	Adapters        map[string]string // served name to folder in the pod
-	ShutdownSeconds int               // how long the server goes on with its requests after SIGTERM
-}
-
-// RL is the reinforcement learning agent.
-type RL struct {
-	Workload
-	BuiltIn      bool
-	AllowedCIDRs []string
 }
 
 // Tuning is the operator. With neither an image nor a repository, the stack makes a repository.
@@ -167,9 +159,9 @@ type Tuning struct {
 
 // Names that the plan and the layers share.
 const (
-	GPUResource     = "nvidia.com/gpu"
+	GPUResource     = contract.GPUResource
 	PoolLabel       = "myorg.example.com/pool"
-	ModelsMountPath = "/models"
+	ModelsMountPath = contract.ModelsMountPath
 	ReadWriteMany   = "ReadWriteMany"
 )
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"gke-gpu-platform/catalog"
+	"gke-gpu-platform/settings/internal/words"
 )
 
 var (
@@ -33,7 +34,7 @@ func poolKey(pool, key string) string {
 // poolResolver checks one pool.
 type poolResolver struct {
 	*resolver
-	given poolConfig
+	given PoolConfig
 	pool  Pool
 }
 
@@ -42,16 +43,16 @@ func (p *poolResolver) key(name string) string { return poolKey(p.pool.Name, nam
 // resolvePools leaves out of the plan a pool whose size cannot be told, so that nothing is checked against a guess.
 func (r *resolver) resolvePools() {
 	if len(r.config.Pools) > maxPools {
-		r.fail("pools", "has %d pools; the limit is %d", len(r.config.Pools), maxPools)
+		r.Fail("pools", "has %d pools; the limit is %d", len(r.config.Pools), maxPools)
 		return
 	}
-	r.resolvePool(MainPool, r.config.poolConfig)
+	r.resolvePool(MainPool, r.config.PoolConfig)
 	for _, name := range slices.Sorted(maps.Keys(r.config.Pools)) {
 		switch {
 		case name == MainPool || name == SystemPool:
-			r.fail("pools."+name, "the name is taken by a pool that the stack always has; choose another")
+			r.Fail("pools."+name, "the name is taken by a pool that the stack always has; choose another")
 		case !poolNamePattern.MatchString(name):
-			r.fail("pools."+name, "%q is not a pool name: up to 31 letters, digits and hyphens, a letter first and no hyphen last", name)
+			r.Fail("pools."+name, "%q is not a pool name: up to 31 letters, digits and hyphens, a letter first and no hyphen last", name)
 		default:
 			r.resolvePool(name, r.config.Pools[name])
 		}
@@ -62,11 +63,11 @@ func (r *resolver) resolvePools() {
 		total += pool.MaxNodes
 	}
 	if total > maxTotalNodes {
-		r.fail("pools", "the pools' maxNodes add up to %d; the network has room for %d", total, maxTotalNodes)
+		r.Fail("pools", "the pools' maxNodes add up to %d; the network has room for %d", total, maxTotalNodes)
 	}
 }
 
-func (r *resolver) resolvePool(name string, given poolConfig) {
+func (r *resolver) resolvePool(name string, given PoolConfig) {
 	p := &poolResolver{resolver: r, given: given}
 	p.pool.Name = name
 	p.resolveNodeRange()
@@ -88,17 +89,17 @@ func (r *resolver) resolvePool(name string, given poolConfig) {
 		ToleratedTaints: []string{GPUResource},
 		Env:             map[string]string{libraryPathName: gkeLibraryPath},
 	}
-	if !r.failed(p.key("maxNodes"), p.key("timeSharing"), p.key("migPartition")) {
+	if !r.Failed(p.key("maxNodes"), p.key("timeSharing"), p.key("migPartition")) {
 		r.plan.Pools = append(r.plan.Pools, p.pool)
 	}
 }
 
 func (p *poolResolver) resolveNodeRange() {
-	p.pool.MinNodes, p.pool.MaxNodes = p.given.MinNodes, p.given.MaxNodes
-	if p.given.MaxNodes == 0 {
-		p.fail(p.key("maxNodes"), "0 would leave the pool without a node for ever; use 1 or more, and paused to stop paying for GPUs")
-	} else if p.given.MinNodes > p.given.MaxNodes && !p.failed(p.key("maxNodes")) {
-		p.fail(p.key("minNodes"), "%d is more than maxNodes, %d; lower it or raise maxNodes", p.given.MinNodes, p.given.MaxNodes)
+	p.pool.MinNodes, p.pool.MaxNodes = p.given.MinNodes, *p.given.MaxNodes
+	if p.pool.MaxNodes == 0 {
+		p.Fail(p.key("maxNodes"), "0 would leave the pool without a node for ever; use 1 or more, and paused to stop paying for GPUs")
+	} else if p.given.MinNodes > p.pool.MaxNodes && !p.Failed(p.key("maxNodes")) {
+		p.Fail(p.key("minNodes"), "%d is more than maxNodes, %d; lower it or raise maxNodes", p.given.MinNodes, p.pool.MaxNodes)
 	}
 }
 
@@ -106,18 +107,18 @@ func (p *poolResolver) resolveCapacity() {
 	spellings := map[string]Capacity{"ondemand": OnDemand, "spot": Spot, "reservation": Reserved, "reserved": Reserved}
 	capacity, known := spellings[notInNames.ReplaceAllString(p.given.Capacity, "")]
 	reservation := p.given.Reservation
-	if reservation != "" && !p.givenKeys[p.key("capacity")] {
+	if reservation != "" && !p.GivenKeys[p.key("capacity")] {
 		capacity = Reserved
 	}
 	switch {
 	case !known:
-		p.fail(p.key("capacity"), "%q is not a kind of capacity; use on-demand, spot or reservation", p.given.Capacity)
+		p.Fail(p.key("capacity"), "%q is not a kind of capacity; use on-demand, spot or reservation", p.given.Capacity)
 	case capacity == Reserved && reservation == "":
-		p.fail(p.key("reservation"), "is not set, but capacity is reservation; give the reservation's name")
+		p.Fail(p.key("reservation"), "is not set, but capacity is reservation; give the reservation's name")
 	case capacity != Reserved && reservation != "":
-		p.fail(p.key("reservation"), "%q would go unused, since capacity is %s; set capacity to reservation, or remove it", reservation, capacity)
+		p.Fail(p.key("reservation"), "%q would go unused, since capacity is %s; set capacity to reservation, or remove it", reservation, capacity)
 	case capacity == Reserved && !reservationPattern.MatchString(reservation):
-		p.fail(p.key("reservation"), "%q is not a reservation; give NAME or projects/PROJECT/reservations/NAME", reservation)
+		p.Fail(p.key("reservation"), "%q is not a reservation; give NAME or projects/PROJECT/reservations/NAME", reservation)
 	}
 	p.pool.Capacity, p.pool.Reservation = capacity, reservation
 }
@@ -131,11 +132,11 @@ func (p *poolResolver) resolveSharing() {
 		case migSlices > 0:
 			memory, _ = strconv.ParseFloat(migPattern.FindStringSubmatch(size)[1], 64)
 		case gpu.MIGSlices[twin] > 0:
-			p.fail(p.key("migPartition"), "%q is a size for which GKE's autoscaler adds no node; use %s, which has the same memory and comes two to a GPU", size, twin)
+			p.Fail(p.key("migPartition"), "%q is a size for which GKE's autoscaler adds no node; use %s, which has the same memory and comes two to a GPU", size, twin)
 		case gpu.MIGSlices == nil:
-			p.fail(p.key("migPartition"), "%q cannot be used: the catalog has no MIG sizes for %s; use timeSharing, or an A100 or larger", size, gpu.Name)
+			p.Fail(p.key("migPartition"), "%q cannot be used: the catalog has no MIG sizes for %s; use timeSharing, or an A100 or larger", size, gpu.Name)
 		default:
-			p.fail(p.key("migPartition"), "%q is not a MIG size of %s; use %s", size, gpu.Name, oneOf(slices.Sorted(maps.Keys(gpu.MIGSlices))))
+			p.Fail(p.key("migPartition"), "%q is not a MIG size of %s; use %s", size, gpu.Name, words.OneOf(slices.Sorted(maps.Keys(gpu.MIGSlices))))
 		}
 	}
 	clients := max(p.given.TimeSharing, 1)

@@ -16,10 +16,6 @@ func (a Resources) minus(b Resources) Resources {
 	return Resources{a.MilliCPU - b.MilliCPU, a.MemoryMiB - b.MemoryMiB}
 }
 
-func (a Resources) atLeast(b Resources) Resources {
-	return Resources{max(a.MilliCPU, b.MilliCPU), max(a.MemoryMiB, b.MemoryMiB)}
-}
-
 func (a Resources) share(parts, of int) Resources {
 	return Resources{a.MilliCPU * parts / of, a.MemoryMiB * parts / of}
 }

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"gke-gpu-platform/internal/preflight"
+	"gke-gpu-platform/settings/internal/decode"
+	"gke-gpu-platform/settings/internal/words"
 )
 
 // SampleDataset is the ConfigMap that every namespace gets, and that the sample run trains on.
@@ -27,36 +29,36 @@ const (
 	maxCommandRunes   = 16384 // in each item
 )
 
-// sampleConfig has the fields of a ModelTuning's spec, and a test holds it to the CRD.
+// SampleConfig has the fields of a ModelTuning's spec, and a test holds it to the CRD.
 // Its defaults are the CRD's. They are for the checks here: only given fields reach the run.
-type sampleConfig struct {
+type SampleConfig struct {
 	ModelType               string            `key:"modelType"`
 	DataSetName             string            `key:"dataSetName"`
 	Parameters              map[string]string `key:"parameters" as:"text"`
 	BaseModel               string            `key:"baseModel"`
 	Method                  string            `key:"method" as:"name" oneOf:"lora,qlora,full"`
 	Objective               string            `key:"objective" as:"name" oneOf:"sft,dpo"`
-	GPUs                    int               `key:"gpus" range:"0,1000"`
+	GPUs                    *int              `key:"gpus" range:"0,1000"`
 	Nodes                   int               `key:"nodes" range:"1,1000"`
 	Pool                    string            `key:"pool" as:"name"`
 	Suspend                 bool              `key:"suspend"`
-	Retries                 int               `key:"retries" range:"0,2147483647"`
+	Retries                 *int              `key:"retries" range:"0,2147483647"`
 	ActiveDeadlineSeconds   int               `key:"activeDeadlineSeconds" range:"1,2147483647"`
-	TTLSecondsAfterFinished int               `key:"ttlSecondsAfterFinished" range:"0,2147483647"`
+	TTLSecondsAfterFinished *int              `key:"ttlSecondsAfterFinished" range:"0,2147483647"`
 	Image                   string            `key:"image"`
 	Command                 []string          `key:"command" as:"verbatim"`
 }
 
-func (c *sampleConfig) setDefaults() {
-	c.ModelType, c.GPUs, c.Nodes, c.Pool = "transformer", 1, 1, MainPool
+func (c *SampleConfig) setDefaults() {
+	c.ModelType, c.GPUs, c.Nodes, c.Pool = "transformer", new(1), 1, MainPool
 }
 
 // sampleSpec is the stack's own spec with the user's fields laid over it.
-func (r *resolver) sampleSpec(given sampleConfig) map[string]any {
+func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 	spec := map[string]any{"modelType": given.ModelType, "dataSetName": SampleDataset}
-	for name, field := range keyedFields(reflect.TypeFor[sampleConfig]()) {
-		if r.givenKeys[sampleKey+name] {
-			spec[name] = reflect.ValueOf(given).FieldByIndex(field.Index).Interface()
+	for name, field := range decode.Fields(reflect.TypeFor[SampleConfig]()) {
+		if r.GivenKeys[sampleKey+name] {
+			spec[name] = reflect.Indirect(reflect.ValueOf(given).FieldByIndex(field.Index)).Interface()
 		}
 	}
 	parameters := map[string]any{"learningRate": "0.01", "numberOfEpochs": "10"}
@@ -65,48 +67,48 @@ func (r *resolver) sampleSpec(given sampleConfig) map[string]any {
 		parameters[name] = given.Parameters[name]
 	}
 	if len(parameters) > maxParameters {
-		r.fail(sampleKey+"parameters", "has %d entries with the stack's own; the limit is %d", len(parameters), maxParameters)
+		r.Fail(sampleKey+"parameters", "has %d entries with the stack's own; the limit is %d", len(parameters), maxParameters)
 	}
 	spec["parameters"] = parameters
 	return spec
 }
 
 // checkSample refuses a sample run that the API server or the operator would refuse.
-func (r *resolver) checkSample(given sampleConfig) {
+func (r *resolver) checkSample(given SampleConfig) {
 	r.checkSampleSizes(given)
 	r.checkImage(sampleKey+"image", given.Image)
 	if given.Image == "" && len(given.Command) == 0 {
 		r.checkTrainerInput(given)
 	}
 	if given.Nodes > 1 && r.plan.Storage.AccessMode != ReadWriteMany {
-		r.fail(sampleKey+"nodes", "%d nodes can't share a ReadWriteOnce volume; use 1, or an existingCluster.accessMode of ReadWriteMany", given.Nodes)
+		r.Fail(sampleKey+"nodes", "%d nodes can't share a ReadWriteOnce volume; use 1, or an existingCluster.accessMode of ReadWriteMany", given.Nodes)
 	}
 	if given.ModelType != "transformer" && given.Image == "" {
-		r.fail(sampleKey+"modelType", "%q is not what the built-in trainer tunes; use transformer, or set %simage", given.ModelType, sampleKey)
+		r.Fail(sampleKey+"modelType", "%q is not what the built-in trainer tunes; use transformer, or set %simage", given.ModelType, sampleKey)
 	}
-	if given.GPUs == 0 {
+	if *given.GPUs == 0 {
 		return
 	}
 	pool := r.findPool(sampleKey+"pool", given.Pool)
 	switch main := r.plan.Namespaces[0]; {
 	case pool == nil:
-	case pool.MaxUnitsPerPod > 0 && given.GPUs > pool.MaxUnitsPerPod:
-		r.fail(sampleKey+"gpus", "%d is more than the %d that a pod can get in pool %s; lower it, or use a pool with larger nodes", given.GPUs, pool.MaxUnitsPerPod, pool.Name)
-	case pool.MaxNodes > 0 && given.Nodes > pool.MaxNodes*(pool.UnitsPerNode/given.GPUs):
-		r.fail(sampleKey+"nodes", "%d is more than pool %s has room for; lower it, or raise %s", given.Nodes, pool.Name, poolKey(pool.Name, "maxNodes"))
-	case main.ReservedGPUs+given.GPUs*given.Nodes > main.GPUQuota:
-		r.warn("tuning.sample", "the sample run cannot start: it needs %s, gpuQuota is %d and the Deployments take %d; make room, or set it to false",
-			plural(given.GPUs*given.Nodes, "GPU"), main.GPUQuota, main.ReservedGPUs)
+	case pool.MaxUnitsPerPod > 0 && *given.GPUs > pool.MaxUnitsPerPod:
+		r.Fail(sampleKey+"gpus", "%d is more than the %d that a pod can get in pool %s; lower it, or use a pool with larger nodes", *given.GPUs, pool.MaxUnitsPerPod, pool.Name)
+	case pool.MaxNodes > 0 && given.Nodes > pool.MaxNodes*(pool.UnitsPerNode / *given.GPUs):
+		r.Fail(sampleKey+"nodes", "%d is more than pool %s has room for; lower it, or raise %s", given.Nodes, pool.Name, poolKey(pool.Name, "maxNodes"))
+	case main.ReservedGPUs+*given.GPUs*given.Nodes > main.GPUQuota:
+		r.Warn("tuning.sample", "the sample run cannot start: it needs %s, gpuQuota is %d and the Deployments take %d; make room, or set it to false",
+			words.Plural(*given.GPUs*given.Nodes, "GPU"), main.GPUQuota, main.ReservedGPUs)
 	}
 }
 
-func (r *resolver) checkSampleSizes(given sampleConfig) {
+func (r *resolver) checkSampleSizes(given SampleConfig) {
 	r.checkLength(sampleKey+"modelType", given.ModelType, maxModelTypeRunes)
 	r.checkLength(sampleKey+"dataSetName", given.DataSetName, maxLocationRunes)
 	r.checkLength(sampleKey+"baseModel", given.BaseModel, maxLocationRunes)
 	r.checkLength(sampleKey+"image", given.Image, maxLocationRunes)
 	if len(given.Command) > maxCommandItems {
-		r.fail(sampleKey+"command", "has %d items; the limit is %d", len(given.Command), maxCommandItems)
+		r.Fail(sampleKey+"command", "has %d items; the limit is %d", len(given.Command), maxCommandItems)
 	}
 	for i, item := range given.Command {
 		r.checkLength(fmt.Sprintf("%scommand[%d]", sampleKey, i), item, maxCommandRunes)
@@ -115,14 +117,14 @@ func (r *resolver) checkSampleSizes(given sampleConfig) {
 
 func (r *resolver) checkLength(key, text string, most int) {
 	if length := utf8.RuneCountInString(text); length > most {
-		r.fail(key, "is %d characters long; the limit is %d", length, most)
+		r.Fail(key, "is %d characters long; the limit is %d", length, most)
 	}
 }
 
 // checkTrainerInput makes the operator's own checks, which would otherwise fail the run after an update that succeeded.
-func (r *resolver) checkTrainerInput(given sampleConfig) {
+func (r *resolver) checkTrainerInput(given SampleConfig) {
 	// Those messages start with the field's name, which the key already gives.
-	refuse := func(key, prefix, problem string) { r.fail(sampleKey+key, "%s", strings.TrimPrefix(problem, prefix)) }
+	refuse := func(key, prefix, problem string) { r.Fail(sampleKey+key, "%s", strings.TrimPrefix(problem, prefix)) }
 	for _, name := range slices.Sorted(maps.Keys(given.Parameters)) {
 		for _, problem := range preflight.Parameters(map[string]string{name: given.Parameters[name]}) {
 			refuse("parameters."+name, name+": ", problem)
@@ -138,7 +140,7 @@ func (r *resolver) checkTrainerInput(given sampleConfig) {
 }
 
 func (r *resolver) warnOfUnusedSampleSpec() {
-	if key := strings.TrimSuffix(sampleKey, "."); r.givenKeys[key] {
-		r.warn(key, "has no effect while tuning.enabled or tuning.sample is false")
+	if key := strings.TrimSuffix(sampleKey, "."); r.GivenKeys[key] {
+		r.Warn(key, "has no effect while tuning.enabled or tuning.sample is false")
 	}
 }

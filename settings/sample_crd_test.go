@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"gke-gpu-platform/settings/internal/decode"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
@@ -43,20 +45,23 @@ func TestSampleSpecHasTheFieldsOfTheCRD(t *testing.T) {
 	assert.Equal(t, maxCommandItems, schemas["command"].MaxItems)
 	assert.Equal(t, maxCommandRunes, schemas["command"].Items.MaxLength)
 
-	var sample sampleConfig
+	var sample SampleConfig
 	sample.setDefaults()
-	fields := keyedFields(reflect.TypeOf(sample))
+	fields := decode.Fields(reflect.TypeOf(sample))
 	require.Equal(t, slices.Sorted(maps.Keys(schemas)), slices.Sorted(maps.Keys(fields)))
 	types := map[reflect.Kind]string{reflect.String: "string", reflect.Int: "integer", reflect.Bool: "boolean", reflect.Map: "object", reflect.Slice: "array"}
 	for name, field := range fields {
 		schema := schemas[name]
+		if field.Type.Kind() == reflect.Pointer {
+			field.Type = field.Type.Elem()
+		}
 		assert.Equal(t, schema.Type, types[field.Type.Kind()], name)
 		assert.Equal(t, strings.Join(schema.Enum, ","), field.Tag.Get("oneOf"), name)
 		if schema.Type == "integer" {
 			assert.Regexp(t, fmt.Sprintf("^%d,", schema.Minimum), field.Tag.Get("range"), name)
 		}
 		if value := reflect.ValueOf(sample).FieldByIndex(field.Index); !value.IsZero() {
-			assert.Equal(t, schema.Default, value.Interface(), name)
+			assert.Equal(t, schema.Default, reflect.Indirect(value).Interface(), name)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 func (r *resolver) resolveSecrets() {
 	r.plan.HFToken, r.plan.RegistryAuth = Secret(r.config.HFToken), Secret(r.config.RegistryAuth)
 	for _, key := range []string{"hfToken", "registryAuth"} {
-		if r.givenKeys[key] {
+		if r.GivenKeys[key] {
 			r.warnUnlessSecret(key)
 		}
 	}
@@ -23,18 +23,18 @@ func (r *resolver) resolveSecrets() {
 }
 
 func (r *resolver) warnUnlessSecret(key string) {
-	if !r.isSecret(key) {
-		r.warn(key, "stands in the stack file as plain text; set it again with --secret")
+	if !r.IsSecret(key) {
+		r.Warn(key, "stands in the stack file as plain text; set it again with --secret")
 	}
 }
 
 // warnOfSecretsThatShow warns of a secret key unless something in it can be encrypted.
 // Pulumi does not say which part of a section is the secret, so a section with both kinds of key passes.
 func (r *resolver) warnOfSecretsThatShow(kept map[string]bool) {
-	for _, key := range slices.Sorted(maps.Keys(r.secretKeys)) {
-		isRead := r.givenKeys[key] || slices.Contains([]string{"gcp:project", "gcp:region", "gcp:zone"}, key)
-		if r.secretKeys[key] && isRead && !kept[key] {
-			r.warn(key, "cannot be kept secret: it names or shapes resources, so the state, the outputs and messages show it; set it again without --secret")
+	for _, key := range slices.Sorted(maps.Keys(r.SecretKeys)) {
+		isRead := r.GivenKeys[key] || slices.Contains([]string{"gcp:project", "gcp:region", "gcp:zone"}, key)
+		if r.SecretKeys[key] && isRead && !kept[key] {
+			r.Warn(key, "cannot be kept secret: it names or shapes resources, so the state, the outputs and messages show it; set it again without --secret")
 		}
 	}
 }
@@ -43,7 +43,7 @@ func (r *resolver) warnOfSecretsThatShow(kept map[string]bool) {
 func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenticator {
 	var docker struct{ Auths map[string]authn.AuthConfig }
 	if json.Unmarshal([]byte(dockerConfig), &docker) != nil {
-		r.fail("registryAuth", "is not a Docker config JSON in which each auth is USER:PASSWORD in base64; use the file that docker login writes")
+		r.Fail("registryAuth", "is not a Docker config JSON in which each auth is USER:PASSWORD in base64; use the file that docker login writes")
 	}
 	logins := map[string]authn.Authenticator{}
 	for address, login := range docker.Auths {
@@ -58,7 +58,7 @@ func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenti
 		logins[host] = authn.FromConfig(login)
 	}
 	if len(logins) == 0 {
-		r.fail("registryAuth", "has no login under auths; a Docker config that only names a credential helper cannot be used in a cluster")
+		r.Fail("registryAuth", "has no login under auths; a Docker config that only names a credential helper cannot be used in a cluster")
 	}
 	return logins
 }

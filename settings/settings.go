@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"gke-gpu-platform/settings/internal/decode"
 )
 
 // Source is a stack's config as the Pulumi engine hands it over.
@@ -13,78 +15,101 @@ type Source struct {
 	Project, Stack string
 	Values         map[string]string // by full key, such as "gcp:zone"
 	SecretKeys     []string
+
+	// OwnKeys are the top-level keys that the calling program reads itself, which are not refused as unknown.
+	OwnKeys []string
+	// Typed, unless nil, takes the place of the project's keys in Values. The gcp: keys still come from there.
+	Typed *Config
 }
+
+type (
+	// Problem is one thing wrong with the config.
+	Problem = decode.Problem
+	// Problems is the error that Resolve returns: everything that is wrong, at once.
+	Problems = decode.Problems
+)
 
 // resolver carries a config through the checks, which fill in the plan as they go.
 type resolver struct {
-	*report
-	config config
+	*decode.Report
+	config Config
+	target target
 	plan   Plan
 }
 
 // Resolve checks the whole config. Its error is always Problems.
 func Resolve(source Source) (*Plan, error) {
-	r := &resolver{report: &report{secretKeys: map[string]bool{}, givenKeys: map[string]bool{}}}
+	r := &resolver{Report: &decode.Report{SecretKeys: map[string]bool{}, GivenKeys: map[string]bool{}}}
 	googleKeys := r.decode(source)
-	r.plan.Paused, r.plan.DeletionProtection = r.config.Paused, r.config.DeletionProtection
-
+	r.plan.Paused, r.plan.DeletionProtection = r.config.Paused, *r.config.DeletionProtection
+	r.target = onGKE{r, source}
 	if r.config.ExistingCluster != nil {
-		r.resolveExistingCluster(googleKeys)
-	} else {
-		r.resolveGoogle(source)
-		r.resolvePools()
+		r.target = onExistingCluster{r, googleKeys}
 	}
+
+	r.target.resolveCluster()
 	r.warnNearSizeLimit(source)
 	r.resolveSecrets()
 	r.resolveWorkloads()
+	r.target.checkCapacity()
 	r.resolveNamespaces()
 	r.resolveTuning()
 	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
 	if r.plan.Paused {
 		r.plan.pause()
 	}
-	r.resolveCost()
-	if len(r.problems) > 0 {
-		return nil, r.problems
+	r.target.estimateCost()
+	if len(r.Problems) > 0 {
+		return nil, r.Problems
 	}
-	r.plan.Warnings = r.warnings
+	r.plan.Warnings = r.Warnings
 	return &r.plan, nil
 }
 
-// decode reads the project's own keys, and returns those that only mean something on Google Cloud.
+// decode fills r.config, and returns the given keys that only mean something on Google Cloud.
 func (r *resolver) decode(source Source) []string {
-	ours := keyedFields(reflect.TypeFor[config]())
-	values, d := map[string]any{}, decoder{report: r.report, keptSecret: map[string]bool{}}
+	ours := decode.Fields(reflect.TypeFor[Config]())
+	values, d := map[string]any{}, decode.Decoder{Report: r.Report, SetDefaults: setDefaults, AdviceOn: adviceOn}
 	for _, key := range slices.Sorted(maps.Keys(source.Values)) {
 		namespace, name, _ := strings.Cut(key, ":")
+		_, isOurs := ours[name]
 		secret := slices.Contains(source.SecretKeys, key)
-		if namespace == source.Project {
-			values[name], r.secretKeys[name] = source.Values[key], secret
-			continue
-		}
-		r.secretKeys[key] = secret
-		if namespace == "gcp" {
-			d.googleKeys = append(d.googleKeys, key)
-		}
-		if _, isOurs := ours[name]; isOurs && namespace != "kubernetes" {
-			r.fail(key, "would be ignored, since its prefix is not this project's name; call it %s", name)
+		switch {
+		case namespace != source.Project:
+			r.SecretKeys[key] = secret
+			if namespace == "gcp" {
+				d.GoogleKeys = append(d.GoogleKeys, key)
+			}
+			if isOurs && namespace != "kubernetes" {
+				r.Fail(key, "would be ignored, since its prefix is not this project's name; call it %s", name)
+			}
+		case slices.Contains(source.OwnKeys, name):
+			r.SecretKeys[name] = secret
+		case source.Typed == nil:
+			values[name], r.SecretKeys[name] = source.Values[key], secret
+		case isOurs:
+			r.Fail(name, "would be ignored, since the program gives its config in Go; remove it, or have the program read it and name it as a key of its own")
 		}
 	}
-	d.decode("", values, reflect.ValueOf(&r.config).Elem(), "")
-	r.warnOfSecretsThatShow(d.keptSecret)
-	return d.googleKeys
+	if source.Typed != nil {
+		values = decode.Encode(source.Typed)
+		// Go has no --secret, so the keys that hold credentials are always treated as if they had it.
+		r.SecretKeys["hfToken"], r.SecretKeys["registryAuth"], r.SecretKeys["existingCluster"] = true, true, true
+	}
+	d.Decode(values, &r.config)
+	r.warnOfSecretsThatShow(d.KeptSecret)
+	return d.GoogleKeys
 }
 
-// pause takes away everything that would keep a GPU node alive.
-func (p *Plan) pause() {
-	for i := range p.Pools {
-		p.Pools[i].MinNodes, p.Pools[i].InitialNodesPerZone = 0, 0
+func setDefaults(section any) {
+	if section, ok := section.(interface{ setDefaults() }); ok {
+		section.setDefaults()
 	}
-	if p.LLM != nil {
-		p.LLM.Replicas = 0
+}
+
+func adviceOn(section any, name string) string {
+	if section, ok := section.(interface{ adviceOn(name string) string }); ok {
+		return section.adviceOn(name)
 	}
-	if p.RL != nil {
-		p.RL.Replicas = 0
-	}
-	p.GPUPod = nil
+	return ""
 }

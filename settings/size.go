@@ -20,7 +20,7 @@ func (r *resolver) warnNearSizeLimit(source Source) {
 			largest = key
 		}
 	}
-	r.warn(strings.TrimPrefix(largest, source.Project+":"),
+	r.Warn(strings.TrimPrefix(largest, source.Project+":"),
 		"is the largest key in a config of %d KiB; at %d KiB, Pulumi fails on Linux with 'argument list too long'. Put large values on the volume, or split the teams over stacks",
 		len(encoded)>>10, configLimitKiB)
 }

@@ -46,11 +46,11 @@ type vllmFlag struct{ key, value string }
 type vllmFlags map[string]vllmFlag
 
 // resolveServerArgs adds what the pool calls for, unless the user's own arguments set it.
-func (r *resolver) resolveServerArgs(llm *LLM, given llmConfig, model string, pool *Pool) {
+func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, model string, pool *Pool) {
 	flags := r.readFlags(given.Args)
 	r.checkServerIsReachable(flags)
 	if flag, isGiven := flags["--model"]; isGiven {
-		r.fail(flag.key, "--model would give vLLM two models; remove it, and set llm.model to %q", flag.value)
+		r.Fail(flag.key, "--model would give vLLM two models; remove it, and set llm.model to %q", flag.value)
 	}
 
 	args := []string{model}
@@ -62,7 +62,7 @@ func (r *resolver) resolveServerArgs(llm *LLM, given llmConfig, model string, po
 	if path.IsAbs(model) {
 		add("--served-model-name", given.Model)
 	}
-	if size := r.tensorParallelSize(flags, given.GPUs); size > 1 {
+	if size := r.tensorParallelSize(flags, llm.GPUs); size > 1 {
 		add(tensorParallel, strconv.Itoa(size))
 	}
 	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < ampereCapability && vllmBefore09Pattern.MatchString(given.Image) {
@@ -91,9 +91,9 @@ func (r *resolver) readFlags(args []string) vllmFlags {
 		key := fmt.Sprintf("llm.args[%d]", i)
 		switch parts := flagAndValuePattern.FindStringSubmatch(arg); {
 		case parts != nil && !strings.Contains(parts[2], " -"):
-			r.fail(key, "%q would reach vLLM as one word; write %q, or give the flag and each value an item of its own", arg, parts[1]+"="+parts[2])
+			r.Fail(key, "%q would reach vLLM as one word; write %q, or give the flag and each value an item of its own", arg, parts[1]+"="+parts[2])
 		case looseFlagsPattern.MatchString(arg):
-			r.fail(key, "%q would reach vLLM as one word, spaces included; give each flag an item of its own, as --FLAG=VALUE", arg)
+			r.Fail(key, "%q would reach vLLM as one word, spaces included; give each flag an item of its own, as --FLAG=VALUE", arg)
 		case flagPattern.MatchString(arg):
 			name, value, hasValue := strings.Cut(arg, "=")
 			if !hasValue && i+1 < len(args) && !flagPattern.MatchString(args[i+1]) {
@@ -117,7 +117,7 @@ func (r *resolver) flagNumber(flags vllmFlags, name string, least, otherwise int
 	}
 	number, err := strconv.ParseInt(strings.TrimSpace(flag.value), 10, 16)
 	if err != nil || int(number) < least {
-		r.fail(flag.key, "%s takes a whole number from %d to 32767, not %q", name, least, flag.value)
+		r.Fail(flag.key, "%s takes a whole number from %d to 32767, not %q", name, least, flag.value)
 		return otherwise
 	}
 	return int(number)
@@ -127,14 +127,14 @@ func (r *resolver) flagNumber(flags vllmFlags, name string, least, otherwise int
 func (r *resolver) checkServerIsReachable(flags vllmFlags) {
 	const expected = "the probes and the Service use plain HTTP on port " + llmPort + " of the pod's address; remove it"
 	if flag, isGiven := flags["--port"]; isGiven && flag.value != llmPort {
-		r.fail(flag.key, "with --port %q the pod would never be ready: %s", flag.value, expected)
+		r.Fail(flag.key, "with --port %q the pod would never be ready: %s", flag.value, expected)
 	}
 	if flag, isGiven := flags["--host"]; isGiven && !slices.Contains([]string{"0.0.0.0", "::", ""}, flag.value) {
-		r.fail(flag.key, "with --host %q the pod would never be ready: %s", flag.value, expected)
+		r.Fail(flag.key, "with --host %q the pod would never be ready: %s", flag.value, expected)
 	}
 	for _, name := range []string{"--uds", "--headless", "--ssl-certfile", "--ssl-keyfile"} {
 		if flag, isGiven := flags[name]; isGiven {
-			r.fail(flag.key, "with %s the pod would never be ready: %s", name, expected)
+			r.Fail(flag.key, "with %s the pod would never be ready: %s", name, expected)
 		}
 	}
 }
@@ -156,16 +156,16 @@ func (r *resolver) tensorParallelSize(flags vllmFlags, gpus int) int {
 	sizes := strings.Join(factors, " × ")
 	_, tensorGiven := flags[tensorParallel]
 	switch size := gpus / product; {
-	case r.failed(key):
+	case r.Failed(key):
 	case product > gpus:
-		r.fail(key, "%q needs %d GPUs, but llm.gpus is %d; raise llm.gpus, or lower the size", sizes, product, gpus)
+		r.Fail(key, "%q needs %d GPUs, but llm.gpus is %d; raise llm.gpus, or lower the size", sizes, product, gpus)
 	case tensorGiven && product < gpus:
-		r.warn(key, "%q leaves %d of the %d in llm.gpus idle; lower llm.gpus, or remove %s", sizes, gpus-product, gpus, tensorParallel)
+		r.Warn(key, "%q leaves %d of the %d in llm.gpus idle; lower llm.gpus, or remove %s", sizes, gpus-product, gpus, tensorParallel)
 	case gpus%product != 0:
-		r.fail(key, "%q does not divide llm.gpus, which is %d; make llm.gpus a multiple of %d, or change the size", sizes, gpus, product)
+		r.Fail(key, "%q does not divide llm.gpus, which is %d; make llm.gpus a multiple of %d, or change the size", sizes, gpus, product)
 	default:
 		if isPowerOfTwo := size&(size-1) == 0; !isPowerOfTwo {
-			r.warn("llm.gpus", "vLLM exits unless %d divides the model's attention heads, which few models allow; use 2, 4 or 8, or split it by layers with %s=%d in llm.args",
+			r.Warn("llm.gpus", "vLLM exits unless %d divides the model's attention heads, which few models allow; use 2, 4 or 8, or split it by layers with %s=%d in llm.args",
 				size, pipelineParallel, size*r.flagNumber(flags, pipelineParallel, 1, 1))
 		}
 		return size

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gke-gpu-platform/catalog"
+	"gke-gpu-platform/settings/internal/words"
 )
 
 func (p *poolResolver) resolveZones() {
@@ -23,11 +24,11 @@ func (p *poolResolver) resolveZones() {
 		zones = []string{google.Location}
 	}
 	if p.pool.Capacity == Reserved && !chosen && google.regional() {
-		p.fail(key, "is not set, but a reservation lives in one zone; name that zone")
+		p.Fail(key, "is not set, but a reservation lives in one zone; name that zone")
 	}
 	for _, zone := range zones {
 		if !zonePattern.MatchString(zone) || catalog.RegionOf(zone) != google.Region {
-			p.fail(key, "%q is not a zone of the cluster's region; use zones such as %s-b", zone, google.Region)
+			p.Fail(key, "%q is not a zone of the cluster's region; use zones such as %s-b", zone, google.Region)
 			return
 		}
 	}
@@ -50,8 +51,8 @@ func (p *poolResolver) warnOfZonesWithoutGPU(gpu catalog.GPU, zones, available [
 	if !slices.Equal(gpu.Zones, p.pool.GPU.Zones) {
 		offer = p.pool.Machine.Name
 	}
-	p.warn(p.key("gpuZones"), "the catalog of %s has no %s in %s, but has it in %s; Google refuses a pool in a zone without it, so check with gcloud compute accelerator-types list",
-		catalog.Date, offer, oneOf(missing), strings.Join(available, ", "))
+	p.Warn(p.key("gpuZones"), "the catalog of %s has no %s in %s, but has it in %s; Google refuses a pool in a zone without it, so check with gcloud compute accelerator-types list",
+		catalog.Date, offer, words.OneOf(missing), strings.Join(available, ", "))
 }
 
 // startingNodes makes a new pool start within its limits. GKE's autoscaler never grows a pool to its
@@ -62,7 +63,7 @@ func (p *poolResolver) startingNodes(zones []string, chosen bool) ([]string, int
 		return zones, 0
 	}
 	if len(zones) == 0 {
-		p.fail(p.key("gpuZones"), "is not set, and the catalog knows no zone here with this GPU; minNodes above 0 needs the zones named")
+		p.Fail(p.key("gpuZones"), "is not set, and the catalog knows no zone here with this GPU; minNodes above 0 needs the zones named")
 		return nil, 0
 	}
 	total := func(zoneCount int) int { return ceilDiv(least, zoneCount) * zoneCount }
@@ -71,10 +72,10 @@ func (p *poolResolver) startingNodes(zones []string, chosen bool) ([]string, int
 		count--
 	}
 	if count < len(zones) && chosen {
-		p.fail(p.key("maxNodes"), "GKE starts as many nodes in each of the %d gpuZones, %d in all for minNodes %d, which is over %d; raise it to %d, or name fewer zones",
+		p.Fail(p.key("maxNodes"), "GKE starts as many nodes in each of the %d gpuZones, %d in all for minNodes %d, which is over %d; raise it to %d, or name fewer zones",
 			len(zones), total(len(zones)), least, most, total(len(zones)))
 	} else if count < len(zones) {
-		p.warn(p.key("minNodes"), "the pool keeps to %s in order to start with %d to %d nodes; a maxNodes of %d would let it use all %d zones",
+		p.Warn(p.key("minNodes"), "the pool keeps to %s in order to start with %d to %d nodes; a maxNodes of %d would let it use all %d zones",
 			strings.Join(zones[:count], ", "), least, most, total(len(zones)), len(zones))
 	}
 	return zones[:count], ceilDiv(least, count)

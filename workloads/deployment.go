@@ -5,10 +5,9 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-)
 
-// reservedLabel tells the operator that a pod's GPUs are among those that it already keeps free.
-const reservedLabel = "myorg.example.com/reserved"
+	"gke-gpu-platform/internal/contract"
+)
 
 // After this long, kubectl rollout status gives up. It covers a new node, the image, and the LLM's half hour to start.
 const progressDeadlineSeconds = 3600
@@ -22,13 +21,13 @@ func (b *builder) deploy(p *pod, port int) error {
 	p.container.Ports = containerPort("http", port)
 	template := metav1.ObjectMetaArgs{}
 	labels := appLabels(p.app)
-	labels[reservedLabel] = pulumi.String("true")
+	labels[contract.ReservedLabel] = pulumi.String("true")
 	template.Labels = labels
 	if len(p.annotations) > 0 {
 		template.Annotations = pulumi.ToStringMap(p.annotations)
 	}
 	meta := objectMeta(b.main.name, p.app)
-	meta.Annotations = overridingHandEdits(waitUntilStored())
+	meta.Annotations = overridingHandEdits(skipReadyWait())
 
 	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
 		Metadata: meta,

@@ -3,15 +3,14 @@ package workloads
 import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/settings"
 )
 
 const gpuPodApp = "gpu-pod"
 
-func (b *builder) gpuPod() error {
-	if b.plan.GPUPod == nil {
-		return nil
-	}
-	p, err := b.newPod(gpuPodApp, *b.plan.GPUPod, nil)
+func (b *builder) gpuPod(listed settings.ListedWorkload) error {
+	p, err := b.newPod(gpuPodApp, *listed.Workload, nil)
 	if err != nil {
 		return err
 	}
@@ -20,7 +19,7 @@ func (b *builder) gpuPod() error {
 	spec.RestartPolicy = pulumi.String("Never")
 	// With a fixed name, a preview would try its replacement as an edit of the old pod, and fail.
 	meta := objectMeta(b.main.name, "")
-	meta.Labels, meta.Annotations = appLabels(gpuPodApp), waitUntilStored()
+	meta.Labels, meta.Annotations = appLabels(gpuPodApp), skipReadyWait()
 
 	gpuPod, err := corev1.NewPod(b.ctx, gpuPodApp, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
 		pulumi.DependsOn(b.main.ready),

@@ -25,11 +25,8 @@ const (
 //go:embed llm/launch.py
 var llmLauncher string
 
-func (b *builder) llm() error {
+func (b *builder) llm(settings.ListedWorkload) error {
 	llm := b.plan.LLM
-	if llm == nil {
-		return nil
-	}
 	p, err := b.newPod(llmApp, llm.Workload, llmEnvironment(llm.Image))
 	if err != nil {
 		return err
@@ -83,7 +80,7 @@ func (b *builder) shareLLMWithTeams() error {
 	apiServerTunnel := namespacesLabelled(namespaceNameLabel, pulumi.String("kube-system"))
 	apiServerTunnel.PodSelector = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{"k8s-app": pulumi.String("konnectivity-agent")}}
 	teams := namespacesLabelled(tenantLabel, pulumi.String("true"))
-	if err := b.letIn(llmApp, llmPort, networkingv1.NetworkPolicyPeerArray{teams, apiServerTunnel}); err != nil {
+	if err := b.allowIngress(llmApp, llmPort, networkingv1.NetworkPolicyPeerArray{teams, apiServerTunnel}); err != nil {
 		return err
 	}
 

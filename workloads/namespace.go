@@ -9,6 +9,7 @@ import (
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
@@ -42,7 +43,7 @@ func (b *builder) namespaces() error {
 		}
 		b.tenants = append(b.tenants, t)
 	}
-	b.main = b.tenants[0]
+	b.main, b.layer.MainNamespace = b.tenants[0], b.tenants[0].name
 	return nil
 }
 
@@ -73,7 +74,7 @@ func podSecurity(level string) pulumi.StringMap {
 }
 
 func (b *builder) limits(t *tenant) error {
-	meta := objectMeta(t.name, "gpu-quota")
+	meta := objectMeta(t.name, contract.QuotaName)
 	// Admission goes by the status, so a pod that comes right after a raise would be refused.
 	meta.Annotations = overridingHandEdits(waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota))))
 	// Kubernetes accepts a quota on GPU limits, but counts only requests.

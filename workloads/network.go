@@ -14,10 +14,6 @@ func (b *builder) isolate(t *tenant) error {
 
 // isolateNamespace lets in the namespace's own pods and metrics collection, and nothing else.
 func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrInput) error {
-	collectors := "monitoring"
-	if b.plan.Google != nil {
-		collectors = "gmp-system"
-	}
 	_, err := networkingv1.NewNetworkPolicy(b.ctx, resource, &networkingv1.NetworkPolicyArgs{
 		Metadata: objectMeta(namespace, "isolation"),
 		Spec: networkingv1.NetworkPolicySpecArgs{
@@ -26,7 +22,7 @@ func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrIn
 			Ingress: networkingv1.NetworkPolicyIngressRuleArray{networkingv1.NetworkPolicyIngressRuleArgs{
 				From: networkingv1.NetworkPolicyPeerArray{
 					namespacesLabelled(namespaceNameLabel, namespace.ToStringPtrOutput().Elem()),
-					namespacesLabelled(namespaceNameLabel, pulumi.String(collectors)),
+					namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target.MetricsNamespace)),
 				},
 			}},
 		},
@@ -34,8 +30,8 @@ func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrIn
 	return err
 }
 
-// letIn opens one port of one of the main namespace's Deployments.
-func (b *builder) letIn(app string, port int, from networkingv1.NetworkPolicyPeerArray) error {
+// allowIngress opens one port of one of the main namespace's Deployments.
+func (b *builder) allowIngress(app string, port int, from networkingv1.NetworkPolicyPeerArray) error {
 	_, err := networkingv1.NewNetworkPolicy(b.ctx, app, &networkingv1.NetworkPolicyArgs{
 		Metadata: objectMeta(b.main.name, app),
 		Spec: networkingv1.NetworkPolicySpecArgs{

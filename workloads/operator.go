@@ -10,10 +10,11 @@ import (
 	rbacv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/rbac/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
-const operatorApp, operatorHealthPort = "modeltuning-operator", 8081
+const operatorApp, operatorHealthPort = contract.OperatorName, 8081
 
 // The operator's own tests run it under these same rules.
 //
@@ -65,7 +66,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 }
 
 func (b *builder) operatorContainer() corev1.ContainerArgs {
-	platformFlag := b.platformDocument().ApplyT(func(document string) string { return "--platform=" + literal(document) }).(pulumi.StringOutput)
+	platformFlag := b.platformDocument().ApplyT(func(document string) string { return "--" + contract.PlatformFlag + "=" + literal(document) }).(pulumi.StringOutput)
 	// Often, since each update waits for it.
 	readiness := httpProbe("/readyz", operatorHealthPort, 3)
 	readiness.PeriodSeconds = pulumi.Int(2)
@@ -79,7 +80,7 @@ func (b *builder) operatorContainer() corev1.ContainerArgs {
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
 			pulumi.String("--metrics-bind-address=:8080"),
 		},
-		Env:             corev1.EnvVarArray{corev1.EnvVarArgs{Name: pulumi.String(detailsVariable), Value: pulumi.String(platformDetails(b.plan))}},
+		Env:             corev1.EnvVarArray{corev1.EnvVarArgs{Name: pulumi.String(contract.DetailsVariable), Value: pulumi.String(platformDetails(b.plan))}},
 		Ports:           containerPort("metrics", 8080),
 		ReadinessProbe:  readiness,
 		LivenessProbe:   httpProbe("/healthz", operatorHealthPort, 3),

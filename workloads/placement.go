@@ -4,6 +4,7 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
@@ -34,16 +35,10 @@ func placedPodSpec(placement settings.Placement, pullSecret pulumi.StringInput, 
 	return spec
 }
 
-type toleration struct {
-	Key      string `json:"key"`
-	Operator string `json:"operator"`
-	Effect   string `json:"effect"`
-}
-
-func tolerationsOf(placement settings.Placement) []toleration {
-	var tolerations []toleration
+func tolerationsOf(placement settings.Placement) []contract.Toleration {
+	var tolerations []contract.Toleration
 	for _, key := range placement.ToleratedTaints {
-		tolerations = append(tolerations, toleration{key, "Exists", "NoSchedule"})
+		tolerations = append(tolerations, contract.Toleration{Key: key, Operator: "Exists", Effect: "NoSchedule"})
 	}
 	return tolerations
 }

@@ -4,6 +4,7 @@ import (
 	admissionv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/admissionregistration/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
@@ -35,7 +36,7 @@ func (b *builder) podRules() error {
 			validation(`oldObject != null || variables.pod.?nodeName.orValue('') == ''`,
 				`'nodeName may not be set, since it passes over taints and the pods that wait for that node; use nodeSelector'`),
 			validation(`oldObject != null || !variables.pod.?volumes.orValue([]).exists(v, has(v.ephemeral))`,
-				`'an ephemeral volume may not be used, since it buys a disk of any size; use emptyDir, or the claim `+claimName+`'`),
+				`'an ephemeral volume may not be used, since it buys a disk of any size; use emptyDir, or the claim `+contract.ClaimName+`'`),
 		},
 	})
 }

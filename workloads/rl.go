@@ -2,6 +2,7 @@ package workloads
 
 import (
 	_ "embed"
+	"maps"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -18,11 +19,8 @@ var (
 	rlPPO string
 )
 
-func (b *builder) rl() error {
+func (b *builder) rl(settings.ListedWorkload) error {
 	rl := b.plan.RL
-	if rl == nil {
-		return nil
-	}
 	p, err := b.newPod(rlApp, rl.Workload, nil)
 	if err != nil {
 		return err
@@ -49,19 +47,20 @@ func (b *builder) rl() error {
 // no portable way to say that, inside the cluster.
 func (b *builder) rlService(allowedCIDRs []string) error {
 	spec, annotations := serviceSpec(rlApp, rlPort), skipAwait()
-	if len(allowedCIDRs) > 0 || b.plan.Google != nil {
+	internal := b.plan.Target.InternalLoadBalancer
+	if len(allowedCIDRs) > 0 || internal != nil {
 		// Waits for the address, and not for a ready pod.
 		annotations = waitFor("jsonpath={.status.loadBalancer.ingress}")
 		if len(allowedCIDRs) == 0 {
-			annotations["networking.gke.io/load-balancer-type"] = pulumi.String("Internal")
-			allowedCIDRs = []string{settings.NodeCIDR}
+			maps.Copy(annotations, pulumi.ToStringMap(internal))
+			allowedCIDRs = b.plan.Target.NodeRanges
 		}
 		spec.Type = pulumi.String("LoadBalancer")
 		ranges := secretsIf(b.plan.RL.HoldsSecret, allowedCIDRs)
 		spec.LoadBalancerSourceRanges = ranges
 		// Keeps the caller's address, so that the policy holds even where a load balancer ignores the ranges.
 		spec.ExternalTrafficPolicy = pulumi.String("Local")
-		if err := b.letIn(rlApp, rlPort, addresses(ranges)); err != nil {
+		if err := b.allowIngress(rlApp, rlPort, addresses(ranges)); err != nil {
 			return err
 		}
 	}
@@ -69,7 +68,7 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 	meta := objectMeta(b.main.name, rlApp)
 	meta.Annotations = annotations
 	options := []pulumi.ResourceOption{b.options}
-	if b.plan.Google != nil {
+	if internal != nil {
 		// Internal and public load balancers are different things, and an update would report the old one's address.
 		options = append(options, pulumi.ReplaceOnChanges([]string{"metadata.annotations"}), pulumi.DeleteBeforeReplace(true))
 	}

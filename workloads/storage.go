@@ -6,10 +6,9 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
-
-const claimName = "models"
 
 // namespaceWithStorage registers the two together, because how the claim is deleted depends on the namespace.
 func (b *builder) namespaceWithStorage(t *tenant) error {
@@ -39,14 +38,14 @@ func (b *builder) namespaceWithStorage(t *tenant) error {
 
 func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.PersistentVolume, error) {
 	storage := b.plan.Storage
-	return corev1.NewPersistentVolume(b.ctx, claimName+"-"+t.Key, &corev1.PersistentVolumeArgs{
+	return corev1.NewPersistentVolume(b.ctx, contract.ClaimName+"-"+t.Key, &corev1.PersistentVolumeArgs{
 		Spec: corev1.PersistentVolumeSpecArgs{
 			AccessModes:                   pulumi.ToStringArray([]string{storage.AccessMode}),
 			Capacity:                      pulumi.StringMap{"storage": pulumi.String(storage.Size)},
 			StorageClassName:              pulumi.String(storage.Class),
 			PersistentVolumeReclaimPolicy: pulumi.String("Retain"),
 			// No other namespace can claim it.
-			ClaimRef:     corev1.ObjectReferenceArgs{Namespace: pulumi.String(t.Name), Name: pulumi.String(claimName)},
+			ClaimRef:     corev1.ObjectReferenceArgs{Namespace: pulumi.String(t.Name), Name: pulumi.String(contract.ClaimName)},
 			MountOptions: pulumi.ToStringArray(bucketMountOptions(storage)),
 			Csi:          corev1.CSIPersistentVolumeSourceArgs{Driver: pulumi.String("gcsfuse.csi.storage.gke.io"), VolumeHandle: bucket},
 		},
@@ -79,10 +78,10 @@ func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, options ...pulu
 	if storage.Class != "" {
 		spec.StorageClassName = pulumi.String(storage.Class)
 	}
-	meta := objectMeta(t.name, claimName)
+	meta := objectMeta(t.name, contract.ClaimName)
 	// Many storage classes bind only once a pod uses the claim.
-	meta.Annotations = waitUntilStored()
-	claim, err := corev1.NewPersistentVolumeClaim(b.ctx, t.resource(claimName),
+	meta.Annotations = skipReadyWait()
+	claim, err := corev1.NewPersistentVolumeClaim(b.ctx, t.resource(contract.ClaimName),
 		&corev1.PersistentVolumeClaimArgs{Metadata: meta, Spec: spec}, append(options, b.options)...)
 	if err != nil {
 		return err

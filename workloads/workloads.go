@@ -14,10 +14,12 @@ import (
 type Workloads struct {
 	layer.Component
 
-	LLMEndpoint string
-	GPUPodName  pulumi.StringInput
-	RLServiceIP pulumi.StringInput
-	SampleName  string
+	// MainNamespace is its name. An object that is given it is made after the namespace, and deleted before it.
+	MainNamespace pulumi.StringPtrOutput
+	LLMEndpoint   string
+	GPUPodName    pulumi.StringInput
+	RLServiceIP   pulumi.StringInput
+	SampleName    string
 }
 
 // Inputs is what the layer needs from those below it.
@@ -50,7 +52,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
 		for _, step := range []func() error{
-			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.namespaces, b.secrets, b.llm, b.rl, b.gpuPod, b.tuning,
+			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.namespaces, b.secrets, b.workloads, b.tuning,
 		} {
 			if err := step(); err != nil {
 				return err
@@ -58,6 +60,22 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 		}
 		return nil
 	})
+}
+
+// kinds has the function that builds each kind of workload, by its key in the config.
+var kinds = map[string]func(*builder, settings.ListedWorkload) error{
+	"llm":    (*builder).llm,
+	"rl":     (*builder).rl,
+	"gpuPod": (*builder).gpuPod,
+}
+
+func (b *builder) workloads() error {
+	for _, workload := range b.plan.Workloads() {
+		if err := kinds[workload.Key](b, workload); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // objectMeta names an object in a namespace. An empty name lets Pulumi choose one.
@@ -73,9 +91,9 @@ func waitFor(condition string) pulumi.StringMap {
 	return pulumi.StringMap{"pulumi.com/waitFor": pulumi.String(condition)}
 }
 
-// waitUntilStored spares pulumi up the wait for pods, which takes longer than its ten minutes when a GPU is out of stock.
+// skipReadyWait spares pulumi up the wait for pods, which takes longer than its ten minutes when a GPU is out of stock.
 // Unlike skipAwait, it still waits for a deletion.
-func waitUntilStored() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
+func skipReadyWait() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
 
 // overridingHandEdits lets an update change a field that kubectl has set since, as kubectl scale does. It would otherwise fail on a conflict.
 func overridingHandEdits(annotations pulumi.StringMap) pulumi.StringMap {

@@ -1,5 +1,3 @@
-// Code generated from operator/preflight by make generate. DO NOT EDIT.
-
 // Package preflight is a copy of the operator's checks of a run, so that a preview can make them too.
 package preflight
 

@@ -1,4 +1,4 @@
-// Code generated from operator/preflight by make generate. DO NOT EDIT.
+// Code generated from operator/preflight/parameters.go by make generate. DO NOT EDIT.
 
 package preflight
 

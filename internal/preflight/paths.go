@@ -1,4 +1,4 @@
-// Code generated from operator/preflight by make generate. DO NOT EDIT.
+// Code generated from operator/preflight/paths.go by make generate. DO NOT EDIT.
 
 package preflight
 
@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	platform "gke-gpu-platform/internal/contract"
 )
 
 // VolumeDir is where a run's pod has its namespace's volume.
-const VolumeDir = "/models"
+const VolumeDir = platform.ModelsMountPath
 
 // DataSetName refuses a path that leaves the volume. The name of a ConfigMap or of a Hugging Face dataset never does.
 func DataSetName(name string) error {

@@ -4,6 +4,7 @@ package stacktest
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -103,4 +104,12 @@ const (
 func Existing(moreKeys string) string {
 	quoted, _ := json.Marshal(Kubeconfig)
 	return "gpuQuota: 2\nexistingCluster: {kubeconfig: " + string(quoted) + ", " + moreKeys + "}\n"
+}
+
+// HomeWithKubeconfig gives the test a home folder with the kubeconfig that examples/civo.yaml names.
+func HomeWithKubeconfig(t testing.TB) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	require.NoError(t, os.Mkdir(filepath.Join(home, ".kube"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(home, ".kube/civo-gpu.yaml"), []byte(Kubeconfig), 0o600))
 }

@@ -1,6 +1,7 @@
 package stacktest
 
 import (
+	"encoding/json"
 	"strings"
 	"sync"
 	"testing"
@@ -42,8 +43,12 @@ func Up(t testing.TB, program pulumi.RunFunc) *Graph {
 
 // Run runs a program. In a preview, all that a provider would compute is unknown.
 func Run(t testing.TB, source settings.Source, preview bool, program pulumi.RunFunc) (*Graph, error) {
+	// The engine passes the config in this variable too, and the program lists the keys from there.
+	values, err := json.Marshal(source.Values)
+	require.NoError(t, err)
+	t.Setenv(pulumi.EnvConfig, string(values))
 	graph := &Graph{t: t, preview: preview}
-	err := pulumi.RunErr(program, pulumi.WithMocks(source.Project, source.Stack, graph), func(info *pulumi.RunInfo) {
+	err = pulumi.RunErr(program, pulumi.WithMocks(source.Project, source.Stack, graph), func(info *pulumi.RunInfo) {
 		info.DryRun, info.Config, info.ConfigSecretKeys = preview, source.Values, source.SecretKeys
 	})
 	return graph, err

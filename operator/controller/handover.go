@@ -18,11 +18,8 @@ import (
 	"gke-gpu-platform/operator/platform"
 )
 
-const (
-	deploymentName = "modeltuning-operator"
-	// Within the 30 seconds that the manager and the kubelet give a process to end.
-	handoverTimeout = 25 * time.Second
-)
+// The manager and the kubelet each give a process 30 seconds to end.
+const handoverTimeout = 25 * time.Second
 
 // Handover stops the runs that no operator will look after once this one has gone, as when the stack turns
 // tuning off or removes a team. Their Jobs would otherwise keep their GPUs. Only the outgoing operator can do
@@ -36,7 +33,7 @@ type Handover struct {
 
 // NewHandover is for an operator whose Deployment is in ownNamespace.
 func NewHandover(mgr manager.Manager, stack *platform.Platform, ownNamespace string) *Handover {
-	return &Handover{mgr.GetClient(), mgr.GetAPIReader(), stack, client.ObjectKey{Namespace: ownNamespace, Name: deploymentName}}
+	return &Handover{mgr.GetClient(), mgr.GetAPIReader(), stack, client.ObjectKey{Namespace: ownNamespace, Name: platform.OperatorName}}
 }
 
 // Start acts when the operator is told to stop. The manager keeps the lease until it returns.
@@ -84,7 +81,7 @@ func namespacesOf(deployment *appsv1.Deployment) (map[string]json.RawMessage, er
 	}
 	for _, container := range deployment.Spec.Template.Spec.Containers {
 		for _, arg := range container.Args {
-			if document, found := strings.CutPrefix(arg, "--platform="); found {
+			if document, found := strings.CutPrefix(arg, "--"+platform.PlatformFlag+"="); found {
 				var next struct{ Namespaces map[string]json.RawMessage }
 				err := json.Unmarshal([]byte(document), &next)
 				return next.Namespaces, err

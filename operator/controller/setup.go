@@ -24,6 +24,7 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/queue"
 )
 
@@ -38,7 +39,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		live:     mgr.GetAPIReader(),
 		readLog:  logReader(core),
 		logReads: rate.NewLimiter(logReadsPerSecond, logReadsPerSecond),
-		events:   mgr.GetEventRecorder("modeltuning-operator"),
+		events:   mgr.GetEventRecorder(platform.OperatorName),
 		clock:    clock.RealClock{},
 		queue:    &queue.Queue{},
 		builder:  jobs,

@@ -7,20 +7,6 @@ import (
 	"slices"
 )
 
-// DetailsVariable holds the Details as JSON.
-const DetailsVariable = "PLATFORM_DETAILS"
-
-// Details is the part of the platform that an operator can do without. A stack may pin an image older
-// than itself, which would refuse a new field in --platform; it ignores a variable, and unknown fields in this one.
-type Details struct {
-	// The one namespace that is not a team's.
-	MainNamespace string `json:"mainNamespace"`
-	// The stack names a trainer image of its own, which may hold models.
-	OwnTrainerImage bool `json:"ownTrainerImage"`
-	// By pool, the GPUs of each replica that its ReservedGPUs stand for.
-	ReplicaGPUs map[string][]int `json:"replicaGpus"`
-}
-
 // ParseDetails takes no document for an empty one.
 func ParseDetails(document string) (details Details, err error) {
 	if err := json.Unmarshal([]byte(cmp.Or(document, "{}")), &details); err != nil {

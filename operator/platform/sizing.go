@@ -1,14 +1,14 @@
 package platform
 
 var (
-	// The least that Python and PyTorch train with, however thinly a node is sliced.
-	smallestPod = Amount{MilliCPU: 500, MemoryMiB: 4096}
-	// headroom is what the stack keeps out of a pool's Amount, so that the node's DaemonSets can request more.
-	// They don't use it, so pods may. It is no field of Pool, since an older operator would refuse that.
-	headroom = Amount{MilliCPU: 700, MemoryMiB: 1024}
+	// TrainerMinimum is the least that Python and PyTorch train with, however thinly a node is sliced.
+	TrainerMinimum = Amount{MilliCPU: 500, MemoryMiB: 4096}
+	// Headroom is kept out of a GPU pool's Amount, so that the requests of the node's DaemonSets can grow.
+	// They don't really use it, so a pod's limit may reach into it.
+	Headroom = Amount{MilliCPU: 700, MemoryMiB: 1024}
 )
 
-// The percent of its share that a pod requests. The rest is room for DaemonSets that we don't know of.
+// A pod requests only this much of its share of a node. The rest is room for DaemonSets that we don't know of.
 const requestedCPUPercent, requestedMemoryPercent = 75, 90
 
 // PodSize gives the request and limit of a training container with that many of the pool's units.
@@ -19,34 +19,37 @@ func (p *Platform) PodSize(pool Pool, units int) (request, limit Amount) {
 	case !pool.sized():
 		return Amount{1000 * units, 8192 * units}, Amount{8000 * units, 32768 * units}
 	}
-	cpu, memory := p.cpuOf(pool), p.memoryOf(pool)
+	return pool.ContainerSize(units, TrainerMinimum, p.Sidecar)
+}
+
+// ContainerSize gives a container the same share of a node's CPU and memory as it has of the node's GPUs.
+// Its CPU limit is the whole node, since idle CPU can be lent and taken back. Memory can't.
+func (p Pool) ContainerSize(units int, minimum, sidecar Amount) (request, limit Amount) {
+	cpu, memory := p.supplies(minimum, sidecar)
 	request = Amount{cpu.request(units, requestedCPUPercent), memory.request(units, requestedMemoryPercent)}
-	// Idle CPU can be lent and taken back; memory can't.
 	return request, Amount{cpu.peak, memory.allowed(units) - memory.sidecar}
 }
 
-// Footprint is how many of a node's units such a pod makes unusable. On a thinly sliced node
+// Footprint is how many of a node's units a training pod makes unusable. On a thinly sliced node
 // that is more than it asks for, because CPU or memory runs out first.
 func (p *Platform) Footprint(pool Pool, units int) int {
 	if !pool.sized() {
 		return units
 	}
-	return max(units, p.cpuOf(pool).footprint(units), p.memoryOf(pool).footprint(units))
+	cpu, memory := pool.supplies(TrainerMinimum, p.Sidecar)
+	return max(units, cpu.footprint(units), memory.footprint(units))
 }
 
-// supply is a node's CPU or its memory. Its pods may request usable between them, and use peak.
-type supply struct{ usable, peak, units, sidecar, least int }
+// supply is a node's CPU or its memory, as one kind of pod sees it. Pods may request usable between them, and use peak.
+type supply struct{ usable, peak, units, sidecar, minimum int }
 
-func (p *Platform) cpuOf(pool Pool) supply {
-	return supply{pool.MilliCPU, pool.MilliCPU + headroom.MilliCPU, pool.UnitsPerNode, p.Sidecar.MilliCPU, smallestPod.MilliCPU}
-}
-
-func (p *Platform) memoryOf(pool Pool) supply {
-	return supply{pool.MemoryMiB, pool.MemoryMiB + headroom.MemoryMiB, pool.UnitsPerNode, p.Sidecar.MemoryMiB, smallestPod.MemoryMiB}
+func (p Pool) supplies(minimum, sidecar Amount) (cpu, memory supply) {
+	return supply{p.MilliCPU, p.MilliCPU + Headroom.MilliCPU, p.UnitsPerNode, sidecar.MilliCPU, minimum.MilliCPU},
+		supply{p.MemoryMiB, p.MemoryMiB + Headroom.MemoryMiB, p.UnitsPerNode, sidecar.MemoryMiB, minimum.MemoryMiB}
 }
 
 // needed is the least for a pod with its sidecar, as far as the node has it.
-func (s supply) needed() int { return min(s.least+s.sidecar, s.peak) }
+func (s supply) needed() int { return min(s.minimum+s.sidecar, s.peak) }
 
 // allowed is what a pod may use, with its sidecar: the share of the node that its units are of the node's.
 func (s supply) allowed(units int) int { return min(max(s.peak*units/s.units, s.needed()), s.peak) }

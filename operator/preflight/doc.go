@@ -4,6 +4,4 @@ package preflight
 
 import "gke-gpu-platform/operator/trainer"
 
-//go:generate go run ./generate
-
 var document = trainer.Parameters

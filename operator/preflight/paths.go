@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"gke-gpu-platform/operator/platform"
 )
 
 // VolumeDir is where a run's pod has its namespace's volume.
-const VolumeDir = "/models"
+const VolumeDir = platform.ModelsMountPath
 
 // DataSetName refuses a path that leaves the volume. The name of a ConfigMap or of a Hugging Face dataset never does.
 func DataSetName(name string) error {

@@ -1,4 +1,4 @@
-package settings
+package cost
 
 import (
 	"cmp"
@@ -8,12 +8,11 @@ import (
 	"gke-gpu-platform/catalog"
 )
 
-// requiredQuota is what to ask Google for, by quota name, with every pool at its maximum.
-func (p *Plan) requiredQuota() map[string]int {
+// RequiredQuota is what to ask Google for, by quota name, with every pool at its maximum.
+func RequiredQuota(pools []Pool) map[string]int {
 	quota := map[string]int{}
-	addNodes(quota, p.Google.System)
-	for _, pool := range p.Pools {
-		addNodes(quota, pool.Nodes)
+	for _, pool := range pools {
+		addNodes(quota, pool)
 		gpus := pool.MaxNodes * pool.Machine.GPUs
 		quota["GPUS_ALL_REGIONS"] += gpus
 		quota[pool.gpuQuotaName()] += gpus
@@ -27,20 +26,20 @@ func (p Pool) gpuQuotaName() string {
 		return strings.ToUpper(p.GPU.Name) + " (quota name unknown)"
 	}
 	name := "NVIDIA_" + p.GPU.QuotaName + "_GPUS"
-	if p.Capacity == Spot {
+	if p.IsSpot {
 		return "PREEMPTIBLE_" + name
 	}
 	return cmp.Or(p.GPU.StandardQuota, "COMMITTED_"+name)
 }
 
-func addNodes(quota map[string]int, nodes Nodes) {
+func addNodes(quota map[string]int, nodes Pool) {
 	diskQuota := map[string]string{"pd-standard": "DISKS_TOTAL_GB", "hyperdisk-balanced": "HDB_TOTAL_GB"}
 	quota[cmp.Or(diskQuota[nodes.DiskType], "SSD_TOTAL_GB")] += nodes.MaxNodes * nodes.DiskSizeGB
 
 	// Not every project has this cap, but a new one may.
 	quota["CPUS_ALL_REGIONS"] += nodes.MaxNodes * nodes.Machine.VCPUs
 	cpuQuota := "CPUS"
-	if nodes.Capacity == Spot {
+	if nodes.IsSpot {
 		cpuQuota = "PREEMPTIBLE_CPUS"
 	}
 	// In their region, the A and G series need GPU quota only, even for their local SSDs.

@@ -1,4 +1,4 @@
-package settings
+package decode
 
 import (
 	"encoding/json"
@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gke-gpu-platform/settings/internal/words"
 )
 
 var truthOfWord = map[string]bool{
@@ -20,7 +22,7 @@ var truthOfWord = map[string]bool{
 var yamlDatePattern = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)? [+-]\d{4} ([A-Z]+|[+-]\d+)$`)
 
 // scalar decodes text, a whole number or a boolean. What it cannot read, it reports and leaves at its default.
-func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.StructTag) {
+func (d *Decoder) scalar(key string, value any, into reflect.Value, tag reflect.StructTag) {
 	as := tag.Get("as")
 	text, ok := d.text(key, value, into.Kind() != reflect.String || as == "text")
 	if !ok {
@@ -36,17 +38,17 @@ func (d *decoder) scalar(key string, value any, into reflect.Value, tag reflect.
 	choices := tag.Get("oneOf")
 	switch {
 	case word == "":
-		d.fail(key, "is empty; give it a value, or remove it")
+		d.Fail(key, "is empty; give it a value, or remove it")
 	case as == "off" && (isTruth && !truth || word == "none"):
 		into.SetZero()
 	case into.Kind() == reflect.Bool && !isTruth:
-		d.fail(key, "%q is not true or false", text)
+		d.Fail(key, "%q is not true or false", text)
 	case into.Kind() == reflect.Bool:
 		into.SetBool(truth)
 	case into.Kind() == reflect.Int:
 		d.wholeNumber(key, word, into, tag.Get("range"))
 	case choices != "" && !slices.Contains(strings.Split(choices, ","), word):
-		d.fail(key, "%q is not known; use %s", text, oneOf(strings.Split(choices, ",")))
+		d.Fail(key, "%q is not known; use %s", text, words.OneOf(strings.Split(choices, ",")))
 	case as == "":
 		into.SetString(text)
 	default:
@@ -70,7 +72,7 @@ func unquote(text string) string {
 }
 
 // text is a scalar as the user typed it.
-func (d *decoder) text(key string, value any, takesFractions bool) (string, bool) {
+func (d *Decoder) text(key string, value any, takesFractions bool) (string, bool) {
 	var text string
 	switch value := value.(type) {
 	case nil:
@@ -79,37 +81,37 @@ func (d *decoder) text(key string, value any, takesFractions bool) (string, bool
 	case json.Number:
 		text = value.String()
 		if !takesFractions && strings.ContainsAny(text, ".eE") {
-			d.fail(key, "%q was read as a number, which turns 1.10 into 1.1; put it in quotes in the stack file", text)
+			d.Fail(key, "%q was read as a number, which turns 1.10 into 1.1; put it in quotes in the stack file", text)
 			return "", false
 		}
 	default:
-		d.fail(key, "is %s, but takes one value; in --path, a name with dots goes in brackets and double quotes", describe(value))
+		d.Fail(key, "is %s, but takes one value; in --path, a name with dots goes in brackets and double quotes", describe(value))
 		return "", false
 	}
 	switch {
 	case len(text) > maxTextBytes:
-		d.fail(key, "is %d bytes long; the limit is %d", len(text), maxTextBytes)
+		d.Fail(key, "is %d bytes long; the limit is %d", len(text), maxTextBytes)
 	case yamlDatePattern.MatchString(text):
-		d.fail(key, "%q was read as a date, which loses how it was written; put it in quotes in the stack file", text)
+		d.Fail(key, "%q was read as a date, which loses how it was written; put it in quotes in the stack file", text)
 	case strings.ContainsRune(text, 0):
-		d.fail(key, "holds a NUL character; remove it")
+		d.Fail(key, "holds a NUL character; remove it")
 	default:
 		return text, true
 	}
 	return "", false
 }
 
-func (d *decoder) wholeNumber(key, text string, into reflect.Value, bounds string) {
+func (d *Decoder) wholeNumber(key, text string, into reflect.Value, bounds string) {
 	lowText, highText, _ := strings.Cut(bounds, ",")
 	low, _ := strconv.Atoi(lowText)
 	high, _ := strconv.Atoi(highText)
 	switch number, err := strconv.Atoi(text); {
 	case errors.Is(err, strconv.ErrSyntax):
-		d.fail(key, "%q is not a whole number from %d to %d; write digits only", text, low, high)
+		d.Fail(key, "%q is not a whole number from %d to %d; write digits only", text, low, high)
 	case number < low:
-		d.fail(key, "%q is too small: the least is %d; use a number from %d to %d", text, low, low, high)
+		d.Fail(key, "%q is too small: the least is %d; use a number from %d to %d", text, low, low, high)
 	case number > high:
-		d.fail(key, "%q is too large: the most is %d; use a number from %d to %d", text, high, low, high)
+		d.Fail(key, "%q is too large: the most is %d; use a number from %d to %d", text, high, low, high)
 	default:
 		into.SetInt(int64(number))
 	}

@@ -1,36 +1,15 @@
-// Generate writes what follows from the trainer's parameters.json: its page in the docs, and a copy
-// of package preflight for the Pulumi program, whose module may not import the operator's.
-// It runs in the package's folder.
 package main
 
 import (
-	"errors"
 	"fmt"
-	"log"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"gke-gpu-platform/operator/preflight"
-	"gke-gpu-platform/operator/trainer"
 )
 
-const (
-	page    = "../../docs/parameters.md"
-	copyDir = "../../internal/preflight"
-
-	header = "// Code generated from operator/preflight by make generate. DO NOT EDIT.\n\n"
-	doc    = `// Package preflight is a copy of the operator's checks of a run, so that a preview can make them too.
-package preflight
-
-import _ "embed"
-
-//go:embed parameters.json
-var document []byte
-`
-	introduction = `<!-- Generated from operator/trainer/parameters.json by make generate. Do not edit. -->
+const introduction = `<!-- Generated from operator/trainer/parameters.json by make generate. Do not edit. -->
 # Parameters
 
 What the built-in [trainer](trainer.md) takes in a [ModelTuning](modeltuning.md)'s ` + "`spec.parameters`" + `. Values are strings: quote numbers.
@@ -40,31 +19,8 @@ A run with its own ` + "`image` or `command`" + ` may have any parameters.
 | name | default | allowed | meaning |
 |---|---|---|---|
 `
-)
 
-func main() {
-	if err := errors.Join(os.WriteFile(page, []byte(manual(preflight.AllRules())), 0o644), copyPackage()); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func copyPackage() error {
-	files := map[string]string{"doc.go": header + doc, "parameters.json": string(trainer.Parameters)}
-	for _, name := range []string{"parameters.go", "paths.go"} {
-		source, err := os.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		files[name] = header + string(source)
-	}
-	err := os.MkdirAll(copyDir, 0o755)
-	for name, content := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(copyDir, name), []byte(content), 0o644))
-	}
-	return err
-}
-
-func manual(rules preflight.Rules) string {
+func parametersPage(rules preflight.Rules) string {
 	text := introduction
 	for _, rule := range rules.Parameters {
 		text += fmt.Sprintf("| `%s` | %s | %s | %s |\n", rule.Name, defaultOf(rule), allowed(rule), rule.Meaning)

@@ -1,0 +1,76 @@
+// Code generated from operator/platform/contract.go by make generate. DO NOT EDIT.
+
+package contract
+
+// This file and sizing.go are the contract between the stack and the operator. They import nothing,
+// so that `make generate` can copy them into the stack's module, which may not import this one.
+
+// Names that both sides must spell alike.
+const (
+	OperatorName      = "modeltuning-operator"
+	OperatorNamespace = "modeltuning-system"
+	PlatformFlag      = "platform"
+	DetailsVariable   = "PLATFORM_DETAILS"
+	GPUResource       = "nvidia.com/gpu"
+	QuotaName         = "gpu-quota"
+	ClaimName         = "models"
+	ModelsMountPath   = "/models"
+	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
+	ReservedLabel = "myorg.example.com/reserved"
+)
+
+// Platform is all that the operator knows about the stack, which passes it as JSON in the flag --platform.
+// A stack may pin an older operator, which refuses unknown fields. So tag a new field omitempty, or put it in Details.
+type Platform struct {
+	Paused         bool                 `json:"paused"`
+	TrainerImage   string               `json:"trainerImage"`
+	PodAnnotations map[string]string    `json:"podAnnotations,omitempty"`
+	Sidecar        Amount               `json:"sidecar"`
+	Pools          map[string]Pool      `json:"pools"`
+	Namespaces     map[string]Namespace `json:"namespaces"`
+
+	Details `json:"-"`
+}
+
+// Amount is CPU and memory.
+type Amount struct {
+	MilliCPU  int `json:"milliCPU"`
+	MemoryMiB int `json:"memoryMiB"`
+}
+
+// Pool is a group of like GPU nodes. A unit is one nvidia.com/gpu: a GPU, or a slice of one.
+// On an existing cluster the sizes are unknown, and 0.
+type Pool struct {
+	GPUType        string            `json:"gpuType"`
+	NodeSelector   map[string]string `json:"nodeSelector,omitempty"`
+	Tolerations    []Toleration      `json:"tolerations"`
+	RuntimeClass   string            `json:"runtimeClass"`
+	Env            map[string]string `json:"env,omitempty"`
+	UnitsPerNode   int               `json:"unitsPerNode"`
+	MaxUnitsPerPod int               `json:"maxUnitsPerPod"`
+	UnitMemoryGiB  float64           `json:"unitMemoryGiB"`
+	MaxNodes       int               `json:"maxNodes"`
+	ReservedGPUs   int               `json:"reservedGpus"`
+	// What one node has left for pods.
+	Amount
+}
+
+// Namespace is one that the stack made, and in which the operator may act.
+type Namespace struct {
+	ServiceAccount  string `json:"serviceAccount"`
+	HFTokenSecret   string `json:"hfTokenSecret,omitempty"`
+	ImagePullSecret string `json:"imagePullSecret,omitempty"`
+	// What the stack's Deployments need, whether or not their pods exist just now.
+	ReservedGPUs int `json:"reservedGpus"`
+}
+
+// Details is the part of the platform that an operator can do without. It travels as JSON in DetailsVariable,
+// where an older operator ignores what it does not know.
+type Details struct {
+	// The one namespace that is not a team's.
+	MainNamespace string `json:"mainNamespace"`
+	// The stack names a trainer image of its own, which may hold models.
+	OwnTrainerImage bool `json:"ownTrainerImage"`
+	// By pool, the GPUs of each replica that its ReservedGPUs stand for.
+	ReplicaGPUs map[string][]int `json:"replicaGpus"`
+}

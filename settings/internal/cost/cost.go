@@ -1,0 +1,83 @@
+// Package cost works out what a number of nodes costs a month, and which of Google's quotas they need.
+package cost
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"gke-gpu-platform/catalog"
+)
+
+// Estimate is in whole US dollars a month. It is all zero on an existing cluster.
+type Estimate struct {
+	Idle     int // every pool at its minimum
+	Running  int // with the nodes that the Deployments hold
+	Max      int // every pool at its maximum
+	Date     string
+	Basis    string
+	Unpriced []string // what the three leave out for want of a price
+}
+
+const basis = "Estimate from list prices in " + catalog.PriceRegion + ", 730 hours a month, with no discounts: nodes, boot disks, " +
+	"cluster fee, NAT and load balancer. Spot is counted at the on-demand price where its own is unknown. " +
+	"Charges that depend on use are left out: traffic, bucket and image storage, logs, metrics, Hyperdisk performance."
+
+// Summary is the line that every preview and update shows.
+func (c Estimate) Summary() string {
+	if c.Max == 0 {
+		return "Cost is not estimated on an existing cluster."
+	}
+	line := fmt.Sprintf("Estimated cost: $%d a month running, $%d at most (list prices of %s)", c.Running, c.Max, c.Date)
+	if len(c.Unpriced) > 0 {
+		line += ", plus what is unpriced: " + strings.Join(c.Unpriced, ", ")
+	}
+	return line
+}
+
+// Pool is a node pool, as far as its price and its quotas depend on it.
+type Pool struct {
+	Name, Capacity, DiskType         string
+	Machine                          catalog.Machine
+	GPU                              catalog.GPU
+	IsSpot                           bool
+	DiskSizeGB                       int
+	MinNodes, RunningNodes, MaxNodes int
+}
+
+// Of estimates a cluster with these pools and this many load balancers.
+func Of(pools []Pool, loadBalancers int) Estimate {
+	estimate := Estimate{
+		Idle:    monthly(pools, loadBalancers, func(pool Pool) int { return pool.MinNodes }),
+		Running: monthly(pools, loadBalancers, func(pool Pool) int { return pool.RunningNodes }),
+		Max:     monthly(pools, loadBalancers, func(pool Pool) int { return pool.MaxNodes }),
+		Date:    catalog.Date, Basis: basis, Unpriced: []string{},
+	}
+	for _, pool := range pools {
+		if pool.hourly() == 0 {
+			estimate.Unpriced = append(estimate.Unpriced, fmt.Sprintf("pool %s (%s, %s)", pool.Name, pool.Machine.Name, pool.Capacity))
+		}
+	}
+	return estimate
+}
+
+// hourly is a node's price, or 0 when it is unknown. An unknown Spot price counts as the on-demand one, which is never lower.
+func (p Pool) hourly() float64 {
+	if p.IsSpot && p.Machine.SpotHourly > 0 {
+		return p.Machine.SpotHourly
+	}
+	return p.Machine.Hourly
+}
+
+func monthly(pools []Pool, loadBalancers int, nodesOf func(Pool) int) int {
+	hourly := catalog.ClusterHourly + catalog.NATAddressHourly + float64(loadBalancers)*catalog.LoadBalancerHourly
+	var disks, allNodes float64
+	for _, pool := range pools {
+		nodes := float64(nodesOf(pool))
+		allNodes += nodes
+		hourly += nodes * pool.hourly()
+		disks += nodes * float64(pool.DiskSizeGB) * catalog.DiskMonthlyPerGB[pool.DiskType]
+	}
+	hourly += min(allNodes*catalog.NATPerNodeHourly, catalog.NATMaxHourly)
+	return int(math.Ceil(hourly*catalog.HoursPerMonth + disks))
+}

@@ -1,0 +1,34 @@
+package settings
+
+// TargetKind says whether the stack builds its cluster, or uses one that is managed elsewhere.
+type TargetKind string
+
+// The kinds of target.
+const (
+	GKE             TargetKind = "gke"
+	ExistingCluster TargetKind = "existing"
+)
+
+// Target is what the Kubernetes layers need to know of the cluster, whichever kind it is.
+type Target struct {
+	Kind             TargetKind
+	MetricsNamespace string // its pods may reach every pod of the stack, in order to collect metrics
+	HasRegistry      bool   // the stack can make a repository for the operator's image
+	// The annotations that keep a load balancer inside the network, and the addresses that may then call it.
+	// Both are empty where the cluster has no known way to do that.
+	InternalLoadBalancer map[string]string
+	NodeRanges           []string
+}
+
+// target has the steps of Resolve that differ between the kinds of target.
+type target interface {
+	// resolveCluster fills in the plan's Target, pools and storage.
+	resolveCluster()
+	// checkCapacity refuses workloads that the cluster could never hold together.
+	checkCapacity()
+	// completeNamespace sets a namespace's GPU limits, and its bucket if it has one.
+	completeNamespace(namespace *Namespace, keyPrefix string, given NamespaceConfig)
+	// memberAddress gives the name by which the cluster knows a team's member.
+	memberAddress(given string) (address string, valid bool)
+	estimateCost()
+}

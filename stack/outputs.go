@@ -1,0 +1,44 @@
+package stack
+
+import (
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/crds"
+	"gke-gpu-platform/settings"
+)
+
+// export gives every output in every stack. One that does not apply is empty.
+func (p *Platform) export(ctx *pulumi.Context, target *target) {
+	pools := map[string]any{}
+	for _, pool := range p.Plan.Pools {
+		pools[pool.Name] = target.describePool(pool)
+	}
+	target.cost["basis"], target.cost["unpriced"] = p.Plan.Cost.Basis, p.Plan.Cost.Unpriced
+
+	ctx.Export("kubeconfig", p.Access.Kubeconfig)
+	ctx.Export("cluster_name", p.Access.ClusterName)
+	ctx.Export("llm_namespace", pulumi.String(p.Plan.Namespaces[0].Name))
+	ctx.Export("llm_endpoint", pulumi.String(p.Workloads.LLMEndpoint))
+	ctx.Export("gpu_pod_name", p.Workloads.GPUPodName)
+	ctx.Export("rl_service_ip", p.Workloads.RLServiceIP)
+	ctx.Export("crd_name", pulumi.String(crds.Name))
+	ctx.Export("model_tuning_instance_name", pulumi.String(p.Workloads.SampleName))
+	ctx.Export("gpu_pools", pulumi.ToMap(pools))
+	ctx.Export("estimated_cost", pulumi.ToMap(target.cost))
+	ctx.Export("required_gcp_quota", pulumi.ToIntMap(p.Plan.RequiredQuota))
+	ctx.Export("model_buckets", target.buckets)
+}
+
+func describeGKEPool(pool settings.Pool) map[string]any {
+	return map[string]any{
+		"gpuType": pool.GPU.Name, "gpuCount": pool.Machine.GPUs, "machineType": pool.Machine.Name,
+		"minNodes": pool.MinNodes, "maxNodes": pool.MaxNodes, "gpuZones": pool.Zones,
+		"capacity": string(pool.Capacity), "reservation": pool.Reservation,
+		"timeSharing": pool.TimeSharing, "migPartition": pool.MIGPartition, "diskSizeGb": pool.DiskSizeGB,
+		"unitsPerNode": pool.UnitsPerNode, "nodeSelector": pool.Placement.NodeSelector,
+	}
+}
+
+func describeExistingPool(pool settings.Pool) map[string]any {
+	return map[string]any{"nodeSelector": pool.Placement.NodeSelector, "runtimeClass": pool.Placement.RuntimeClass}
+}

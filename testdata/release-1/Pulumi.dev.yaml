@@ -1,0 +1,5 @@
+config:
+  gcp:zone: us-central1-a
+  gpuType: nvidia-l4
+  gpuCount: 1
+  deletionProtection: false
