@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +13,8 @@ import (
 	v1 "gke-gpu-platform/operator/api/v1"
 )
 
-// A new GPU node takes minutes. After this long, with no word from an autoscaler, none is coming.
-const scaleUpPatience = 15 * time.Minute
+// A new GPU node takes minutes. If no autoscaler has answered after this long, assume that no node is coming.
+const scaleUpTimeout = 15 * time.Minute
 
 // Obstacle says what keeps a starting attempt from training; reason is "" when nothing does.
 // Some causes show only in events, which must be those about the Job and its pods.
@@ -23,14 +24,14 @@ func (a Attempt) Obstacle(events []corev1.Event) (reason, message string) {
 			return reason, message
 		}
 	}
-	if a.Job == nil || len(a.Pods)+a.collected() >= int(a.Run.Spec.Nodes) {
+	if a.Job == nil || len(a.Pods)+a.succeededAndRemoved() >= int(a.Run.Spec.Nodes) {
 		return "", ""
 	}
-	refusal := latest(events, a.Job.UID, "FailedCreate")
+	refusal := latestEvent(events, a.Job.UID, "FailedCreate")
 	if refusal == nil {
 		return "", ""
 	}
-	// Each try names another pod, and the status should not change for that.
+	// Each refusal names a different pod. Drop the name, so that the status does not change with every try.
 	cause := refusal.Message
 	if _, after, found := strings.Cut(cause, "is forbidden: "); found {
 		cause = after
@@ -46,7 +47,7 @@ func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, me
 		return "", ""
 	}
 	if scheduled := condition(pod, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
-		return a.noNode(pod, scheduled, events)
+		return a.schedulingObstacle(pod, scheduled, events)
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting := container.State.Waiting
@@ -56,47 +57,45 @@ func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, me
 		switch waiting.Reason {
 		case "ImagePullBackOff", "ErrImagePull", "InvalidImageName":
 			if waiting.Reason == "ImagePullBackOff" && a.Run.Status.Reason == v1.ReasonImagePull {
-				return v1.ReasonImagePull, a.Run.Status.Message // The pull's own error says more.
+				return v1.ReasonImagePull, a.Run.Status.Message // Keep the earlier message, which has the cause.
 			}
 			return v1.ReasonImagePull, fmt.Sprintf("Image %s can't be pulled: %s. Check its name, and registryAuth if it is private.", container.Image, waiting.Message)
 		case "CreateContainerConfigError", "CreateContainerError":
 			return v1.ReasonContainerConfig, fmt.Sprintf("Container %s can't be created: %s.", container.Name, waiting.Message)
 		}
 	}
-	// A new node often fails a mount or two before its driver is up, and those events stay.
+	// A new node often fails a mount or two before its driver is up. Those events stay after the mount has worked.
 	mounted := condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
-	if mount := latest(events, pod.UID, "FailedMount", "FailedAttachVolume"); mount != nil && !mounted {
+	if mount := latestEvent(events, pod.UID, "FailedMount", "FailedAttachVolume"); mount != nil && !mounted {
 		return v1.ReasonVolumeUnavailable, fmt.Sprintf("A volume can't be mounted: %s. Check the claim, and that no other node holds it.", mount.Message)
 	}
 	return "", ""
 }
 
-func (a Attempt) noNode(pod *corev1.Pod, scheduled corev1.PodCondition, events []corev1.Event) (reason, message string) {
+func (a Attempt) schedulingObstacle(pod *corev1.Pod, scheduled corev1.PodCondition, events []corev1.Event) (reason, message string) {
 	pool := "Pool " + a.Run.Spec.Pool
 	if a.Run.Spec.GPUs == 0 {
 		pool = "The CPU pool"
 	}
 	const remedy = "Check stock, the cloud's quota and maxNodes, or use other gpuZones or another pool."
-	// The autoscaler triggers a scale-up again after each failure, so only a node ends this state.
-	if refusal := latest(events, pod.UID, "FailedScaleUp"); refusal != nil {
-		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, refusal.Message, remedy)
-	}
-	if answer := latest(events, pod.UID, "NotTriggerScaleUp", "TriggeredScaleUp"); answer != nil && answer.Reason == "NotTriggerScaleUp" {
+	// The autoscaler tries again after each failure, so a later TriggeredScaleUp does not cancel a FailedScaleUp.
+	answer := cmp.Or(latestEvent(events, pod.UID, "FailedScaleUp"), latestEvent(events, pod.UID, "NotTriggerScaleUp", "TriggeredScaleUp"))
+	if answer != nil && answer.Reason != "TriggeredScaleUp" {
 		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, answer.Message, remedy)
 	}
-	if a.Now.Sub(scheduled.LastTransitionTime.Time) >= scaleUpPatience {
-		return v1.ReasonNoCapacity, fmt.Sprintf("%s has not grown in %.0f minutes (%s). %s", pool, scaleUpPatience.Minutes(), scheduled.Message, remedy)
+	if a.Now.Sub(scheduled.LastTransitionTime.Time) >= scaleUpTimeout {
+		return v1.ReasonNoCapacity, fmt.Sprintf("%s has not grown in %.0f minutes (%s). %s", pool, scaleUpTimeout.Minutes(), scheduled.Message, remedy)
 	}
 	return v1.ReasonWaitingForNode, fmt.Sprintf("%s has no node with room yet; a new one takes a few minutes. The scheduler says: %s", pool, scheduled.Message)
 }
 
-func latest(events []corev1.Event, about types.UID, reasons ...string) (found *corev1.Event) {
+func latestEvent(events []corev1.Event, about types.UID, reasons ...string) (found *corev1.Event) {
 	for i := range events {
 		event := &events[i]
 		if event.InvolvedObject.UID != about || !slices.Contains(reasons, event.Reason) {
 			continue
 		}
-		// Times are whole seconds; an event's name ends in nanoseconds.
+		// Timestamps are whole seconds. An event's name ends in its time in nanoseconds, so names break a tie.
 		if found == nil || found.LastTimestamp.Before(&event.LastTimestamp) ||
 			found.LastTimestamp.Equal(&event.LastTimestamp) && found.Name < event.Name {
 			found = event

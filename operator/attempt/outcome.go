@@ -15,22 +15,22 @@ import (
 	"gke-gpu-platform/operator/job"
 )
 
-// How long a rank's error may turn out to be the loss of a peer's node, which Kubernetes takes
-// about a minute to notice.
-const peerPatience = 2 * time.Minute
+// A pod also fails when another pod of the run loses its node, and Kubernetes takes about a minute to notice a lost
+// node. So wait this long before counting the failure as the run's own error.
+const peerLossTimeout = 2 * time.Minute
 
-// The causes that another attempt would only repeat.
+// These causes fail the run at once, because another attempt would only repeat them.
 var finalReasons = []string{
 	v1.ReasonBadDataset, v1.ReasonBadParameter, v1.ReasonModelNotFound, v1.ReasonModelGated,
 	v1.ReasonModelTooLarge, v1.ReasonOutOfMemory, v1.ReasonLossDiverged,
 }
 
-// Attempt is the evidence. Job is nil when it is not made yet, or gone.
+// Attempt is what the cluster shows of one attempt. Job is nil before it is created, and after it is deleted.
 type Attempt struct {
 	Run  *v1.ModelTuning
 	Job  *batchv1.Job
 	Pods []*corev1.Pod
-	// Orphaned is whether a pod of the run has lost its Job and lives on.
+	// Orphaned is true if a pod of the run is still running after its Job was deleted.
 	Orphaned bool
 	Now      time.Time
 }
@@ -41,13 +41,13 @@ type Phase int
 // The phases. The last five end the attempt.
 const (
 	Starting  Phase = iota // some pod's trainer has not started
-	Training               // all have
-	Undecided              // one failed, and its peers may yet show why
+	Training               // every pod's trainer has started
+	Undecided              // a pod failed, and the other pods may still show why
 	Succeeded
 	Failed     // for a cause that is final
 	Errored    // for a cause that uses a retry
 	Preempted  // for a cause outside the run
-	Incomplete // it never had all its pods
+	Incomplete // some of the pods never started
 )
 
 // Outcome is the phase, with the cause and the trainer's figures once the attempt has ended.
@@ -56,24 +56,24 @@ type Outcome struct {
 	Report
 }
 
-// Outcome weighs the evidence, the most telling first.
+// Outcome returns how the attempt stands. The first check that applies decides, so the surest signs come first.
 func (a Attempt) Outcome() Outcome {
-	for _, judge := range []func() *Outcome{a.succeeded, a.failed, a.starved, a.preempted, a.errored} {
-		if outcome := judge(); outcome != nil {
+	for _, check := range []func() *Outcome{a.succeeded, a.failed, a.evictedForResources, a.preempted, a.errored} {
+		if outcome := check(); outcome != nil {
 			return *outcome
 		}
 	}
-	if a.count(started)+a.collected() >= int(a.Run.Spec.Nodes) {
+	if a.count(started)+a.succeededAndRemoved() >= int(a.Run.Spec.Nodes) {
 		return Outcome{Phase: Training}
 	}
 	return Outcome{Phase: Starting}
 }
 
 func (a Attempt) succeeded() *Outcome {
-	if a.count(finishedWell)+a.collected() < int(a.Run.Spec.Nodes) {
+	if a.count(finishedWell)+a.succeededAndRemoved() < int(a.Run.Spec.Nodes) {
 		return nil
 	}
-	report := a.figures()
+	report := a.leaderReport()
 	report.Reason = v1.ReasonCompleted
 	if report.Output != "" {
 		report.Message = fmt.Sprintf("The result is in %s on the volume.", report.Output)
@@ -83,7 +83,8 @@ func (a Attempt) succeeded() *Outcome {
 	return &Outcome{Succeeded, report}
 }
 
-// finishedWell does not trust exit 0 from a pod that was told to stop: many trainers exit so on SIGTERM.
+// finishedWell reports whether the pod completed its training. Exit code 0 is not enough for a pod that was told to
+// stop, because many trainers also exit 0 on SIGTERM.
 func finishedWell(pod *corev1.Pod) bool {
 	if pod.Status.Phase != corev1.PodSucceeded {
 		return false
@@ -92,9 +93,9 @@ func finishedWell(pod *corev1.Pod) bool {
 	if reason := reportOf(exit).Reason; reason != "" {
 		return reason == reportSucceeded
 	}
-	// Deleting a pod that has already ended gives it no grace period.
-	tidiedAway := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
-	return disruption(pod) == "" || tidiedAway && condition(pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue
+	// Kubernetes gives no grace period to a pod that had already ended when it was deleted.
+	deletedAfterEnding := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+	return disruption(pod) == "" || deletedAfterEnding && condition(pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue
 }
 
 func (a Attempt) failed() *Outcome {
@@ -114,10 +115,11 @@ func (a Attempt) failed() *Outcome {
 	return nil
 }
 
-// starved finds an eviction that the run most likely brought about, and that a new attempt would meet again.
-func (a Attempt) starved() *Outcome {
+// evictedForResources finds a pod that was evicted because its node ran out of disk or memory. The run most likely
+// caused that and would do so again, so it uses a retry, unlike a preemption.
+func (a Attempt) evictedForResources() *Outcome {
 	for _, pod := range a.Pods {
-		if cause := shortage(pod); cause != "" && !finishedWell(pod) {
+		if cause := resourceEviction(pod); cause != "" && !finishedWell(pod) {
 			remedy := "Raise the pool's diskSizeGb, or use a smaller model."
 			if strings.Contains(cause, "memory") || strings.Contains(cause, `"`+job.SharedMemoryVolume+`"`) {
 				remedy = "Use a smaller model or dataset, ask for more gpus, or give the pool a larger machineType."
@@ -134,7 +136,7 @@ func (a Attempt) preempted() *Outcome {
 	}
 	for _, pod := range a.Pods {
 		cause := disruption(pod)
-		// Exit 1 with this report is torchrun stopping the other ranks after one crashed.
+		// Interrupted with exit code 1 is no preemption: torchrun stopped the other ranks after one of them crashed.
 		if exit := exitOf(pod); exit != nil && exit.ExitCode != 1 && reportOf(exit).Reason == reportInterrupted {
 			cause = cmp.Or(cause, "it got SIGTERM")
 		}
@@ -146,15 +148,15 @@ func (a Attempt) preempted() *Outcome {
 		}
 	}
 	nodes := int(a.Run.Spec.Nodes)
-	vanished := a.Job != nil && a.Job.Status.Failed > 0 && len(a.Pods)+a.collected() < nodes
-	if vanished || a.Run.Status.State == v1.Running && a.count(started)+a.collected() < nodes {
+	vanished := a.Job != nil && a.Job.Status.Failed > 0 && len(a.Pods)+a.succeededAndRemoved() < nodes
+	if vanished || a.Run.Status.State == v1.Running && a.count(started)+a.succeededAndRemoved() < nodes {
 		return a.ended(Preempted, v1.ReasonPreempted, "A pod of Job %s is gone: it was deleted, or its node was.", a.Run.Status.Job)
 	}
 	return nil
 }
 
 func (a Attempt) errored() *Outcome {
-	var pod *corev1.Pod // The first to fail has the cause; the rest lost a peer.
+	var pod *corev1.Pod // The first pod to fail has the cause. The others failed because they lost it.
 	for _, candidate := range a.Pods {
 		if crashed(candidate) && (pod == nil || exitOf(candidate).FinishedAt.Before(&exitOf(pod).FinishedAt)) {
 			pod = candidate
@@ -165,13 +167,14 @@ func (a Attempt) errored() *Outcome {
 	}
 	exit := exitOf(pod)
 	peersLive := a.count(func(peer *corev1.Pod) bool { return exitOf(peer) == nil }) > 0
-	if peersLive && a.Now.Before(exit.FinishedAt.Add(peerPatience)) {
+	if peersLive && a.Now.Before(exit.FinishedAt.Add(peerLossTimeout)) {
 		return &Outcome{Phase: Undecided}
 	}
-	// A pod that waits in vain for a peer ends with an error that is not its own.
+	// A pod that gives up waiting for a peer to start also exits with an error, but the run is not at fault.
 	nodes := int(a.Run.Spec.Nodes)
-	if came := a.count(func(peer *corev1.Pod) bool { return started(peer) || exitOf(peer) != nil }) + a.collected(); came < nodes && started(pod) {
-		return a.ended(Incomplete, v1.ReasonStartTimedOut, "Only %d of %d pods had started when pod %s exited %d.", came, nodes, pod.Name, exit.ExitCode)
+	startedPods := a.count(func(peer *corev1.Pod) bool { return started(peer) || exitOf(peer) != nil }) + a.succeededAndRemoved()
+	if startedPods < nodes && started(pod) {
+		return a.ended(Incomplete, v1.ReasonStartTimedOut, "Only %d of %d pods had started when pod %s exited %d.", startedPods, nodes, pod.Name, exit.ExitCode)
 	}
 	return a.ended(Errored, v1.ReasonRetrying, "Pod %s exited %d: %s", pod.Name, exit.ExitCode,
 		cmp.Or(reportOf(exit).Message, "it left no message."))
@@ -180,20 +183,20 @@ func (a Attempt) errored() *Outcome {
 func crashed(pod *corev1.Pod) bool { return exitOf(pod) != nil && !finishedWell(pod) }
 
 func (a Attempt) ended(phase Phase, reason, format string, args ...any) *Outcome {
-	report := a.figures()
+	report := a.leaderReport()
 	report.Reason, report.Message, report.Output = reason, fmt.Sprintf(format, args...), ""
 	return &Outcome{phase, report}
 }
 
-func (a Attempt) figures() Report {
+func (a Attempt) leaderReport() Report {
 	if leader := a.Leader(); leader != nil && exitOf(leader) != nil {
 		return reportOf(exitOf(leader))
 	}
 	return Report{}
 }
 
-// collected counts pods that succeeded and have since been removed, as with their node.
-func (a Attempt) collected() int {
+// succeededAndRemoved counts the pods that succeeded and no longer exist, for example because their node was removed.
+func (a Attempt) succeededAndRemoved() int {
 	if a.Job == nil {
 		return 0
 	}

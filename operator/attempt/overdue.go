@@ -11,17 +11,17 @@ import (
 
 // How long a start may hold nodes or quota without training.
 const (
-	// For an image or a container that the kubelet has tried and failed to make.
-	containerPatience = 15 * time.Minute
-	// StartPatience is for any other obstacle: a peer's node, a volume, a refusal.
-	StartPatience = 30 * time.Minute
-	// With nothing known to be wrong, the last node is still pulling a large image. This is short of the
-	// hour for which the first pod waits for its peers.
-	silentPatience = 50 * time.Minute
+	// containerTimeout applies when the kubelet has failed to pull the image or to create the container.
+	containerTimeout = 15 * time.Minute
+	// StartTimeout applies to any other obstacle, such as a pod with no node, a missing volume or a refused pod.
+	StartTimeout = 30 * time.Minute
+	// unexplainedStartTimeout applies when no obstacle is known, so the last node is probably still pulling a large
+	// image. It is less than the hour for which torchrun waits for the other pods.
+	unexplainedStartTimeout = 50 * time.Minute
 )
 
-// Overdue ends a start that has taken too long, given its Obstacle; it is nil while the start may go on.
-// An attempt with no node that waits for one, or for quota, costs nothing and is never overdue.
+// Overdue takes the results of Obstacle, and returns an outcome if the start has taken too long, or else nil. An
+// attempt that has no node yet, and waits for one or for quota, costs nothing and is never overdue.
 func (a Attempt) Overdue(reason, obstacle string) *Outcome {
 	var firstOnNode time.Time
 	for _, pod := range a.Pods {
@@ -33,13 +33,13 @@ func (a Attempt) Overdue(reason, obstacle string) *Outcome {
 		if firstOnNode.IsZero() || since.Before(firstOnNode) {
 			firstOnNode = since
 		}
-		// The run's own image is at fault, as it is when it crashes.
-		own, _ := a.podObstacle(pod, nil)
-		if own == reason && (own == v1.ReasonImagePull || own == v1.ReasonContainerConfig) && a.Now.Sub(since) >= containerPatience {
-			return a.ended(Errored, v1.ReasonRetrying, "Pod %s did not start in %.0f minutes. %s", pod.Name, containerPatience.Minutes(), obstacle)
+		// A bad image or container is the run's own fault, so it uses a retry, as a crash does.
+		podReason, _ := a.podObstacle(pod, nil)
+		if podReason == reason && (podReason == v1.ReasonImagePull || podReason == v1.ReasonContainerConfig) && a.Now.Sub(since) >= containerTimeout {
+			return a.ended(Errored, v1.ReasonRetrying, "Pod %s did not start in %.0f minutes. %s", pod.Name, containerTimeout.Minutes(), obstacle)
 		}
 	}
-	since, patience := firstOnNode, StartPatience
+	since, timeout := firstOnNode, StartTimeout
 	if since.IsZero() {
 		if reason != "" && reason != v1.ReasonPodRefused {
 			return nil
@@ -47,11 +47,11 @@ func (a Attempt) Overdue(reason, obstacle string) *Outcome {
 		since = a.Job.CreationTimestamp.Time
 	}
 	if reason == "" {
-		patience = silentPatience
+		timeout = unexplainedStartTimeout
 	}
-	if a.Now.Sub(since) < patience {
+	if a.Now.Sub(since) < timeout {
 		return nil
 	}
 	return a.ended(Incomplete, v1.ReasonStartTimedOut, "After %.0f minutes, %d of %d pods had started. %s",
-		patience.Minutes(), a.count(started), a.Run.Spec.Nodes, cmp.Or(obstacle, "Kubernetes gave no cause; see the pods' events."))
+		timeout.Minutes(), a.count(started), a.Run.Spec.Nodes, cmp.Or(obstacle, "Kubernetes gave no cause; see the pods' events."))
 }

@@ -20,7 +20,7 @@ func Live(pod *corev1.Pod, now time.Time) bool {
 	return pod.DeletionTimestamp == nil || now.Before(pod.DeletionTimestamp.Add(10*time.Second))
 }
 
-// Leader is the pod of rank 0, which reports the figures; nil if it is gone.
+// Leader returns the pod of rank 0, which reports the step and the loss, or nil if that pod is gone.
 func (a Attempt) Leader() *corev1.Pod {
 	for _, pod := range a.Pods {
 		if cmp.Or(pod.Annotations[batchv1.JobCompletionIndexAnnotation], "0") == "0" {
@@ -44,8 +44,8 @@ func started(pod *corev1.Pod) bool {
 	return state.Running != nil || state.Terminated != nil
 }
 
-// exitOf is nil until the pod has ended. It waits for the pod, not just the trainer, since the
-// sidecar may still be writing to the bucket.
+// exitOf returns how the trainer ended. It is nil until the whole pod has ended, since the GCS FUSE sidecar may still
+// be writing to the bucket after the trainer has exited.
 func exitOf(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	exit := trainerState(pod).Terminated
 	switch {
@@ -64,7 +64,7 @@ func disruption(pod *corev1.Pod) string {
 	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		return cmp.Or(c.Message, c.Reason, "it was evicted")
 	}
-	if pod.Status.Reason != "" { // Only set by the node's doing: Evicted, Terminated, NodeLost and the like.
+	if pod.Status.Reason != "" { // Only trouble with the node sets this: Evicted, Terminated, NodeLost and the like.
 		return cmp.Or(pod.Status.Message, pod.Status.Reason)
 	}
 	if pod.DeletionTimestamp != nil {
@@ -73,9 +73,9 @@ func disruption(pod *corev1.Pod) string {
 	return ""
 }
 
-// shortage is the kubelet's word that it evicted the pod for want of disk or memory; "" if it did not.
-// It also says Evicted of a pod that it turns away from a node that was short already.
-func shortage(pod *corev1.Pod) string {
+// resourceEviction returns the kubelet's message if it evicted the pod for lack of disk or memory, or else "". The
+// kubelet also marks as Evicted a pod that it refuses because the node was short already. That does not count.
+func resourceEviction(pod *corev1.Pod) string {
 	if pod.Status.Reason == "Evicted" && !strings.Contains(pod.Status.Message, "The node had condition") {
 		return cmp.Or(pod.Status.Message, "The node ran short.")
 	}
@@ -85,7 +85,8 @@ func shortage(pod *corev1.Pod) string {
 	return ""
 }
 
-// unreachable recognises the node controller's mark: it clears Ready and leaves the rest as it was.
+// unreachable reports whether the pod's node has stopped answering. The node controller then sets Ready to false, and
+// leaves ContainersReady true.
 func unreachable(pod *corev1.Pod) bool {
 	return condition(pod, corev1.PodReady).Status == corev1.ConditionFalse &&
 		condition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue

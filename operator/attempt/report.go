@@ -17,14 +17,14 @@ type Report struct {
 	Output     string   `json:"output"`
 }
 
-// Reasons in a report that are not also reasons in a status.
+// Reasons that only a trainer's report has. Its other reasons are also values of status.reason.
 const (
 	reportSucceeded   = "Succeeded"
 	reportInterrupted = "Interrupted"
 )
 
-// reportOf reads a termination log. Anything but a report, such as the end of the container's
-// log that the kubelet falls back to, becomes the message.
+// reportOf reads a termination log. Any text that is not a report becomes the message: when a trainer leaves no report,
+// the kubelet puts the end of the container's log there.
 func reportOf(exit *corev1.ContainerStateTerminated) Report {
 	var report Report
 	if json.Unmarshal([]byte(exit.Message), &report) != nil || report.Reason == "" {
@@ -33,12 +33,12 @@ func reportOf(exit *corev1.ContainerStateTerminated) Report {
 	return report
 }
 
-// Progress gives the latest figures in the tail of a log. A line without a loss keeps the one before.
+// Progress returns the latest report in the tail of a log. A line without a loss keeps the earlier line's loss.
 func Progress(log string) Report {
 	var latest Report
 	for line := range strings.Lines(log) {
 		var report Report
-		// A progress bar may have left its line unfinished.
+		// The marker may be in the middle of a line, after a progress bar that printed no newline.
 		_, figures, found := strings.Cut(line, "TUNING_PROGRESS ")
 		if !found || json.Unmarshal([]byte(figures), &report) != nil {
 			continue

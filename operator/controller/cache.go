@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"maps"
+
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -14,7 +16,7 @@ import (
 	"gke-gpu-platform/operator/platform"
 )
 
-// The cache's indexes, which keep a pass over one run from scanning the others' objects.
+// These indexes let a reconcile find one run's objects in the cache without scanning those of all runs.
 const (
 	byRun     = "run"
 	bySubject = "subject"
@@ -42,26 +44,22 @@ func CacheOptions(p *platform.Platform) (cache.Options, error) {
 		ByObject: map[client.Object]cache.ByObject{
 			&v1.ModelTuning{}: {Namespaces: map[string]cache.Config{cache.AllNamespaces: {}}},
 			&batchv1.Job{}:    {Label: labels.NewSelector().Add(*ofRuns)},
-			// A field selector has no "or", so this leaves out the common events that explain nothing.
+			// A field selector has no "or", so it can't list the useful events. It leaves out the common useless ones.
 			&corev1.Event{}: {Field: fields.ParseSelectorOrDie("involvedObject.kind!=ModelTuning,source!=default-scheduler," +
 				"reason!=SuccessfulCreate,reason!=Completed,reason!=Pulling,reason!=Pulled,reason!=Created,reason!=Started")},
 		},
 	}, nil
 }
 
-// strip drops the bulk that the operator never reads.
+// strip saves memory by dropping the fields that the operator never reads, before an object is cached.
 func strip(cached any) (any, error) {
 	switch object := cached.(type) {
 	case *batchv1.Job:
 		object.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.Pod:
-		kept := map[string]string{}
-		for _, key := range []string{job.RunAnnotation, batchv1.JobCompletionIndexAnnotation} {
-			if value, found := object.Annotations[key]; found {
-				kept[key] = value
-			}
-		}
-		object.Annotations = kept
+		maps.DeleteFunc(object.Annotations, func(key, _ string) bool {
+			return key != job.RunAnnotation && key != batchv1.JobCompletionIndexAnnotation
+		})
 		object.Spec = corev1.PodSpec{
 			NodeName:       object.Spec.NodeName,
 			NodeSelector:   object.Spec.NodeSelector,

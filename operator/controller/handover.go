@@ -36,7 +36,7 @@ func NewHandover(mgr manager.Manager, stack *platform.Platform, ownNamespace str
 	return &Handover{mgr.GetClient(), mgr.GetAPIReader(), stack, client.ObjectKey{Namespace: ownNamespace, Name: platform.OperatorName}}
 }
 
-// Start acts when the operator is told to stop. The manager keeps the lease until it returns.
+// Start stops the runs when the operator is told to stop. The manager keeps the lease until Start returns.
 func (h *Handover) Start(ctx context.Context) error {
 	<-ctx.Done()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
@@ -55,7 +55,7 @@ func (h *Handover) Start(ctx context.Context) error {
 	if err := h.live.List(ctx, &runs); err != nil {
 		return err
 	}
-	// Those that hold GPUs go first, in case the time runs out.
+	// Stop the runs that hold GPUs first, in case the time runs out.
 	var started, waiting []*v1.ModelTuning
 	for i := range runs.Items {
 		run := &runs.Items[i]
@@ -74,7 +74,8 @@ func (h *Handover) Start(ctx context.Context) error {
 	return err
 }
 
-// namespacesOf gives the namespaces of the Deployment's next operator, which may be of another version.
+// namespacesOf returns the namespaces that the next operator will manage. That may be another version, so only this one
+// field of its --platform document is read.
 func namespacesOf(deployment *appsv1.Deployment) (map[string]json.RawMessage, error) {
 	if deployment.DeletionTimestamp != nil {
 		return nil, nil
@@ -98,11 +99,12 @@ func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 		if err := h.live.Get(ctx, client.ObjectKeyFromObject(run), run); err != nil || run.Status.State.Finished() {
 			return err
 		}
-		p, before := &pass{reconciler: &reconciler{client: h.client}, memo: &memo{}, run: run, now: time.Now()}, run.Status.DeepCopy()
+		current := &runReconciler{reconciler: &reconciler{client: h.client}, runTimers: &runTimers{}, run: run, now: time.Now()}
+		before := run.Status.DeepCopy()
 		jobName, run.Status.Job, run.Status.StartTime = run.Status.Job, "", nil
-		p.become(v1.Suspended, v1.ReasonNamespaceNotManaged,
+		current.setState(v1.Suspended, v1.ReasonNamespaceNotManaged,
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")
-		return p.publish(ctx, before)
+		return current.writeStatus(ctx, before)
 	})
 	if err != nil || jobName == "" {
 		return err

@@ -8,9 +8,10 @@ import (
 	"gke-gpu-platform/operator/preflight"
 )
 
-// badInput gives the reason for which the built-in trainer would fail the run once it had a GPU; "" if none is known.
-func (p *pass) badInput() (reason, message string) {
-	spec := &p.run.Spec
+// badInput finds mistakes for which the built-in trainer would fail the run, so that the run need not wait for a GPU to
+// learn of them. The reason is "" if it finds none.
+func (r *runReconciler) badInput() (reason, message string) {
+	spec := &r.run.Spec
 	if spec.OwnTrainer() {
 		return "", ""
 	}
@@ -28,7 +29,7 @@ func (p *pass) badInput() (reason, message string) {
 		}
 	}
 	add(v1.ReasonBadDataset, preflight.DataSetName(spec.DataSetName))
-	if !p.builder.Platform.OwnTrainerImage {
+	if !r.builder.Platform.OwnTrainerImage {
 		add(v1.ReasonModelNotFound, preflight.BaseModel(spec.BaseModel))
 	}
 	return reason, strings.Join(problems, "\n")

@@ -20,8 +20,8 @@ import (
 	"gke-gpu-platform/operator/queue"
 )
 
-// planDelay is how long changes gather to share one plan. A plan reads every run, so the delay
-// grows with their number, and planning takes the same small share of CPU however many there are.
+// planDelay is how long the planner waits after a change, so that one plan covers many changes. A plan reads every run,
+// so the delay grows with their number, and planning keeps to a small share of the CPU.
 func planDelay(runs int64) time.Duration {
 	return min(max(time.Duration(runs)*3*time.Millisecond, 200*time.Millisecond), 3*time.Second)
 }
@@ -62,7 +62,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	p.planned.Store(true)
 	countStates(runs.Items)
 
-	// A pod that outstays its grace period stops counting without an event.
+	// No event marks the end of a deleted pod's grace period, when its GPUs count as free. So plan again soon.
 	for i := range pods.Items {
 		if pod := &pods.Items[i]; pod.DeletionTimestamp != nil && attempt.Live(pod, cluster.Now) {
 			return reconcile.Result{RequeueAfter: recheckInterval}, nil
@@ -89,7 +89,7 @@ func firstPlan(_ context.Context, q workQueue) error {
 	return nil
 }
 
-// replan asks for the one plan there is, under the empty key.
+// replan returns a handler that asks for a new plan. One plan covers all runs, so every request has the same empty key.
 func (r *reconciler) replan() handler.Funcs {
 	soon := func(q workQueue) { q.AddAfter(reconcile.Request{}, planDelay(r.knownRuns.Load())) }
 	return handler.Funcs{

@@ -10,8 +10,8 @@ import (
 	v1 "gke-gpu-platform/operator/api/v1"
 )
 
-// ready answers /readyz. `pulumi up` waits for it, so it must mean that this process's config is in
-// force: the queue has been planned, which takes the lease and full caches, and every run has been looked at.
+// ready answers /readyz. `pulumi up` waits for it, so it passes only when this process's config is in force: the queue
+// has made a plan, which needs the leader's lease and full caches, and every run has been reconciled.
 func (r *reconciler) ready(request *http.Request) error {
 	if r.caughtUp.Load() {
 		return nil
@@ -25,7 +25,7 @@ func (r *reconciler) ready(request *http.Request) error {
 	}
 	for i := range runs.Items {
 		key := client.ObjectKeyFromObject(&runs.Items[i])
-		if m, found := r.memos.Load(key); !found || !m.(*memo).lookedAt.Load() {
+		if timers, found := r.timers.Load(key); !found || !timers.(*runTimers).reconciled.Load() {
 			return fmt.Errorf("run %s has not been looked at yet", key)
 		}
 	}

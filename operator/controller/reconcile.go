@@ -6,7 +6,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -27,12 +26,13 @@ import (
 	"gke-gpu-platform/operator/queue"
 )
 
-// How often a run is looked at while it waits for something that sends no event.
+// recheckInterval is how often a run is reconciled while it waits for something that sends no event.
 const recheckInterval = 10 * time.Second
 
+// reconciler holds what all runs share.
 type reconciler struct {
 	client   client.Client // reads from the cache
-	live     client.Reader
+	live     client.Reader // reads from the API server
 	readLog  func(ctx context.Context, namespace, pod string) (string, error)
 	logReads *rate.Limiter
 	events   events.EventRecorder
@@ -40,28 +40,28 @@ type reconciler struct {
 	queue    *queue.Queue
 	builder  job.Builder
 
-	knownRuns      atomic.Int64
-	planned        atomic.Bool
-	caughtUp       atomic.Bool
-	memos          sync.Map // types.NamespacedName to *memo
-	trainerShipped sync.Map // namespace to time.Time
+	knownRuns        atomic.Int64
+	planned          atomic.Bool // the queue has made its first plan
+	caughtUp         atomic.Bool // every run has been reconciled once
+	timers           sync.Map    // types.NamespacedName to *runTimers
+	trainerCreatedAt sync.Map    // namespace to time.Time
 }
 
-// memo is what is remembered of a run between passes. Losing it does no harm.
-type memo struct {
+// runTimers is what the operator keeps in memory about a run between reconciles. Losing it does no harm.
+type runTimers struct {
 	uid               types.UID
-	lookedAt          atomic.Bool
-	supersededVersion string
+	reconciled        atomic.Bool
+	supersededVersion string // the resource version that the last write of the status replaced
 	nextAttempt       time.Time
 	nextLogRead       time.Time
 	progressAt        time.Time // when the attempt began to train, or last took a step
 	refusedSince      time.Time // when the API server first refused the attempt's Job
 }
 
-// pass is one look at one run. Its steps change run.Status, which is written once at the end.
-type pass struct {
+// runReconciler reconciles one run once. Its methods change run.Status, which is written once at the end.
+type runReconciler struct {
 	*reconciler
-	*memo
+	*runTimers
 	run    *v1.ModelTuning
 	now    time.Time
 	wakeIn time.Duration
@@ -70,72 +70,74 @@ type pass struct {
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	run := &v1.ModelTuning{}
 	if err := r.client.Get(ctx, request.NamespacedName, run); err != nil {
-		r.memos.Delete(request.NamespacedName)
+		r.timers.Delete(request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p := &pass{reconciler: r, memo: r.memoOf(run), run: run, now: r.clock.Now()}
-	defer p.lookedAt.Store(true)
-	// A cache that has not seen our last write would have us repeat what is done. Its event is on the way.
-	if run.DeletionTimestamp != nil || run.ResourceVersion == p.supersededVersion {
+	current := &runReconciler{reconciler: r, runTimers: r.timersOf(run), run: run, now: r.clock.Now()}
+	defer current.reconciled.Store(true)
+	// If the cache has not seen our last write, acting on it would repeat work. That write will wake the run again.
+	if run.DeletionTimestamp != nil || run.ResourceVersion == current.supersededVersion {
 		return reconcile.Result{}, nil
 	}
 	before := run.Status.DeepCopy()
-	if err := p.advance(ctx); err != nil {
+	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := p.publish(ctx, before); err != nil && !apierrors.IsConflict(err) {
+	if err := current.writeStatus(ctx, before); err != nil && !apierrors.IsConflict(err) {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	return reconcile.Result{RequeueAfter: p.wakeIn}, nil
+	return reconcile.Result{RequeueAfter: current.wakeIn}, nil
 }
 
-func (p *pass) advance(ctx context.Context) error {
-	if _, managed := p.builder.Platform.Namespaces[p.run.Namespace]; !managed {
-		if !p.run.Status.State.Finished() {
-			p.become(v1.Pending, v1.ReasonNamespaceNotManaged, fmt.Sprintf(
-				"The stack does not manage namespace %s. Create the run in the stack's namespace, or in one of its teams.", p.run.Namespace))
+// advance takes the run's next step: it cleans up, follows the current attempt, or starts a new one.
+func (r *runReconciler) advance(ctx context.Context) error {
+	if _, managed := r.builder.Platform.Namespaces[r.run.Namespace]; !managed {
+		if !r.run.Status.State.Finished() {
+			r.setState(v1.Pending, v1.ReasonNamespaceNotManaged, fmt.Sprintf(
+				"The stack does not manage namespace %s. Create the run in the stack's namespace, or in one of its teams.", r.run.Namespace))
 		}
 		return nil
 	}
-	owned, err := p.list(ctx, p.client, client.MatchingFields{byRun: string(p.run.UID)})
+	owned, err := r.list(ctx, r.client, client.MatchingFields{byRun: string(r.run.UID)})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(p.deleteEarlierJobs(ctx, owned), p.deleteOrphans(ctx, owned)); err != nil {
+	if err := r.deleteLeftovers(ctx, owned); err != nil {
 		return err
 	}
-	if p.run.Status.State.Finished() {
-		return p.retire(ctx, p.attemptIn(owned).Job)
+	if r.run.Status.State.Finished() {
+		return r.cleanUpFinished(ctx, r.currentAttempt(owned).Job)
 	}
-	p.run.Status.QueueOrder = queue.Order(p.run)
-	if p.run.Status.Job != "" {
-		return p.follow(ctx, p.attemptIn(owned))
+	r.run.Status.QueueOrder = queue.Order(r.run)
+	if r.run.Status.Job != "" {
+		return r.follow(ctx, r.currentAttempt(owned))
 	}
-	if reason, message := p.badInput(); reason != "" {
-		p.become(v1.Failed, reason, message)
+	if reason, message := r.badInput(); reason != "" {
+		r.setState(v1.Failed, reason, message)
 		return nil
 	}
-	verdict, judged := p.queue.Verdict(p.run)
+	verdict, judged := r.queue.Verdict(r.run)
 	if judged && verdict.State != v1.Failed {
-		p.run.Status.Fitted = true
+		r.run.Status.Fitted = true
 	}
-	if !p.halt() && !p.setAside() && !p.lastAttemptLives(owned) && judged { // The queue wakes the run when it has a verdict.
-		p.admit(verdict)
+	// A run that has no verdict yet needs no timer: the planner wakes it when it has one.
+	if !r.suspendOrExpire() && !r.waitAfterAbandonedStart() && !r.waitForEarlierPods(owned) && judged {
+		r.admit(verdict)
 	}
 	return nil
 }
 
-// halt applies suspend, the stack's paused and the deadline, and reports whether one held.
-func (p *pass) halt() bool {
-	spec, status := &p.run.Spec, &p.run.Status
+// suspendOrExpire stops a run that is suspended, paused with the stack or past its deadline. It reports whether it did.
+func (r *runReconciler) suspendOrExpire() bool {
+	spec, status := &r.run.Spec, &r.run.Status
 	switch {
 	case spec.Suspend:
-		p.become(v1.Suspended, v1.ReasonSuspended, "Set spec.suspend to false to go on from the last checkpoint.")
-	case p.builder.Platform.Paused:
-		p.become(v1.Suspended, v1.ReasonPaused, "The stack is paused. Set paused to false and run pulumi up to go on from the last checkpoint.")
-	case p.elapsed(status.StartTime, spec.ActiveDeadlineSeconds):
-		p.become(v1.Failed, v1.ReasonDeadlineExceeded, fmt.Sprintf("Not finished after activeDeadlineSeconds (%d). Its checkpoints stay in %s; give the next run longer.",
-			*spec.ActiveDeadlineSeconds, job.Folder(p.run)))
+		r.setState(v1.Suspended, v1.ReasonSuspended, "Set spec.suspend to false to go on from the last checkpoint.")
+	case r.builder.Platform.Paused:
+		r.setState(v1.Suspended, v1.ReasonPaused, "The stack is paused. Set paused to false and run pulumi up to go on from the last checkpoint.")
+	case r.elapsed(status.StartTime, spec.ActiveDeadlineSeconds):
+		r.setState(v1.Failed, v1.ReasonDeadlineExceeded, fmt.Sprintf("Not finished after activeDeadlineSeconds (%d). Its checkpoints stay in %s; give the next run longer.",
+			*spec.ActiveDeadlineSeconds, job.Folder(r.run)))
 		return true
 	default:
 		return false
@@ -144,59 +146,59 @@ func (p *pass) halt() bool {
 	return true
 }
 
-// lastAttemptLives holds the next attempt back while an earlier pod may still write to the run's folder.
-func (p *pass) lastAttemptLives(owned *objects) bool {
+// waitForEarlierPods reports whether the next attempt must wait, because an earlier pod may still write to the folder.
+func (r *runReconciler) waitForEarlierPods(owned *objects) bool {
 	for i := range owned.pods.Items {
-		if attempt.Live(&owned.pods.Items[i], p.now) {
-			p.starting("Waiting for the pods of the last attempt to stop.")
-			p.wakeAt(p.now.Add(recheckInterval))
+		if attempt.Live(&owned.pods.Items[i], r.now) {
+			r.setStarting("Waiting for the pods of the last attempt to stop.")
+			r.wakeAt(r.now.Add(recheckInterval))
 			return true
 		}
 	}
 	return false
 }
 
-// admit starts the next attempt, when the queue agrees.
-func (p *pass) admit(verdict queue.Verdict) {
-	status := &p.run.Status
+// admit applies the queue's verdict. For an admitted run it names the next Job, which the next reconcile creates.
+func (r *runReconciler) admit(verdict queue.Verdict) {
+	status := &r.run.Status
 	switch {
-	case p.now.Before(p.nextAttempt):
-		p.wakeAt(p.nextAttempt)
+	case r.now.Before(r.nextAttempt):
+		r.wakeAt(r.nextAttempt)
 	case verdict.State != v1.Pending:
-		p.become(verdict.State, verdict.Reason, verdict.Message)
+		r.setState(verdict.State, verdict.Reason, verdict.Message)
 	default:
 		status.Attempts++
-		status.Job = job.Name(p.run, status.Attempts)
-		p.progressAt, p.refusedSince = time.Time{}, time.Time{}
+		status.Job = job.Name(r.run, status.Attempts)
+		r.progressAt, r.refusedSince = time.Time{}, time.Time{}
 		if status.StartTime == nil {
-			status.StartTime = p.timestamp()
+			status.StartTime = r.timestamp()
 		}
-		p.starting(startingMessage)
+		r.setStarting(startingMessage)
 	}
 }
 
-// elapsed reports whether that many seconds have passed since start, and wakes the run when they have.
-func (p *pass) elapsed(start *metav1.Time, seconds *int32) bool {
+// elapsed reports whether that many seconds have passed since start. If not, it wakes the run when they have.
+func (r *runReconciler) elapsed(start *metav1.Time, seconds *int32) bool {
 	if start == nil || seconds == nil {
 		return false
 	}
 	end := start.Add(time.Duration(*seconds) * time.Second)
-	p.wakeAt(end)
-	return !p.now.Before(end)
+	r.wakeAt(end)
+	return !r.now.Before(end)
 }
 
-func (p *pass) wakeAt(t time.Time) {
-	if wait := t.Sub(p.now); wait > 0 && (p.wakeIn == 0 || wait < p.wakeIn) {
-		p.wakeIn = wait
+func (r *runReconciler) wakeAt(t time.Time) {
+	if wait := t.Sub(r.now); wait > 0 && (r.wakeIn == 0 || wait < r.wakeIn) {
+		r.wakeIn = wait
 	}
 }
 
-func (r *reconciler) memoOf(run *v1.ModelTuning) *memo {
+func (r *reconciler) timersOf(run *v1.ModelTuning) *runTimers {
 	key := client.ObjectKeyFromObject(run)
-	if m, found := r.memos.Load(key); found && m.(*memo).uid == run.UID {
-		return m.(*memo)
+	if timers, found := r.timers.Load(key); found && timers.(*runTimers).uid == run.UID {
+		return timers.(*runTimers)
 	}
-	m := &memo{uid: run.UID}
-	r.memos.Store(key, m)
-	return m
+	timers := &runTimers{uid: run.UID}
+	r.timers.Store(key, timers)
+	return timers
 }

@@ -11,92 +11,93 @@ import (
 	v1 "gke-gpu-platform/operator/api/v1"
 )
 
-// Every way to end an attempt and start another is in this file, with its bound.
+// This file has every way to end an attempt and start another. These limits keep a run from restarting for ever.
 const (
-	// Restarts in a row that use no retry and reach no new step.
-	mostFruitlessRestarts = 10
-	// A run's own trainer need not report its steps, and may be getting on unseen.
-	mostUnreportedRestarts = 100
-	// How long the built-in trainer may go without a step. The first comes after the model's download.
-	stallPatience = 2 * time.Hour
+	// A run fails after this many restarts in a row that use no retry and reach no new step.
+	maxRestartsWithoutProgress = 10
+	// The limit is higher for a run's own trainer that reports no steps, since it may be making progress unseen.
+	maxRestartsWithoutReports = 100
+	// The built-in trainer may go this long without a step. It must download the model before its first step.
+	stallTimeout = 2 * time.Hour
 )
 
-// retry follows an error of the run's own.
-func (p *pass) retry(cause string) {
-	status := &p.run.Status
-	if status.RetriesUsed >= p.run.Spec.Retries {
-		p.become(v1.Failed, v1.ReasonRetriesExhausted, fmt.Sprintf("No retry is left (retries: %d); see kubectl logs -n %s job/%s. %s",
-			p.run.Spec.Retries, p.run.Namespace, status.Job, cause))
+// retry restarts the run after an error of its own, or fails the run if no retry is left.
+func (r *runReconciler) retry(cause string) {
+	status := &r.run.Status
+	if status.RetriesUsed >= r.run.Spec.Retries {
+		r.setState(v1.Failed, v1.ReasonRetriesExhausted, fmt.Sprintf("No retry is left (retries: %d); see kubectl logs -n %s job/%s. %s",
+			r.run.Spec.Retries, r.run.Namespace, status.Job, cause))
 		return
 	}
 	status.RetriesUsed++
-	p.restart(v1.ReasonRetrying, fmt.Sprintf("Retry %d of %d. %s", status.RetriesUsed, p.run.Spec.Retries, cause),
+	r.restart(v1.ReasonRetrying, fmt.Sprintf("Retry %d of %d. %s", status.RetriesUsed, r.run.Spec.Retries, cause),
 		5*time.Second<<min(status.RetriesUsed-1, 6))
 }
 
-// endIfStalled spares a run's own trainer, whose steps may be rare or unreported, and a run on CPU, whose steps may be that slow.
-func (p *pass) endIfStalled() {
-	if !p.run.Spec.OwnTrainer() && p.run.Spec.GPUs > 0 && p.now.Sub(p.progressAt) >= stallPatience {
-		p.retry(fmt.Sprintf("The trainer took no step in %.0f hours, and was stopped.", stallPatience.Hours()))
+// endIfStalled ends an attempt that has stopped taking steps. It spares a run's own trainer, whose steps may be rare or
+// unreported, and a run on CPU, whose steps may really be that slow.
+func (r *runReconciler) endIfStalled() {
+	if !r.run.Spec.OwnTrainer() && r.run.Spec.GPUs > 0 && r.now.Sub(r.progressAt) >= stallTimeout {
+		r.retry(fmt.Sprintf("The trainer took no step in %.0f hours, and was stopped.", stallTimeout.Hours()))
 	}
 }
 
-// resume follows a preemption.
-func (p *pass) resume(cause string) {
-	if !p.failIfFruitless(cause) {
-		// The wait grows in case each attempt is turned away at once.
-		p.restart(v1.ReasonPreempted, cause+" The run goes on from its last checkpoint, and no retry is used.",
-			time.Duration(min(p.run.Status.Attempts, 60))*time.Second)
+// restartAfterPreemption restarts the run without using a retry.
+func (r *runReconciler) restartAfterPreemption(cause string) {
+	if !r.failIfNoProgress(cause) {
+		// The wait grows with each attempt, in case every new pod is evicted at once.
+		r.restart(v1.ReasonPreempted, cause+" The run goes on from its last checkpoint, and no retry is used.",
+			time.Duration(min(r.run.Status.Attempts, 60))*time.Second)
 	}
 }
 
-// abandonStart takes the run out of the queue for a while. At its age it would otherwise
-// take the same nodes straight back, and neither the autoscaler nor a younger run would get them.
-func (p *pass) abandonStart(cause string) {
-	if p.failIfFruitless(cause) {
+// abandonStart takes the run out of the queue for a while. The queue is oldest first, so the run would otherwise take
+// the same nodes straight back, and neither the autoscaler nor a younger run would get them.
+func (r *runReconciler) abandonStart(cause string) {
+	if r.failIfNoProgress(cause) {
 		return
 	}
-	status := &p.run.Status
+	status := &r.run.Status
 	wait := 15 * time.Minute << min(max(status.RestartsWithoutProgress-1, 0), 4)
-	status.Job, status.NextAttemptTime = "", new(metav1.NewTime(p.now.Add(wait)).Rfc3339Copy())
-	p.become(v1.Queued, v1.ReasonStartTimedOut, fmt.Sprintf("%s The run has given up its GPUs and queues again at %s; "+
+	status.Job, status.NextAttemptTime = "", new(metav1.NewTime(r.now.Add(wait)).Rfc3339Copy())
+	r.setState(v1.Queued, v1.ReasonStartTimedOut, fmt.Sprintf("%s The run has given up its GPUs and queues again at %s; "+
 		"suspend and resume it to try sooner. No retry is used.", cause, status.NextAttemptTime.UTC().Format(time.RFC3339)))
 }
 
-// setAside reports whether the wait that abandonStart began still lasts.
-func (p *pass) setAside() bool {
-	status := &p.run.Status
-	if status.NextAttemptTime != nil && p.now.Before(status.NextAttemptTime.Time) {
-		p.wakeAt(status.NextAttemptTime.Time)
+// waitAfterAbandonedStart reports whether the wait that abandonStart began still lasts.
+func (r *runReconciler) waitAfterAbandonedStart() bool {
+	status := &r.run.Status
+	if status.NextAttemptTime != nil && r.now.Before(status.NextAttemptTime.Time) {
+		r.wakeAt(status.NextAttemptTime.Time)
 		return true
 	}
 	status.NextAttemptTime = nil
 	return false
 }
 
-// failIfFruitless counts a restart that uses no retry, and reports whether it was one too many.
-func (p *pass) failIfFruitless(cause string) bool {
-	status := &p.run.Status
+// failIfNoProgress counts a restart that uses no retry, and reports whether it was one too many.
+func (r *runReconciler) failIfNoProgress(cause string) bool {
+	status := &r.run.Status
 	done, _, _ := strings.Cut(status.Progress, "/")
 	if step, _ := strconv.ParseInt(done, 10, 64); step > status.FurthestStep {
 		status.FurthestStep, status.RestartsWithoutProgress = step, 0
 		return false
 	}
 	status.RestartsWithoutProgress++
-	most := int32(mostFruitlessRestarts)
-	if p.run.Spec.OwnTrainer() && status.Progress == "" {
-		most = mostUnreportedRestarts
+	limit := int32(maxRestartsWithoutProgress)
+	if r.run.Spec.OwnTrainer() && status.Progress == "" {
+		limit = maxRestartsWithoutReports
 	}
-	if status.RestartsWithoutProgress < most {
+	if status.RestartsWithoutProgress < limit {
 		return false
 	}
-	p.become(v1.Failed, v1.ReasonNoProgress, fmt.Sprintf("%d attempts in a row got no further than step %d. "+
-		"Mend the cause, or use a lower checkpointSeconds or a pool that is not Spot. The last: %s", most, status.FurthestStep, cause))
+	r.setState(v1.Failed, v1.ReasonNoProgress, fmt.Sprintf("%d attempts in a row got no further than step %d. "+
+		"Mend the cause, or use a lower checkpointSeconds or a pool that is not Spot. The last: %s", limit, status.FurthestStep, cause))
 	return true
 }
 
-// restart ends the attempt. The next pass deletes its Job, and the run queues again at its age.
-func (p *pass) restart(reason, message string, wait time.Duration) {
-	p.run.Status.Job, p.nextAttempt = "", p.now.Add(wait)
-	p.become(v1.Pending, reason, message)
+// restart ends the attempt. The next reconcile deletes its Job, and the run keeps its old place in the queue.
+func (r *runReconciler) restart(reason, message string, wait time.Duration) {
+	r.run.Status.Job, r.nextAttempt = "", r.now.Add(wait)
+	r.setState(v1.Pending, reason, message)
 }

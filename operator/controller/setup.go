@@ -73,6 +73,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 	)
 }
 
+// ownerOf maps a Job or a pod to the run that it belongs to.
 func ownerOf(_ context.Context, object client.Object) []reconcile.Request {
 	name := object.GetAnnotations()[job.RunAnnotation]
 	if name == "" {
@@ -81,6 +82,7 @@ func ownerOf(_ context.Context, object client.Object) []reconcile.Request {
 	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}}}
 }
 
+// ownerOfSubject maps an event to the run whose Job or pod it is about.
 func (r *reconciler) ownerOfSubject(ctx context.Context, event client.Object) []reconcile.Request {
 	about := event.(*corev1.Event).InvolvedObject
 	subject := map[string]client.Object{"Job": &batchv1.Job{}, "Pod": &corev1.Pod{}}[about.Kind]

@@ -16,35 +16,35 @@ import (
 	"gke-gpu-platform/operator/attempt"
 )
 
-// The reasons that are no cause for concern. Any other is a Warning event.
-var routine = []string{
+// These reasons are recorded as Normal events. Any other is a Warning.
+var normalReasons = []string{
 	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonStarting,
 	v1.ReasonPlatformChanged, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
 }
 
-// In characters of up to 4 bytes. With more than 32 KiB in a condition, the API server would refuse the whole status.
-const longestMessage = 8000
+// maxMessageLength is in characters, of up to 4 bytes each. The API server refuses a condition of more than 32 KiB.
+const maxMessageLength = 8000
 
-func (p *pass) become(state v1.State, reason, message string) {
-	status := &p.run.Status
+func (r *runReconciler) setState(state v1.State, reason, message string) {
+	status := &r.run.Status
 	if status.State != state || status.Timestamp == nil {
-		status.Timestamp = p.timestamp()
+		status.Timestamp = r.timestamp()
 	}
 	if state.Finished() {
-		status.CompletionTime = p.timestamp()
+		status.CompletionTime = r.timestamp()
 	}
-	if runes := []rune(message); len(runes) > longestMessage {
-		message = string(runes[:longestMessage]) + "..."
+	if runes := []rune(message); len(runes) > maxMessageLength {
+		message = string(runes[:maxMessageLength]) + "..."
 	}
 	status.State, status.Reason, status.Message = state, reason, message
 }
 
-// forTeam corrects advice to set one of the stack's secrets, which only the main namespace gets.
-func (p *pass) forTeam(message string) string {
+// withTeamNote corrects a message that advises setting one of the stack's secrets, since teams do not get those.
+func (r *runReconciler) withTeamNote(message string) string {
 	const note = "%s. But the stack's %s does not reach a team's namespace: %s, or run this in namespace %s."
-	stack, advice := p.builder.Platform, strings.TrimSuffix(message, ".")
+	stack, advice := r.builder.Platform, strings.TrimSuffix(message, ".")
 	switch {
-	case !stack.IsTeam(p.run.Namespace) || message == p.run.Status.Message: // The status has the note already.
+	case !stack.IsTeam(r.run.Namespace) || message == r.run.Status.Message: // The status has the note already.
 		return message
 	case strings.Contains(message, "registryAuth"):
 		return fmt.Sprintf(note, advice, "registryAuth", "use an image that the nodes can pull with no login", stack.MainNamespace)
@@ -54,27 +54,27 @@ func (p *pass) forTeam(message string) string {
 	return message
 }
 
-// record keeps the figures that a report has, and the earlier ones for those it lacks.
-func (p *pass) record(report attempt.Report) {
+// recordProgress copies the step and the loss to the status. If the report lacks one, the earlier value stays.
+func (r *runReconciler) recordProgress(report attempt.Report) {
 	if report.TotalSteps > 0 {
-		p.run.Status.Progress = fmt.Sprintf("%d/%d", report.Step, report.TotalSteps)
+		r.run.Status.Progress = fmt.Sprintf("%d/%d", report.Step, report.TotalSteps)
 	}
 	if report.Loss != nil {
-		p.run.Status.Loss = strconv.FormatFloat(*report.Loss, 'g', 4, 64)
+		r.run.Status.Loss = strconv.FormatFloat(*report.Loss, 'g', 4, 64)
 	}
 }
 
-// publish writes the status if it changed, and then tells the change as an event.
-func (p *pass) publish(ctx context.Context, before *v1.Status) error {
-	status := &p.run.Status
+// writeStatus writes the status if it has changed, and then records the change as an event.
+func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) error {
+	status := &r.run.Status
 	if status.Timestamp == nil {
-		return nil // A new run: the queue's verdict, moments away, is its first status.
+		return nil // The run is new. Its first status will be the queue's verdict, which is moments away.
 	}
-	status.ObservedGeneration = p.run.Generation
+	status.ObservedGeneration = r.run.Generation
 	for _, state := range []v1.State{v1.Running, v1.Succeeded, v1.Failed} {
 		condition := metav1.Condition{
 			Type: string(state), Status: metav1.ConditionFalse, Reason: status.Reason,
-			ObservedGeneration: p.run.Generation, LastTransitionTime: *p.timestamp(),
+			ObservedGeneration: r.run.Generation, LastTransitionTime: *r.timestamp(),
 		}
 		if status.State == state {
 			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
@@ -84,34 +84,34 @@ func (p *pass) publish(ctx context.Context, before *v1.Status) error {
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
 	}
-	version := p.run.ResourceVersion
-	if err := p.client.Status().Update(ctx, p.run); err != nil {
+	version := r.run.ResourceVersion
+	if err := r.client.Status().Update(ctx, r.run); err != nil {
 		return err
 	}
-	if p.run.ResourceVersion != version {
-		p.supersededVersion = version
+	if r.run.ResourceVersion != version {
+		r.supersededVersion = version
 	}
 
 	switch {
 	case status.Reason == v1.ReasonNamespaceNotManaged: // The operator may not write events there.
 	case status.Attempts != before.Attempts:
-		p.announce(v1.ReasonStarting, fmt.Sprintf("Attempt %d is Job %s.", status.Attempts, status.Job))
+		r.emitEvent(v1.ReasonStarting, fmt.Sprintf("Attempt %d is Job %s.", status.Attempts, status.Job))
 	case status.Reason != before.Reason || status.Job != before.Job:
-		p.announce(status.Reason, status.Message)
+		r.emitEvent(status.Reason, status.Message)
 	}
 	return nil
 }
 
-func (p *pass) announce(reason, message string) {
+func (r *runReconciler) emitEvent(reason, message string) {
 	kind := corev1.EventTypeWarning
-	if slices.Contains(routine, reason) {
+	if slices.Contains(normalReasons, reason) {
 		kind = corev1.EventTypeNormal
 	}
-	// The API server refuses an event of more than 1,024 bytes. The precision counts characters.
+	// The API server refuses an event of more than 1,024 bytes, but %.*s counts characters, so cut until it fits.
 	for limit := 1000; len(message) > 1024; limit /= 2 {
 		message = fmt.Sprintf("%.*s...", limit, message)
 	}
-	p.events.Eventf(p.run, nil, kind, reason, "Reconcile", "%s", message)
+	r.events.Eventf(r.run, nil, kind, reason, "Reconcile", "%s", message)
 }
 
-func (p *pass) timestamp() *metav1.Time { return new(metav1.NewTime(p.now).Rfc3339Copy()) }
+func (r *runReconciler) timestamp() *metav1.Time { return new(metav1.NewTime(r.now).Rfc3339Copy()) }

@@ -71,14 +71,14 @@ func (b Builder) env(run *v1.ModelTuning) []corev1.EnvVar {
 	return env
 }
 
-// rendezvous is what torchrun reads in place of flags.
+// rendezvous returns the variables, which torchrun reads in place of flags, by which a run's processes find each other.
 func rendezvous(run *v1.ModelTuning) []corev1.EnvVar {
 	if !severalRanks(&run.Spec) {
 		return nil
 	}
 	rank, master := corev1.EnvVar{Name: "PET_NODE_RANK", Value: "0"}, "127.0.0.1"
 	if run.Spec.Nodes > 1 {
-		rank.Value, rank.ValueFrom = "", &corev1.EnvVarSource{FieldRef: annotation(batchv1.JobCompletionIndexAnnotation)}
+		rank.Value, rank.ValueFrom = "", &corev1.EnvVarSource{FieldRef: annotationField(batchv1.JobCompletionIndexAnnotation)}
 		master = run.Status.Job + "-0." + serviceName(run)
 	}
 	return []corev1.EnvVar{
@@ -90,7 +90,7 @@ func rendezvous(run *v1.ModelTuning) []corev1.EnvVar {
 		// The last node may have to be created, and pull the image, while the first one waits.
 		// The operator gives up on such a start sooner than this.
 		{Name: "PET_RDZV_CONF", Value: "timeout=3600"},
-		// After SIGTERM, torchrun would kill ranks that are still saving at 30 seconds, whatever the pod's grace period.
+		// By default torchrun kills its ranks 30 seconds after SIGTERM, even if they are still saving a checkpoint.
 		{Name: "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", Value: strconv.FormatInt(graceSeconds-10, 10)},
 	}
 }

@@ -43,7 +43,7 @@ func TrainerConfigMap(source fs.FS) (*corev1.ConfigMap, error) {
 	}, nil
 }
 
-// settings is the file that $TUNING_SETTINGS names.
+// settings returns the content of the file that $TUNING_SETTINGS names. It reaches the pod as an annotation.
 func (b Builder) settings(run *v1.ModelTuning) string {
 	poolMemory := map[string]float64{}
 	for name, pool := range b.Platform.Pools {
@@ -87,14 +87,14 @@ func (b Builder) volumes(run *v1.ModelTuning) (volumes []corev1.Volume, mounts [
 	})
 	mount("trainer", pythonPath+"/trainer", configMap(b.Trainer.Name, false))
 	mount("settings", settingsDir, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
-		Items: []corev1.DownwardAPIVolumeFile{{Path: settingsFile, FieldRef: annotation(settingsAnnotation)}},
+		Items: []corev1.DownwardAPIVolumeFile{{Path: settingsFile, FieldRef: annotationField(settingsAnnotation)}},
 	}})
-	// NCCL and data loaders outgrow the default 64 MiB. What is in it counts against the memory limit.
+	// NCCL and data loaders outgrow the default 64 MiB. Files in this volume count against the pod's memory limit.
 	mount(SharedMemoryVolume, "/dev/shm", corev1.VolumeSource{
 		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: mebibytes(limit.MemoryMiB / 2)},
 	})
 	mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-	// Optional, so the trainer finds out whether it exists, and the operator needs no right to read it.
+	// The dataset may be a ConfigMap. The mount is optional, so the operator needs no right to check that it exists.
 	if len(validation.IsDNS1123Subdomain(run.Spec.DataSetName)) == 0 {
 		mount("dataset", datasetDir, configMap(run.Spec.DataSetName, true))
 	}
@@ -107,6 +107,6 @@ func configMap(name string, optional bool) corev1.VolumeSource {
 	}}
 }
 
-func annotation(key string) *corev1.ObjectFieldSelector {
+func annotationField(key string) *corev1.ObjectFieldSelector {
 	return &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}
 }

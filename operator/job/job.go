@@ -11,7 +11,7 @@ import (
 	"gke-gpu-platform/operator/platform"
 )
 
-// Time for the trainer to save a checkpoint on SIGTERM. Spot preemption gives less.
+// graceSeconds is the time that the trainer gets to save a checkpoint on SIGTERM. A Spot preemption gives less.
 const graceSeconds int64 = 120
 
 // Builder makes runs' objects for one platform and one version of the trainer.
@@ -20,8 +20,8 @@ type Builder struct {
 	Trainer  *corev1.ConfigMap
 }
 
-// Job is the attempt that run.Status.Job names. It never replaces a pod: the operator decides
-// whether the whole group starts again.
+// Job builds the Job that run.Status.Job names. The Job never replaces a failed pod: the operator decides whether all
+// the pods start again.
 func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 	job := &batchv1.Job{
 		ObjectMeta: ownedBy(run, run.Status.Job),
@@ -35,8 +35,8 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 	if run.Spec.Nodes > 1 {
 		job.Spec.CompletionMode = new(batchv1.IndexedCompletion)
 		job.Spec.Template.Spec.Subdomain = serviceName(run)
-		// With a limit for the whole Job, its controller would delete the peers of a failed pod,
-		// and that can't be told from a preemption.
+		// With a limit for the whole Job, Kubernetes would delete the other pods when one fails, and the operator would
+		// take that for a preemption.
 		job.Spec.BackoffLimit, job.Spec.BackoffLimitPerIndex = nil, new(int32(0))
 	}
 	job.Annotations[SpecAnnotation] = digest(job.Spec)
@@ -59,7 +59,7 @@ func (b Builder) pod(run *v1.ModelTuning) corev1.PodTemplateSpec {
 	namespace, pool := b.Platform.Namespaces[run.Namespace], b.pool(run)
 	volumes, mounts := b.volumes(run)
 	pod := corev1.PodTemplateSpec{
-		ObjectMeta: markedAs(run),
+		ObjectMeta: runMetadata(run),
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			TerminationGracePeriodSeconds: new(graceSeconds),
@@ -88,7 +88,7 @@ func (b Builder) pod(run *v1.ModelTuning) corev1.PodTemplateSpec {
 	return pod
 }
 
-// pool is empty for a run on CPU, which so gets no selector, toleration or GPU environment.
+// pool returns an empty Pool for a run on CPU, so that its pod gets no selector, toleration or GPU variables.
 func (b Builder) pool(run *v1.ModelTuning) platform.Pool {
 	if run.Spec.GPUs == 0 {
 		return platform.Pool{}
@@ -96,7 +96,7 @@ func (b Builder) pool(run *v1.ModelTuning) platform.Pool {
 	return b.Platform.Pools[run.Spec.Pool]
 }
 
-func markedAs(run *v1.ModelTuning) metav1.ObjectMeta {
+func runMetadata(run *v1.ModelTuning) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Labels:      map[string]string{RunLabel: string(run.UID)},
 		Annotations: map[string]string{RunAnnotation: run.Name},
@@ -104,7 +104,7 @@ func markedAs(run *v1.ModelTuning) metav1.ObjectMeta {
 }
 
 func ownedBy(run *v1.ModelTuning, name string) metav1.ObjectMeta {
-	meta := markedAs(run)
+	meta := runMetadata(run)
 	meta.Namespace, meta.Name = run.Namespace, name
 	meta.OwnerReferences = []metav1.OwnerReference{{
 		APIVersion: v1.GroupVersion.String(), Kind: "ModelTuning", Name: run.Name, UID: run.UID, Controller: new(true),

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// RunLabel holds the run's UID. Its name may be too long for a label, and may be reused.
+	// RunLabel holds the run's UID, because the run's name may be too long for a label, and may be reused.
 	RunLabel = "myorg.example.com/run-uid"
 	// RunAnnotation holds the run's name.
 	RunAnnotation = "myorg.example.com/run"
@@ -37,7 +37,7 @@ func serviceName(run *v1.ModelTuning) string {
 	return fmt.Sprintf("%.40s-%.8s", name, digest(run.UID))
 }
 
-// Folder is the run's own folder on the volume. A file name holds 255 bytes.
+// Folder is the run's own folder on the volume. The run's name is cut to fit the 255 bytes of a file name.
 func Folder(run *v1.ModelTuning) string {
 	return fmt.Sprintf("runs/%.200s-%s", run.Name, run.UID)
 }
@@ -49,7 +49,7 @@ func digest(value any) string {
 func encode(value any) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {
-		panic(err) // Only plain data of this package's making gets here.
+		panic(err) // This package passes only plain data, which always encodes.
 	}
 	return data
 }

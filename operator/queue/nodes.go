@@ -2,8 +2,9 @@ package queue
 
 import "gke-gpu-platform/operator/platform"
 
-// nodes is a pool at its largest: nodes[n] of them have n units free. A sum would not do, since two
-// pods of 5 don't share a node of 8. It is nil, and has room for anything, when the size is unknown.
+// nodes is the free room in a pool that has grown to its maximum: nodes[n] is how many nodes have n units free. A unit
+// is a GPU, or a share of one. A total would not do, since two pods of 5 don't fit on a node of 8. When the pool's size
+// is unknown, nodes is nil and has room for anything.
 type nodes []int
 
 func emptyNodes(pool platform.Pool) nodes {

@@ -28,8 +28,8 @@ type Cluster struct {
 	Now      time.Time
 }
 
-// Verdict is the state that a waiting run should move to: Pending when it is admitted, else Queued or Failed.
-// A suspended run gets one verdict, Suspended, which tells it that the stack has room for it.
+// Verdict is the state that a waiting run should move to: Pending when it is admitted, else Queued or Failed. A
+// suspended run gets the verdict Suspended if the stack has room for it, and otherwise no verdict.
 type Verdict struct {
 	State           v1.State
 	Reason, Message string
@@ -37,9 +37,9 @@ type Verdict struct {
 
 var admitted = Verdict{State: v1.Pending}
 
-// Queue holds the latest plan. An admission lasts from one plan to the next until the run's status
-// names a Job, so a cache that lags can't give the same GPUs away twice; from then on the status is
-// the record, so a restart loses nothing.
+// Queue holds the latest plan. It remembers an admission from one plan to the next until the run's status names a Job,
+// so that a stale cache can't make it give the same GPUs away twice. From then on the status records the admission, so
+// a restart of the operator loses nothing.
 type Queue struct {
 	mutex   sync.RWMutex
 	entries map[types.UID]entry
@@ -51,8 +51,8 @@ type entry struct {
 	attempts   int32
 }
 
-// Order is the run's place among those created in the same second: the resource version at which
-// it was first seen, which its first status keeps. If that is no number, names decide.
+// Order ranks the runs that were created in the same second. It is the resource version at which the operator first saw
+// the run, which the status then keeps. If that version is not a number, Order is 0 and names decide.
 func Order(run *v1.ModelTuning) int64 {
 	if run.Status.QueueOrder != 0 {
 		return run.Status.QueueOrder
@@ -61,7 +61,7 @@ func Order(run *v1.ModelTuning) int64 {
 	return version
 }
 
-// Verdict is absent until a plan has seen the run as it is now.
+// Verdict returns the run's verdict, and false until a plan has seen the run's current spec and attempt.
 func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
 	q.mutex.RLock()
 	defer q.mutex.RUnlock()
@@ -84,7 +84,7 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 		_, managed := cluster.Platform.Namespaces[run.Namespace]
 		switch {
 		case !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil || run.Status.NextAttemptTime != nil:
-		case run.Status.Job != "": // Even one that is being suspended holds its GPUs until its status lets go of the Job.
+		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
 			holders = append(holders, run)
 		case run.Spec.Suspend || cluster.Platform.Paused:
 			suspended = append(suspended, run)
@@ -101,7 +101,7 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			cmp.Compare(a.run.Name, b.run.Name), cmp.Compare(a.run.Namespace, b.run.Namespace))
 	})
 
-	books := newLedger(cluster, holders)
+	usage := newGPUUsage(cluster, holders)
 	entries := make(map[types.UID]entry, len(waiters))
 	record := func(run *v1.ModelTuning, e entry) {
 		entries[run.UID] = e
@@ -111,12 +111,12 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 	}
 	for _, w := range waiters {
 		if w.Verdict != admitted {
-			w.Verdict = books.judge(w.run)
+			w.Verdict = usage.judge(w.run)
 		}
 		record(w.run, w.entry)
 	}
 	for _, run := range suspended {
-		if misfit, _ := books.neverFits(run); misfit == "" {
+		if reason, _ := usage.neverFits(run); reason == "" {
 			record(run, entry{Verdict{State: v1.Suspended}, run.Generation, run.Status.Attempts})
 		}
 	}

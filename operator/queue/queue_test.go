@@ -183,7 +183,7 @@ func TestRunThatEndsWakesOnlyTheFrontOfALongQueue(t *testing.T) {
 	slices.Reverse(w.Runs)
 	assert.Empty(t, w.Plan(w.Cluster))
 	w.Runs[999].Status.State = v1.Succeeded
-	assert.Len(t, w.Plan(w.Cluster), frontOfLine+1)
+	assert.Len(t, w.Plan(w.Cluster), frontOfList+1)
 }
 
 func TestOtherTeamsRunsAreNotNamed(t *testing.T) {

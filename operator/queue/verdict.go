@@ -10,12 +10,12 @@ import (
 	"gke-gpu-platform/operator/platform"
 )
 
-// judge must be given runs oldest first. Once one waits for a quota or a pool, all younger runs
-// that want the same wait behind it, or small ones would starve a large one.
-func (l *ledger) judge(run *v1.ModelTuning) Verdict {
-	if reason, message := l.neverFits(run); reason != "" {
-		if fitted(run) {
-			// The stack shrank under it, perhaps for one update. Failing would lose its place and strand its checkpoints.
+// judge decides whether a run may start. It must be given runs oldest first. Once a run waits for a quota or a pool,
+// all younger runs that want the same one wait behind it, or small runs would starve a large one.
+func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
+	if reason, message := u.neverFits(run); reason != "" {
+		if fittedBefore(run) {
+			// The stack has shrunk, perhaps only for one update. A failed run would lose its place and its checkpoints.
 			return Verdict{v1.Queued, reason, message + " The stack had room for the run before, so it waits for the stack to change."}
 		}
 		return Verdict{v1.Failed, reason, message}
@@ -23,12 +23,12 @@ func (l *ledger) judge(run *v1.ModelTuning) Verdict {
 	if run.Spec.GPUs == 0 {
 		return admitted
 	}
-	if message := l.blockedByDeployments(run); message != "" {
+	if message := u.blockedByDeployments(run); message != "" {
 		return Verdict{v1.Queued, v1.ReasonReservedByDeployments, message}
 	}
 
-	need, wanted := run.Spec.TotalGPUs(), l.holdingOf(run)
-	q, p, definition := l.quotas[run.Namespace], l.pools[run.Spec.Pool], l.platform.Pools[run.Spec.Pool]
+	need, wanted := run.Spec.TotalGPUs(), u.allocationOf(run)
+	q, p, definition := u.quotas[run.Namespace], u.pools[run.Spec.Pool], u.platform.Pools[run.Spec.Pool]
 	if q.waiting > 0 || need > q.limit-q.used {
 		return q.join(run, v1.ReasonWaitingForQuota, "the quota", q.limit)
 	}
@@ -36,24 +36,26 @@ func (l *ledger) judge(run *v1.ModelTuning) Verdict {
 		q.take(holder{run.Namespace, "older runs that wait for a pool"}, need)
 		return p.join(run, v1.ReasonWaitingForPool, "pool "+run.Spec.Pool, definition.MaxNodes*definition.UnitsPerNode)
 	}
-	l.take(wanted)
+	u.take(wanted)
 	return admitted
 }
 
-// fitted also knows the runs that were queued or started before the status had a field for it.
-func fitted(run *v1.ModelTuning) bool {
+// fittedBefore reports whether the stack once had room for the run. An older operator did not set status.fitted, so a
+// run that has been queued or started counts too.
+func fittedBefore(run *v1.ModelTuning) bool {
 	return run.Status.Fitted || run.Status.Attempts > 0 || run.Status.State == v1.Queued
 }
 
-func (l *ledger) neverFits(run *v1.ModelTuning) (reason, message string) {
-	if run.Spec.Nodes > 1 && l.unsharedClaims[run.Namespace] {
+// neverFits says why the run could not start even if no GPU were in use; reason is "" if it could.
+func (u *gpuUsage) neverFits(run *v1.ModelTuning) (reason, message string) {
+	if run.Spec.Nodes > 1 && u.unsharedClaims[run.Namespace] {
 		return v1.ReasonVolumeNotShared, fmt.Sprintf("nodes is %d, but claim %s is not ReadWriteMany: a ReadWriteOnce volume serves one node. "+
 			"Use nodes: 1, or a storage class that can be shared.", run.Spec.Nodes, platform.ClaimName)
 	}
-	if reason, message := ExceedsPool(l.platform, &run.Spec); reason != "" {
+	if reason, message := ExceedsPool(u.platform, &run.Spec); reason != "" {
 		return reason, message
 	}
-	if need, limit := run.Spec.TotalGPUs(), l.quotas[run.Namespace].limit; need > limit {
+	if need, limit := run.Spec.TotalGPUs(), u.quotas[run.Namespace].limit; need > limit {
 		return v1.ReasonExceedsQuota, fmt.Sprintf("Needs %s, but the quota of namespace %s is %d. Ask for fewer, or raise gpuQuota.",
 			gpuCount(need), run.Namespace, limit)
 	}
@@ -80,17 +82,17 @@ func ExceedsPool(p *platform.Platform, spec *v1.Spec) (reason, message string) {
 	return "", ""
 }
 
-// blockedByDeployments finds a run that would not fit even if all other runs ended. It waits
-// outside the line, since it could hold that up for ever.
-func (l *ledger) blockedByDeployments(run *v1.ModelTuning) string {
-	const format = "Needs %s; %s has %d, and " + deployments + " keep %d. Raise %s, or scale the Deployments down in the stack's config. Younger runs may go first."
-	need, limit, reserved := run.Spec.TotalGPUs(), l.quotas[run.Namespace].limit, l.platform.Namespaces[run.Namespace].ReservedGPUs
+// blockedByDeployments returns a message if the stack's Deployments leave too few GPUs for the run even when all other
+// runs have ended. Such a run joins no wait list, because it could block the list for ever.
+func (u *gpuUsage) blockedByDeployments(run *v1.ModelTuning) string {
+	const format = "Needs %s; %s has %d, and " + stackDeployments + " keep %d. Raise %s, or scale the Deployments down in the stack's config. Younger runs may go first."
+	need, limit, reserved := run.Spec.TotalGPUs(), u.quotas[run.Namespace].limit, u.platform.Namespaces[run.Namespace].ReservedGPUs
 	if need > limit-reserved {
 		return fmt.Sprintf(format, gpuCount(need), "the quota", limit, reserved, "gpuQuota")
 	}
-	pool, wanted := l.platform.Pools[run.Spec.Pool], l.holdingOf(run)
+	pool, wanted := u.platform.Pools[run.Spec.Pool], u.allocationOf(run)
 	free := emptyNodes(pool)
-	for _, gpus := range l.platform.Replicas(run.Spec.Pool) {
+	for _, gpus := range u.platform.Replicas(run.Spec.Pool) {
 		free.place(gpus, 1)
 	}
 	if !free.fit(wanted.footprint, wanted.pods) {
