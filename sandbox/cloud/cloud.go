@@ -4,7 +4,6 @@ package cloud
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gke-gpu-platform/sandbox/process"
 )
 
 // The resource types that the stand-in knows.
@@ -54,13 +55,13 @@ const (
 type Faults struct {
 	// ClusterFails makes the creation of a cluster fail. As on GKE, the cluster stays.
 	ClusterFails bool
-	// PoolFails lists GPU types whose node pools fail to be created, one node short. They stay too.
+	// PoolFails lists GPU types whose node pools fail to be created. As on GKE, the pool stays, one node short.
 	PoolFails []string
 	// PoolStaysEmpty lists GPU types whose node pools are created but get no new node.
 	PoolStaysEmpty []string
 	// HoldCreate lists resource types whose creation waits for as long as they are listed.
 	HoldCreate []string
-	// IdleSeconds, unless 0, is how long an empty node stays.
+	// IdleSeconds, unless 0, is how long the autoscaler keeps an empty node.
 	IdleSeconds int
 }
 
@@ -68,12 +69,12 @@ type Faults struct {
 type Cloud struct{ Dir string }
 
 // Put creates or overwrites a resource.
-func (c Cloud) Put(r Resource) error { return writeJSON(c.file(r.Type, r.ID), r) }
+func (c Cloud) Put(r Resource) error { return process.WriteJSON(c.file(r.Type, r.ID), r) }
 
 // Get returns a resource's properties, or nil if there is no such resource.
 func (c Cloud) Get(resourceType, id string) (Props, error) {
 	var r Resource
-	err := readJSON(c.file(resourceType, id), &r)
+	err := process.ReadJSON(c.file(resourceType, id), &r)
 	return r.Props, err
 }
 
@@ -92,7 +93,7 @@ func (c Cloud) List(resourceType string) ([]Resource, error) {
 			continue
 		}
 		var r Resource
-		if err := readJSON(filepath.Join(c.Dir, "resources", entry.Name()), &r); err != nil {
+		if err := process.ReadJSON(filepath.Join(c.Dir, "resources", entry.Name()), &r); err != nil {
 			return nil, err
 		}
 		if r.ID != "" && (resourceType == "" || r.Type == resourceType) {
@@ -103,15 +104,21 @@ func (c Cloud) List(resourceType string) ([]Resource, error) {
 	return resources, nil
 }
 
+// PoolsOf returns the node pools of a cluster.
+func (c Cloud) PoolsOf(clusterID string) ([]Resource, error) {
+	pools, err := c.List(NodePool)
+	return slices.DeleteFunc(pools, func(pool Resource) bool { return pool.Props["cluster"] != clusterID }), err
+}
+
 // Faults returns the faults that are switched on.
 func (c Cloud) Faults() (faults Faults, err error) {
-	err = readJSON(filepath.Join(c.Dir, "faults.json"), &faults)
+	err = process.ReadJSON(filepath.Join(c.Dir, "faults.json"), &faults)
 	return faults, err
 }
 
 // SetFaults switches these faults on, and all others off.
 func (c Cloud) SetFaults(faults Faults) error {
-	return writeJSON(filepath.Join(c.Dir, "faults.json"), faults)
+	return process.WriteJSON(filepath.Join(c.Dir, "faults.json"), faults)
 }
 
 // HeldMarker is a file that exists while a creation of this type is waiting.
@@ -125,36 +132,4 @@ func (c Cloud) file(resourceType, id string) string {
 
 func shortName(resourceType string) string {
 	return resourceType[strings.LastIndex(resourceType, ":")+1:]
-}
-
-// readJSON leaves into as it is when there is no such file.
-func readJSON(file string, into any) error {
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
-}
-
-// writeJSON renames the file into place, so that no reader sees half of it.
-func writeJSON(file string, value any) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	scratch, err := os.CreateTemp(filepath.Dir(file), "partial-*")
-	if err != nil {
-		return err
-	}
-	_, err = scratch.Write(data)
-	if err := errors.Join(err, scratch.Close()); err != nil {
-		return err
-	}
-	return os.Rename(scratch.Name(), file)
 }

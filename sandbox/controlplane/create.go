@@ -35,7 +35,7 @@ var extraArgs = map[string]map[string]string{
 		// With etcd 3.4, streamed lists lag by up to a minute.
 		"feature-gates":  "WatchList=false,MutatingAdmissionPolicy=true",
 		"runtime-config": "admissionregistration.k8s.io/v1beta1=true",
-		// The API server then knows no address but loopback, for itself or for a node.
+		// These three keep the API server from using any address but loopback, for itself or for a node.
 		"advertise-address":               "127.0.0.1",
 		"endpoint-reconciler-type":        "none",
 		"kubelet-preferred-address-types": "InternalIP",
@@ -48,12 +48,12 @@ var extraArgs = map[string]map[string]string{
 		// A restarted KWOK leaves a node's pods alone until its predecessor's lease has run out.
 		"node-lease-duration-seconds": "20",
 	},
-	// They would exit on losing their lease while the API server is halted.
+	// With leader election, these two would exit when a test halts the API server and they lose their lease.
 	"kube-controller-manager": {"leader-elect": "false"},
 	"kube-scheduler":          {"leader-elect": "false"},
 }
 
-// create writes the kubeconfig last: a folder without one is what an interrupted create left.
+// create writes the kubeconfig last, so a folder without one is left from an interrupted create, and is made again.
 func (p *Plane) create(ctx context.Context, local LocalPods) error {
 	if err := errors.Join(p.Stop(), os.RemoveAll(p.kwokPath()), os.MkdirAll(p.dir, 0o700)); err != nil {
 		return err
@@ -64,7 +64,7 @@ func (p *Plane) create(ctx context.Context, local LocalPods) error {
 	}
 	defer release()
 	configFile := filepath.Join(p.dir, "config.yaml")
-	if err := errors.Join(p.saveLocalPods(local), p.writeConfig(configFile, firstPort, local)); err != nil {
+	if err := errors.Join(process.WriteJSON(p.localPodsFile(), local), p.writeConfig(configFile, firstPort, local)); err != nil {
 		return err
 	}
 	if err := p.kwokctl(ctx, "create", "cluster", "--config", configFile, "--kubeconfig", ""); err != nil {
@@ -126,8 +126,8 @@ func (p *Plane) exportKubeconfig() error {
 	return clientcmd.WriteToFile(*config, p.Kubeconfig)
 }
 
-// claimPorts finds a run of free ports below the kernel's ephemeral range. The lock keeps other
-// control planes off them until they are bound; the random choice, while this one is stopped.
+// claimPorts finds consecutive free ports below the kernel's ephemeral range. The lock keeps other control planes off
+// them until they are bound. The random choice makes a clash unlikely later, while this one is stopped.
 func claimPorts() (first int, release func(), err error) {
 	for range 100 {
 		first = 20000 + len(portOptions)*rand.IntN(1500)

@@ -2,14 +2,13 @@ package controlplane
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"gke-gpu-platform/sandbox/process"
 )
 
 // LocalPods says which pods run as local processes. The operator's always does, whatever its image is called.
@@ -25,7 +24,7 @@ func IsOperator(pod *corev1.Pod) bool {
 	return pod.Namespace == operatorNamespace && pod.Spec.ServiceAccountName == operatorAccount
 }
 
-// Real reports whether more runs than the operator.
+// Real reports whether any pod besides the operator's runs as local processes.
 func (l LocalPods) Real() bool { return len(l.Images) > 0 }
 
 // Has reports whether the pod runs as local processes.
@@ -34,7 +33,7 @@ func (l LocalPods) Has(pod *corev1.Pod) bool {
 	return IsOperator(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
 }
 
-// query is Has in jq, the language of KWOK's selectors.
+// query returns the condition of Has as a jq expression, which is what KWOK's selectors take.
 func (l LocalPods) query() string {
 	images, _ := json.Marshal(append([]string{}, l.Images...))
 	return fmt.Sprintf(`(.metadata.namespace == %q and .spec.serviceAccountName == %q) or ([.spec.containers[].image] - %s == [])`,
@@ -43,22 +42,8 @@ func (l LocalPods) query() string {
 
 // LocalPods returns what the cluster was created with. A cluster that has no record runs the operator alone.
 func (p *Plane) LocalPods() (local LocalPods, err error) {
-	data, err := os.ReadFile(p.localPodsFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return local, nil
-	}
-	if err != nil {
-		return local, err
-	}
-	return local, json.Unmarshal(data, &local)
-}
-
-func (p *Plane) saveLocalPods(local LocalPods) error {
-	data, err := json.Marshal(local)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(p.localPodsFile(), data, 0o600)
+	err = process.ReadJSON(p.localPodsFile(), &local)
+	return local, err
 }
 
 func (p *Plane) localPodsFile() string { return filepath.Join(p.dir, "local-pods.json") }

@@ -44,7 +44,7 @@ func At(dir string) *Plane {
 
 // Start creates a control plane in dir, an absolute path, or brings back the one that is there,
 // and returns when it admits pods. It runs until Stop, even after the caller has exited.
-// One that is there keeps the LocalPods that it was created with.
+// An existing control plane ignores local, and keeps the LocalPods that it was created with.
 func Start(ctx context.Context, dir string, local LocalPods) (*Plane, error) {
 	if err := toolchain.Install(ctx, toolchain.KWOK, toolchain.Kubernetes); err != nil {
 		return nil, err
@@ -147,10 +147,10 @@ func retry(ctx context.Context, attempt func(context.Context) error) error {
 	return errors.Join(err, last)
 }
 
+// kwokctl passes on no variables, since KWOK_*, ETCD_*, a proxy or ~/.kube would change what starts.
 func (p *Plane) kwokctl(ctx context.Context, args ...string) error {
 	cmd := exec.CommandContext(ctx, toolchain.KWOK.Path("kwokctl"), args...)
-	// Nothing is inherited: KWOK_ and ETCD_ variables, a proxy or ~/.kube would change what starts.
-	// Its files go under HOME, since it would cut KWOK_WORKDIR at a space.
+	// HOME says where kwokctl keeps its files. KWOK_WORKDIR would too, but kwokctl cuts that at a space.
 	cmd.Env = []string{"HOME=" + p.dir, "PATH=" + toolchain.Kubernetes.Path("")}
 	_, err := process.Output(cmd)
 	return err

@@ -2,10 +2,10 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +17,7 @@ const (
 	// Manual, when "true", leaves a pod's status to the test until the pod is deleted.
 	// KWOK ignores a node, and all its pods, that has this as a label or has no labels at all.
 	Manual = "sandbox.myorg.example.com/manual"
-	// RunFor is how long a pod that ends runs before it succeeds. The default is "2s".
+	// RunFor is how long a simulated pod that is meant to end, such as a Job's, runs before it succeeds. Default: "2s".
 	RunFor = "sandbox.myorg.example.com/run-for"
 	// StopAfter is how long a deleted pod takes to stop. The default is "0s".
 	StopAfter = "sandbox.myorg.example.com/stop-after"
@@ -27,44 +27,51 @@ type object = map[string]any
 
 // AnnotateNewPods gives an annotation to every pod made in the namespace from now on, whoever makes it.
 func (p *Plane) AnnotateNewPods(ctx context.Context, namespace, key, value string) error {
-	const api = "admissionregistration.k8s.io/v1beta1"
-	name := namespace + "." + filepath.Base(key)
-	rule := admissionv1.RuleWithOperations{
-		Operations: []admissionv1.OperationType{admissionv1.Create},
-		Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
-	}
-	err := p.apply(ctx, api, "MutatingAdmissionPolicy", "mutatingadmissionpolicies", name, object{
+	policy := object{
 		"reinvocationPolicy": "Never",
 		"matchConstraints": object{
-			"resourceRules":     []any{rule},
+			"resourceRules": []object{{
+				"operations": []string{"CREATE"}, "apiGroups": []string{""}, "apiVersions": []string{"v1"}, "resources": []string{"pods"},
+			}},
 			"namespaceSelector": object{"matchLabels": object{corev1.LabelMetadataName: namespace}},
 		},
 		"mutations": []object{{"patchType": "ApplyConfiguration", "applyConfiguration": object{
 			"expression": fmt.Sprintf("Object{metadata: Object.metadata{annotations: {%q: %q}}}", key, value),
 		}}},
-	})
-	if err != nil {
-		return err
 	}
-	err = p.apply(ctx, api, "MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", name, object{"policyName": name})
-	if err != nil {
+	annotated := func(pod *corev1.Pod) bool { return pod.Annotations[key] == value }
+	return p.MutateNewPods(ctx, namespace+"."+filepath.Base(key), policy, metav1.ObjectMeta{Namespace: namespace}, annotated)
+}
+
+// MutateNewPods installs a MutatingAdmissionPolicy with this spec. The API server takes a second or so to apply a
+// new policy, so it returns only when mutated is true of a new pod that has the probe's metadata.
+func (p *Plane) MutateNewPods(ctx context.Context, name string, spec any, probe metav1.ObjectMeta, mutated func(*corev1.Pod) bool) error {
+	if err := errors.Join(
+		p.applyAdmission(ctx, "MutatingAdmissionPolicy", "mutatingadmissionpolicies", name, spec),
+		p.applyAdmission(ctx, "MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", name, object{"policyName": name}),
+	); err != nil {
 		return err
-	}
-	// The API server takes up a new policy within a second or so.
-	probe := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "probe"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
 	}
 	return retry(ctx, func(ctx context.Context) error {
-		pod, err := p.Client.CoreV1().Pods(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil && pod.Annotations[key] != value {
-			return fmt.Errorf("new pods in %s do not get the annotation %s", namespace, key)
+		pod, err := p.DryRunPod(ctx, probe)
+		if err == nil && !mutated(pod) {
+			return fmt.Errorf("policy %s does not change new pods in %s", name, probe.Namespace)
 		}
 		return err
 	})
 }
 
-func (p *Plane) apply(ctx context.Context, apiVersion, kind, resource, name string, spec object) error {
+// DryRunPod returns a pod with this metadata as the API server would store it, and creates nothing.
+func (p *Plane) DryRunPod(ctx context.Context, meta metav1.ObjectMeta, initContainers ...corev1.Container) (*corev1.Pod, error) {
+	meta.Name = "probe"
+	return p.Client.CoreV1().Pods(meta.Namespace).Create(ctx, &corev1.Pod{
+		ObjectMeta: meta,
+		Spec:       corev1.PodSpec{InitContainers: initContainers, Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
+func (p *Plane) applyAdmission(ctx context.Context, kind, resource, name string, spec any) error {
+	const apiVersion = "admissionregistration.k8s.io/v1beta1"
 	body, err := yaml.Marshal(object{"apiVersion": apiVersion, "kind": kind, "metadata": object{"name": name}, "spec": spec})
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func (a account) create(ctx context.Context, r cloud.Resource) error {
 	if err := a.waitWhileHeld(ctx, r.Type); err != nil {
 		return err
 	}
-	if err := a.admit(r); err != nil {
+	if err := a.checkCreate(r); err != nil {
 		return err
 	}
 	switch r.Type {
@@ -32,12 +32,12 @@ func (a account) create(ctx context.Context, r cloud.Resource) error {
 	case cloud.NodePool:
 		return a.createPool(ctx, r)
 	}
-	fillPlain(r)
+	fillFromID(r)
 	return a.Cloud().Put(r)
 }
 
-// admit refuses a name that is taken, and a resource that comes before what it needs.
-func (a account) admit(r cloud.Resource) error {
+// checkCreate refuses a name that is taken, and a resource that comes before what it needs.
+func (a account) checkCreate(r cloud.Resource) error {
 	all, err := a.Cloud().List("")
 	if err != nil {
 		return err
@@ -49,19 +49,19 @@ func (a account) admit(r cloud.Resource) error {
 	}
 	k, project := kinds[r.Type], r.Props.Text("project")
 	switch {
-	case !k.shared && exists(r.Type, r.ID):
+	case !k.mayExist && exists(r.Type, r.ID):
 		return fmt.Errorf("error 409: %s already exists", r.ID)
 	case k.api != "" && !exists(cloud.Service, project+"/"+k.api):
 		return fmt.Errorf("error 403: %s is not enabled in project %q", k.api, project)
 	case strings.HasPrefix(r.Props.Text("member"), "principal://") && !exists(cloud.Cluster, ""):
 		return errors.New("error 400: the Workload Identity pool does not exist until a cluster does")
 	case r.Props["condition"] != nil:
-		return a.admitCondition(r.Props)
+		return a.checkCondition(r.Props)
 	}
 	return nil
 }
 
-func (a account) admitCondition(binding cloud.Props) error {
+func (a account) checkCondition(binding cloud.Props) error {
 	if binding.Text("condition.title") == "" || binding.Text("condition.expression") == "" {
 		return errors.New("error 400: a condition needs a title and an expression")
 	}
@@ -104,7 +104,7 @@ func (a account) read(resourceType, id string) (cloud.Props, error) {
 	// GKE turns this on by itself, some time after the cluster was made.
 	props["enableL4IlbSubsetting"] = true
 	// Once the first pool is gone, GKE reports another pool's settings as the cluster's.
-	pools, err := a.poolsOf(id)
+	pools, err := a.Cloud().PoolsOf(id)
 	if len(pools) > 0 {
 		props["nodeConfig"] = pools[0].Props["nodeConfig"]
 	}

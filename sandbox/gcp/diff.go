@@ -1,15 +1,16 @@
 package gcp
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"gke-gpu-platform/sandbox/cloud"
 )
 
-// generatedName marks, as Pulumi's bridge does, inputs whose name the provider made up.
+// generatedName is the input with which the real provider, like this one, notes that it made up the name.
 const generatedName = "__defaults"
 
 // changes returns the paths at which the inputs differ from the state. Like the real provider it
@@ -34,11 +35,8 @@ func differences(path string, before, after any) (paths []string) {
 		}
 		return []string{path}
 	}
-	both := map[string]any{}
-	maps.Copy(both, old)
-	maps.Copy(both, current)
-	for _, key := range slices.Sorted(maps.Keys(both)) {
-		// A key such as a label's would not read back as a path, so its map stands for it.
+	for _, key := range sets.List(sets.KeySet(old).Union(sets.KeySet(current))) {
+		// A key with a dot or a slash, such as a label's, can't be part of a path, so the whole map is reported.
 		below := strings.TrimPrefix(path+"."+key, ".")
 		if strings.ContainsAny(key, "./") {
 			below = path

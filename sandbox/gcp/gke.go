@@ -30,7 +30,7 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 		return a.leaveBehind(r, err)
 	}
 	if r.Props.At("addonsConfig.gcsFuseCsiDriverConfig.enabled") == true {
-		if err := simulator.InstallFUSESidecar(ctx, plane.Client); err != nil {
+		if err := simulator.InstallFUSESidecar(ctx, plane); err != nil {
 			return a.leaveBehind(r, err)
 		}
 	}
@@ -39,19 +39,19 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 	return a.Cloud().Put(r)
 }
 
-// leaveBehind is how a creation fails once Google has accepted it: the resource stays, and is billed,
-// but this version of the provider returns no ID, so Pulumi's state never has it.
+// leaveBehind fails a creation as Google does once it has accepted the request: the resource stays, and is billed. This
+// version of the real provider then returns no ID, so the resource is never in Pulumi's state.
 func (a account) leaveBehind(r cloud.Resource, cause error) error {
 	r.Status = cloud.Failed
 	return errors.Join(cause, a.Cloud().Put(r))
 }
 
-// deleteCluster goes by the state, as the real provider does, and protects unless told not to.
+// deleteCluster reads deletionProtection from Pulumi's state, as the real provider does. Unset means true.
 func (a account) deleteCluster(r cloud.Resource) error {
 	if r.Props["deletionProtection"] != false {
 		return errors.New("cannot destroy the cluster because deletionProtection is true; set it to false and run `pulumi up` first")
 	}
-	pools, err := a.poolsOf(r.ID)
+	pools, err := a.Cloud().PoolsOf(r.ID)
 	for _, pool := range pools {
 		err = errors.Join(err, a.Cloud().Remove(pool.Type, pool.ID))
 	}

@@ -10,16 +10,16 @@ import (
 	"gke-gpu-platform/sandbox/cloud"
 )
 
-// kind is how pulumi-gcp v7.38.0 treats a resource type. Paths are dotted, and cover all below them.
+// kind is how pulumi-gcp v7.38.0 treats a resource type. A path such as a.b also covers every property below it.
 type kind struct {
 	// id is the pattern of the resource's ID, with {path} for a property.
 	id string
 	// name is the property that holds the name. If it is "name", an omitted one is generated.
 	name    string
 	maxName int
-	// shared is set where creating what exists is no error.
-	shared bool
-	// api has to be enabled first.
+	// mayExist is true if creating a resource that already exists is no error.
+	mayExist bool
+	// api is the service that must be enabled before the resource is created.
 	api string
 	// replaces lists the properties that can't be updated. Nil means all of them.
 	replaces []string
@@ -32,12 +32,12 @@ type kind struct {
 const computeAPI, containerAPI = "compute.googleapis.com", "container.googleapis.com"
 
 var kinds = map[string]kind{
-	cloud.Service: {id: "{project}/{service}", shared: true, replaces: []string{"project", "service"}},
+	cloud.Service: {id: "{project}/{service}", mayExist: true, replaces: []string{"project", "service"}},
 	cloud.ProjectMember: {
-		id: "{project}/{role}/{member}/{condition.title}/{condition.expression}", shared: true,
+		id: "{project}/{role}/{member}/{condition.title}/{condition.expression}", mayExist: true,
 	},
 	cloud.BucketMember: {
-		id: "b/{bucket}/{role}/{member}/{condition.title}/{condition.expression}", shared: true,
+		id: "b/{bucket}/{role}/{member}/{condition.title}/{condition.expression}", mayExist: true,
 	},
 	cloud.Network: {
 		id: "projects/{project}/global/networks/{name}", name: "name", maxName: 63, api: computeAPI,
@@ -88,14 +88,6 @@ var kinds = map[string]kind{
 	},
 }
 
-func kindOf(resourceType string) (kind, error) {
-	k, known := kinds[resourceType]
-	if !known {
-		return k, fmt.Errorf("the gcp stand-in does not know %s; add it to sandbox/gcp/kinds.go", resourceType)
-	}
-	return k, nil
-}
-
 var placeholder = regexp.MustCompile(`\{[\w.]+\}`)
 
 func (k kind) idOf(props cloud.Props) string {
@@ -104,8 +96,8 @@ func (k kind) idOf(props cloud.Props) string {
 	return strings.TrimRight(id, "/")
 }
 
-// fillPlain adds the computed properties that follow from a resource's ID.
-func fillPlain(r cloud.Resource) {
+// fillFromID adds the computed properties that follow from a resource's ID.
+func fillFromID(r cloud.Resource) {
 	switch r.Type {
 	case cloud.Network, cloud.Subnetwork:
 		r.Props["selfLink"] = "https://www.googleapis.com/compute/v1/" + r.ID

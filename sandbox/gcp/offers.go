@@ -16,7 +16,7 @@ import (
 //go:embed zones.txt
 var zoneTable string
 
-// offerOf names a machine as zoneTable does.
+// offerOf returns the word by which zoneTable lists this machine and GPU.
 func offerOf(machineType, gpuType string) string {
 	if family, _, isNamedForGPUs := strings.Cut(machineType, "gpu-"); isNamedForGPUs {
 		return family
@@ -48,7 +48,7 @@ func checkOffered(props cloud.Props) error {
 	if size := props.Text("nodeConfig.guestAccelerators.0.gpuPartitionSize"); simulator.MIGSlices(pool.GPUType, size) == 0 {
 		return fmt.Errorf("error 400: %q is not a GPU partition size of %s", size, pool.GPUType)
 	}
-	// The program lets a machine newer than its catalog through, so the stand-in has that in every zone.
+	// The program allows a machine that is newer than its catalog, so an unknown one counts as offered in every zone.
 	offered := zonesWith(offerOf(machineType, pool.GPUType))
 	for _, zone := range pool.Zones {
 		if offered != nil && !slices.Contains(offered, zone) {

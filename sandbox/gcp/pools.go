@@ -25,11 +25,6 @@ var (
 	ssdsPerGPU      = map[string]float64{"a2-ultra": 1, "a3-high": 2, "a3-edge": 2, "a3-mega": 2, "a3-ultra": 4, "a4-high": 4}
 )
 
-func (a account) poolsOf(clusterID string) ([]cloud.Resource, error) {
-	pools, err := a.Cloud().List(cloud.NodePool)
-	return slices.DeleteFunc(pools, func(pool cloud.Resource) bool { return pool.Props["cluster"] != clusterID }), err
-}
-
 func (a account) createPool(ctx context.Context, r cloud.Resource) error {
 	faults, err := a.Cloud().Faults()
 	if err := errors.Join(err, a.fillPool(r.Props)); err != nil {
@@ -44,7 +39,7 @@ func (a account) createPool(ctx context.Context, r cloud.Resource) error {
 	if outOfStock {
 		zones = zones[:max(len(zones)-1, 0)]
 	}
-	// The record comes first, or the simulator would take the nodes for a deleted pool's.
+	// Store the pool before its nodes exist, or the simulator would remove them as the nodes of a deleted pool.
 	r.Status = cloud.Provisioning
 	if err := a.Cloud().Put(r); err != nil {
 		return err
@@ -71,18 +66,18 @@ func startNodes(ctx context.Context, plane *controlplane.Plane, pool simulator.P
 	})
 }
 
-func awaitNodes(ctx context.Context, plane *controlplane.Plane, pool, toDo string, done func([]corev1.Node) bool) error {
+func awaitNodes(ctx context.Context, plane *controlplane.Plane, pool, action string, done func([]corev1.Node) bool) error {
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Minute, true, func(ctx context.Context) (bool, error) {
 		nodes, err := plane.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: simulator.PoolLabel + "=" + pool})
 		return err == nil && done(nodes.Items), err
 	})
 	if err != nil {
-		return fmt.Errorf("wait for the nodes of %s to %s: %w", pool, toDo, err)
+		return fmt.Errorf("wait for the nodes of %s to %s: %w", pool, action, err)
 	}
 	return nil
 }
 
-// fillPool adds what GKE adds to a pool, or refuses it. Most of it shows as a diff, unless the program allows for it.
+// fillPool adds the defaults that GKE adds, or refuses the pool. They show as a diff unless the program expects them.
 func (a account) fillPool(pool cloud.Props) error {
 	cluster, err := a.Cloud().Get(cloud.Cluster, pool.Text("cluster"))
 	if cluster == nil {

@@ -75,9 +75,9 @@ func (p *provider) Invoke(_ context.Context, request *rpc.InvokeRequest) (*rpc.I
 
 func (*provider) Check(_ context.Context, request *rpc.CheckRequest) (*rpc.CheckResponse, error) {
 	resource := urn.URN(request.GetUrn())
-	k, err := kindOf(string(resource.Type()))
-	if err != nil {
-		return nil, err
+	k, known := kinds[string(resource.Type())]
+	if !known {
+		return nil, fmt.Errorf("the gcp stand-in does not know %s; add it to sandbox/gcp/kinds.go", resource.Type())
 	}
 	inputs, old := cloud.Props(request.GetNews().AsMap()), request.GetOlds().AsMap()
 	if k.name == "name" && inputs["name"] == nil {
@@ -96,6 +96,7 @@ func (*provider) Check(_ context.Context, request *rpc.CheckRequest) (*rpc.Check
 		reason := fmt.Sprintf("%q must be at most %d lower-case letters, digits and hyphens, with a letter first", name, k.maxName)
 		response.Failures = append(response.Failures, &rpc.CheckFailure{Property: k.name, Reason: reason})
 	}
+	var err error
 	response.Inputs, err = structpb.NewStruct(inputs)
 	return response, err
 }

@@ -1,5 +1,5 @@
-// Package process keeps track of the sandbox's background processes through pid files, and gives
-// processes a lock to take turns on. It reads /proc, so it needs Linux.
+// Package process tracks the sandbox's background processes through pid files, and lets processes share files safely.
+// It reads /proc, so it needs Linux.
 package process
 
 import (
@@ -10,15 +10,14 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 )
 
-// Daemon is a background process. A pid outlives its process, above all across a reboot, so the
-// pid counts only while Marker is on that process's command line.
+// Daemon is a background process. Another process may get the same pid later, above all after a reboot, so the pid
+// counts only while Marker is on its process's command line.
 type Daemon struct {
 	PIDFile string
 	Marker  string
@@ -82,21 +81,6 @@ func (d Daemon) Kill() error {
 		return err
 	}
 	return nil
-}
-
-// Lock waits for an exclusive lock on a file. The kernel releases it if the holder dies.
-func Lock(path string) (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
-	}
-	return func() { _ = file.Close() }, nil
 }
 
 // ShellWord quotes text as one word for a POSIX shell.

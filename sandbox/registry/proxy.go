@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -17,12 +16,14 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/client-go/util/keyutil"
+
 	"gke-gpu-platform/sandbox/process"
 	"gke-gpu-platform/sandbox/relay"
 )
 
-// Proxy starts a loopback proxy that forwards nothing: every host behind it is this registry.
-// It runs until the process ends, and returns the environment that makes a Go program use it.
+// Proxy starts an HTTP proxy on loopback that answers for every host with this registry, and forwards nothing. It runs
+// until the process ends. The result is the environment that makes a Go program use the proxy.
 func (r Registry) Proxy() ([]string, error) {
 	handler, err := r.Handler()
 	if err != nil {
@@ -77,11 +78,8 @@ func (r Registry) authority() (tls.Certificate, error) {
 	}
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: "registry stand-in"}, IsCA: true, BasicConstraintsValid: true}
 	certificate, signErr := sign(template, template, key)
-	keyBytes, keyErr := x509.MarshalECPrivateKey(key)
-	both := bytes.Join([][]byte{
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyBytes}),
-	}, nil)
+	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), keyPEM...)
 	if err := cmp.Or(signErr, keyErr, os.WriteFile(file, both, 0o600)); err != nil {
 		return tls.Certificate{}, err
 	}

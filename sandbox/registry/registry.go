@@ -34,10 +34,10 @@ func (r Registry) Handler() (http.Handler, error) {
 	if err := errors.Join(os.MkdirAll(r.path("manifests"), 0o700), os.MkdirAll(r.path("blobs"), 0o700)); err != nil {
 		return nil, err
 	}
-	// The library keeps manifests in memory only, so it gets just the blobs.
+	// The library would keep manifests only in memory, so it serves just the blobs, and serveManifest does the rest.
 	blobs := ggcr.New(ggcr.WithBlobHandler(ggcr.NewDiskBlobHandler(r.path("blobs"))), ggcr.Logger(log.New(io.Discard, "", 0)))
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if !r.admit(w, request) {
+		if !r.authorize(w, request) {
 			return
 		}
 		repository, tag, isManifest := strings.Cut(strings.TrimPrefix(request.URL.Path, "/v2/"), "/manifests/")
@@ -51,8 +51,8 @@ func (r Registry) Handler() (http.Handler, error) {
 	}), nil
 }
 
-// admit applies Artifact Registry's rules to its own hosts: a token, and a repository that exists.
-func (r Registry) admit(w http.ResponseWriter, request *http.Request) bool {
+// authorize refuses a request to an Artifact Registry host that has no valid token, or names no existing repository.
+func (r Registry) authorize(w http.ResponseWriter, request *http.Request) bool {
 	region, isGoogle := strings.CutSuffix(request.Host, "-docker.pkg.dev")
 	if !isGoogle {
 		return true

@@ -1,8 +1,12 @@
 package registry
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -33,4 +37,25 @@ func TestArtifactRegistryNeedsATokenAndARepositoryAndKeepsWhatItGets(t *testing.
 	assert.Equal(t, http.StatusCreated, call(http.MethodPut, cloud.AccessToken))
 	assert.Equal(t, http.StatusOK, call(http.MethodHead, cloud.AccessToken))
 	assert.Equal(t, []string{"us-central1-docker.pkg.dev/p/images/operator:tag"}, r.Images())
+}
+
+func TestEveryProxyIsTrustedThroughTheAuthorityThatTheFirstOneMade(t *testing.T) {
+	r := Registry{Cloud: cloud.Cloud{Dir: t.TempDir()}}
+	trusted := x509.NewCertPool()
+	for i := range 2 {
+		env, err := r.Proxy()
+		require.NoError(t, err)
+		if i == 0 {
+			authority, err := os.ReadFile(r.path("authority.pem"))
+			require.NoError(t, err)
+			require.True(t, trusted.AppendCertsFromPEM(authority))
+		}
+		proxy, err := url.Parse(strings.TrimPrefix(env[0], "HTTPS_PROXY="))
+		require.NoError(t, err)
+		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: trusted}}}
+		response, err := client.Get("https://registry.invalid/v2/")
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusOK, response.StatusCode)
+		assert.NoError(t, response.Body.Close())
+	}
 }

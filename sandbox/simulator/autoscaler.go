@@ -11,8 +11,8 @@ import (
 	"gke-gpu-platform/sandbox/cloud"
 )
 
-// defaultIdle stands for GKE's ten minutes. A node takes its finished pods with it, so this
-// leaves time to look at them.
+// defaultIdle is how long an empty node stays; on GKE it is ten minutes. Removing a node deletes its finished pods, so
+// this leaves time to look at them.
 const defaultIdle = time.Minute
 
 // autoscaler decides as GKE's does: only a pod that can't be scheduled adds a node, so a pool
@@ -32,74 +32,74 @@ type refusal struct{ reason, message string }
 
 func (a *autoscaler) decide(now time.Time, pools []Pool, faults cloud.Faults, nodes []*corev1.Node, pods []*corev1.Pod) decision {
 	d := decision{stuck: map[*corev1.Pod]refusal{}}
-	bins := d.keepCurrent(pools, nodes)
-	byNode := map[string]*bin{}
-	for _, b := range bins {
-		byNode[b.node.Name] = b
+	spaces := d.replaceOutdated(pools, nodes)
+	byNode := map[string]*nodeSpace{}
+	for _, space := range spaces {
+		byNode[space.node.Name] = space
 	}
 	var pending []*corev1.Pod
 	for _, pod := range pods {
-		if b := byNode[pod.Spec.NodeName]; b != nil && needsNode(pod) {
-			b.take(requestsOf(pod))
+		if space := byNode[pod.Spec.NodeName]; space != nil && needsNode(pod) {
+			space.take(requestsOf(pod))
 		} else if unschedulable(pod) && !isDaemon(pod) {
 			pending = append(pending, pod)
 		}
 	}
 	for _, pod := range pending {
 		requests := requestsOf(pod)
-		if i := slices.IndexFunc(bins, func(b *bin) bool { return b.misfit(pod, requests) == "" }); i >= 0 {
-			bins[i].take(requests)
-		} else if b, why := grow(pools, faults, bins, pod); b != nil {
-			b.take(requests)
-			bins, d.add = append(bins, b), append(d.add, b.node)
+		if i := slices.IndexFunc(spaces, func(space *nodeSpace) bool { return space.whyNoFit(pod, requests) == "" }); i >= 0 {
+			spaces[i].take(requests)
+		} else if space, why := grow(pools, faults, spaces, pod); space != nil {
+			space.take(requests)
+			spaces, d.add = append(spaces, space), append(d.add, space.node)
 		} else {
 			d.stuck[pod] = why
 		}
 	}
-	d.remove = append(d.remove, a.idle(now, cmp.Or(time.Duration(faults.IdleSeconds)*time.Second, defaultIdle), pools, bins)...)
+	d.remove = append(d.remove, a.idleNodes(now, cmp.Or(time.Duration(faults.IdleSeconds)*time.Second, defaultIdle), pools, spaces)...)
 	return d
 }
 
-// keepCurrent removes the nodes of pools that are gone, and recreates those of pools that were edited.
-func (d *decision) keepCurrent(pools []Pool, nodes []*corev1.Node) (bins []*bin) {
+// replaceOutdated removes the nodes of pools that are gone, and recreates those of pools that were edited.
+func (d *decision) replaceOutdated(pools []Pool, nodes []*corev1.Node) (spaces []*nodeSpace) {
 	for _, node := range nodes {
 		name, zone := node.Labels[PoolLabel], node.Labels[corev1.LabelTopologyZone]
 		i := slices.IndexFunc(pools, func(p Pool) bool { return p.Name == name })
 		switch {
 		case name == "":
-			bins = append(bins, newBin(node))
+			spaces = append(spaces, newNodeSpace(node))
 		case i < 0 || !slices.Contains(pools[i].Zones, zone) || node.Annotations[drainingAnnotation] != "":
 			d.remove = append(d.remove, node)
 		case node.Annotations[configAnnotation] != pools[i].configHash():
 			successor := pools[i].Node(zone)
-			bins, d.add, d.remove = append(bins, newBin(successor)), append(d.add, successor), append(d.remove, node)
+			spaces, d.add, d.remove = append(spaces, newNodeSpace(successor)), append(d.add, successor), append(d.remove, node)
 		default:
-			bins = append(bins, newBin(node))
+			spaces = append(spaces, newNodeSpace(node))
 		}
 	}
-	return bins
+	return spaces
 }
 
 // grow plans a node for the pod, in the emptiest zone of the first pool that suits it.
-func grow(pools []Pool, faults cloud.Faults, bins []*bin, pod *corev1.Pod) (*bin, refusal) {
+func grow(pools []Pool, faults cloud.Faults, spaces []*nodeSpace, pod *corev1.Pod) (*nodeSpace, refusal) {
 	var causes []string
 	outOfStock := false
 	for _, pool := range pools {
 		zones := slices.Clone(pool.Zones)
-		slices.SortStableFunc(zones, func(a, b string) int { return count(bins, pool, a) - count(bins, pool, b) })
+		slices.SortStableFunc(zones, func(a, b string) int { return len(inPool(spaces, pool, a)) - len(inPool(spaces, pool, b)) })
 		for _, zone := range zones {
-			b := newBin(pool.Node(zone))
-			switch cause := b.misfit(pod, requestsOf(pod)); {
+			space := newNodeSpace(pool.Node(zone))
+			switch cause := space.whyNoFit(pod, requestsOf(pod)); {
 			case cause != "":
 				causes = append(causes, pool.Name+": "+cause)
 			case pool.Status != "":
 				causes = append(causes, pool.Name+": not ready for scale-up")
-			case count(bins, pool, "") >= pool.Max:
+			case len(inPool(spaces, pool, "")) >= pool.Max:
 				causes = append(causes, pool.Name+": max node group size reached")
 			case slices.Contains(faults.PoolStaysEmpty, pool.GPUType):
 				outOfStock = true
 			default:
-				return b, refusal{}
+				return space, refusal{}
 			}
 		}
 	}
@@ -109,21 +109,19 @@ func grow(pools []Pool, faults cloud.Faults, bins []*bin, pod *corev1.Pod) (*bin
 	return nil, refusal{"NotTriggerScaleUp", "pod didn't trigger scale-up: " + cmp.Or(strings.Join(slices.Compact(causes), "; "), "there is no pool")}
 }
 
-func (a *autoscaler) idle(now time.Time, patience time.Duration, pools []Pool, bins []*bin) (remove []*corev1.Node) {
+func (a *autoscaler) idleNodes(now time.Time, idleTimeout time.Duration, pools []Pool, spaces []*nodeSpace) (remove []*corev1.Node) {
 	lastBusy := map[string]time.Time{}
 	for _, pool := range pools {
-		spare := count(bins, pool, "") - pool.Min
-		for _, b := range bins {
-			if b.node.Labels[PoolLabel] != pool.Name {
-				continue
-			}
-			since, seen := a.lastBusy[b.node.Name]
-			if b.busy || !seen {
+		members := inPool(spaces, pool, "")
+		spare := len(members) - pool.Min
+		for _, space := range members {
+			since, seen := a.lastBusy[space.node.Name]
+			if space.busy || !seen {
 				since = now
 			}
-			lastBusy[b.node.Name] = since
-			if spare > 0 && pool.Status == "" && now.Sub(since) >= patience {
-				remove, spare = append(remove, b.node), spare-1
+			lastBusy[space.node.Name] = since
+			if spare > 0 && pool.Status == "" && now.Sub(since) >= idleTimeout {
+				remove, spare = append(remove, space.node), spare-1
 			}
 		}
 	}
@@ -131,14 +129,11 @@ func (a *autoscaler) idle(now time.Time, patience time.Duration, pools []Pool, b
 	return remove
 }
 
-// count is the number of the pool's nodes in a zone or, given "", in all.
-func count(bins []*bin, pool Pool, zone string) (n int) {
-	for _, b := range bins {
-		if b.node.Labels[PoolLabel] == pool.Name && (zone == "" || b.node.Labels[corev1.LabelTopologyZone] == zone) {
-			n++
-		}
-	}
-	return n
+// inPool returns the pool's nodes in a zone or, given "", in all zones.
+func inPool(spaces []*nodeSpace, pool Pool, zone string) []*nodeSpace {
+	return slices.DeleteFunc(slices.Clone(spaces), func(space *nodeSpace) bool {
+		return space.node.Labels[PoolLabel] != pool.Name || zone != "" && space.node.Labels[corev1.LabelTopologyZone] != zone
+	})
 }
 
 func needsNode(pod *corev1.Pod) bool {

@@ -21,7 +21,7 @@ var (
 		"a3-highgpu": {26, 234}, "a3-megagpu": {26, 234}, "a3-edgegpu": {26, 234}, "a3-ultragpu": {28, 369},
 		"a4-highgpu": {28, 496},
 	}
-	// gibPerCPU is for those named after their CPU count. A series overrides its class.
+	// gibPerCPU is for those named after their CPU count. A key such as n1-standard goes before one such as standard.
 	gibPerCPU = map[string]float64{
 		"standard": 4, "highmem": 8, "highcpu": 1,
 		"n1-standard": 3.75, "n1-highmem": 6.5, "n1-highcpu": 0.9, "g4-standard": 3.75,
@@ -46,7 +46,7 @@ func machineOf(machineType string, gpus int) machine {
 	return machine{12 * float64(max(gpus, 1)), 85 * float64(max(gpus, 1))}
 }
 
-// band is a share that GKE reserves of the amount up to a bound.
+// band is like a tax bracket: GKE reserves this share of the amount between the previous band's bound and upTo.
 type band struct{ upTo, share float64 }
 
 var (
@@ -64,7 +64,7 @@ func reserved(amount float64, bands []band) (total float64) {
 	return total
 }
 
-// capacityMiB is what the kernel leaves: 16 GiB shows as 16393264Ki in Google's own sample.
+// capacityMiB is the memory that the kernel leaves to the node: 16 GiB shows as 16393264Ki in Google's own sample.
 func (m machine) capacityMiB() int64 { return int64(m.memoryGiB * 1024 * 0.977) }
 
 func (m machine) allocatableMilliCPU() int64 {
@@ -84,7 +84,7 @@ func allocatableDiskGiB(size float64) int64 {
 	return int64(size*0.9 - min(size/2, 6+size*0.35, 100))
 }
 
-// migSlices are the sizes in GoogleCloudPlatform/cluster-autoscaler, which has fewer than the device plugin.
+// migSlices has the MIG sizes that GoogleCloudPlatform/cluster-autoscaler knows. The device plugin knows more.
 var migSlices = map[string]map[string]int{
 	"nvidia-tesla-a100":     {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2, "7g.40gb": 1},
 	"nvidia-a100-80gb":      {"1g.10gb": 7, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,16 +11,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"gke-gpu-platform/sandbox/cloud"
 )
 
 const drainingAnnotation = "sandbox.myorg.example.com/draining"
 
 // scale carries out one of the autoscaler's decisions.
 func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
-	// Nodes are not cached, so that a round sees those of the round before. They are read before
-	// the pools, so that the first nodes of a new pool are never taken for a deleted pool's.
+	// Nodes are not cached, so that each round sees the nodes that the last one made. They are read before the pools,
+	// or the first nodes of a new pool could be mistaken for those of a deleted pool.
 	list, err := s.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -30,18 +27,16 @@ func (s *simulator) scale(ctx context.Context, pods []*corev1.Pod) error {
 	for i := range list.Items {
 		nodes = append(nodes, &list.Items[i])
 	}
-	resources, listErr := s.cloud.List(cloud.NodePool)
+	resources, listErr := s.cloud.PoolsOf(s.clusterID)
 	faults, faultsErr := s.cloud.Faults()
 	if err := errors.Join(listErr, faultsErr); err != nil {
 		return err
 	}
 	var pools []Pool
 	for _, r := range resources {
-		if strings.HasPrefix(r.ID, s.clusterID+"/") {
-			pool := PoolOf(r.Props)
-			pool.Status = r.Status
-			pools = append(pools, pool)
-		}
+		pool := PoolOf(r.Props)
+		pool.Status = r.Status
+		pools = append(pools, pool)
 	}
 	d := s.autoscaler.decide(time.Now(), pools, faults, nodes, pods)
 	for _, node := range d.remove {
@@ -79,7 +74,7 @@ func (s *simulator) drain(ctx context.Context, node *corev1.Node, pods []*corev1
 	}
 	empty := true
 	for _, pod := range pods {
-		// A DaemonSet would put its pod back.
+		// A DaemonSet's pod is not evicted, because the DaemonSet would put it back.
 		if pod.Spec.NodeName != node.Name || isDaemon(pod) {
 			continue
 		}

@@ -21,7 +21,7 @@ const (
 	PoolLabel = gke + "nodepool"
 	// GPU is the resource that a node advertises for its GPUs.
 	GPU corev1.ResourceName = "nvidia.com/gpu"
-	// configAnnotation tells the nodes that were made before their pool was edited.
+	// configAnnotation holds a hash of the pool's config, which shows the nodes that are older than an edit.
 	configAnnotation = "sandbox.myorg.example.com/node-config"
 )
 
@@ -36,9 +36,9 @@ type Pool struct {
 	Name    string
 	GPUType string
 	Zones   []string
-	// Min and Max are totals over the zones. InitialPerZone is not.
+	// Min and Max count the nodes of all zones together. InitialPerZone counts those of one zone.
 	Min, Max, InitialPerZone int
-	// Status is as in cloud.Resource. The autoscaler leaves the size of a pool that has one alone.
+	// Status is as in cloud.Resource. The autoscaler resizes a pool only while this is empty.
 	Status string
 
 	config cloud.Props
@@ -86,7 +86,7 @@ func (p Pool) Node(zone string) *corev1.Node {
 		}
 	}
 	node.Spec.Taints = []corev1.Taint{startupTaint}
-	// GKE adds the GPU taint only when it wins a race, so here it never does.
+	// GKE does not reliably taint GPU nodes by itself, so here a node gets only the taints that its pool lists.
 	for i := range p.config.List("taints") {
 		taint := p.config.Object(fmt.Sprint("taints.", i))
 		node.Spec.Taints = append(node.Spec.Taints,

@@ -89,9 +89,9 @@ func half(requests corev1.ResourceList) corev1.ResourceList {
 	return halved
 }
 
-// grownBin is a node whose DaemonSets have grown by half.
-func grownBin(node *corev1.Node) *bin {
-	b := newBin(node)
+// grownSpace is a node whose DaemonSets have grown by half.
+func grownSpace(node *corev1.Node) *nodeSpace {
+	b := newNodeSpace(node)
 	for _, pod := range daemonsOf(node) {
 		b.take(half(requestsOf(pod)))
 	}
@@ -114,11 +114,11 @@ func TestEveryPodFitsEveryMachineWhenGKEsPodsGrowByHalf(t *testing.T) {
 		node := u.node(t)
 		require.Equal(t, u.Units, node.Status.Allocatable.Name(GPU, "").Value(), name)
 
-		alone := grownBin(node)
+		alone := grownSpace(node)
 		if u.Mounts {
 			alone.take(half(u.sidecar()))
 		}
-		require.Empty(t, alone.misfit(anyPod, u.takes(u.Request)), name)
+		require.Empty(t, alone.whyNoFit(anyPod, u.takes(u.Request)), name)
 		require.Less(t, u.Request.MilliCPU, u.Limit.MilliCPU, name)
 		require.Less(t, u.Request.MemoryMiB, u.Limit.MemoryMiB, name)
 		require.Less(t, u.Limit.MemoryMiB<<20, node.Status.Allocatable.Memory().Value(), name)
@@ -126,7 +126,7 @@ func TestEveryPodFitsEveryMachineWhenGKEsPodsGrowByHalf(t *testing.T) {
 		// The plan counts on a node's usable amounts being there in full, and the first release's operator requests them.
 		full := amounts(u.Usable.MilliCPU, u.Usable.MemoryMiB, 0)
 		delete(full, corev1.ResourcePods)
-		require.Empty(t, grownBin(node).misfit(anyPod, full), name)
+		require.Empty(t, grownSpace(node).whyNoFit(anyPod, full), name)
 		if u.User == "tuning" {
 			admitted := u.Units / u.Footprint
 			require.LessOrEqual(t, admitted*(u.Request.MilliCPU+u.Sidecar.MilliCPU), u.Usable.MilliCPU, name)
@@ -147,5 +147,5 @@ func TestTheFirstReleasesDefaultLLMDoesNotFit(t *testing.T) {
 		Config: map[string]string{"machineType": "g2-standard-4", "gpuType": "nvidia-l4", "gpuCount": "1"}, GPUs: 1, DiskGB: 125, Mounts: true,
 		Annotations: map[string]string{"gke-gcsfuse/cpu-request": "250m", "gke-gcsfuse/memory-request": "256Mi", "gke-gcsfuse/ephemeral-storage-request": "5Gi"},
 	}
-	assert.Equal(t, "Insufficient cpu, Insufficient memory", newBin(u.node(t)).misfit(&corev1.Pod{}, u.takes(amount{3170, 11743})))
+	assert.Equal(t, "Insufficient cpu, Insufficient memory", newNodeSpace(u.node(t)).whyNoFit(&corev1.Pod{}, u.takes(amount{3170, 11743})))
 }

@@ -10,22 +10,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gke-gpu-platform/sandbox/controlplane"
 )
 
 func TestTheSidecarGetsWhatTheAnnotationsSay(t *testing.T) {
-	plane, err := controlplane.Start(t.Context(), t.TempDir())
+	plane, err := controlplane.Start(t.Context(), t.TempDir(), controlplane.LocalPods{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
-	require.NoError(t, InstallFUSESidecar(t.Context(), plane.Client))
+	require.NoError(t, InstallFUSESidecar(t.Context(), plane))
 	admit := func(given string, initContainers ...corev1.Container) (*corev1.Pod, error) {
 		annotations := map[string]string{}
 		for pair := range strings.FieldsSeq(given) {
 			key, value, _ := strings.Cut(pair, "=")
 			annotations["gke-gcsfuse/"+key] = value
 		}
-		return admitted(t.Context(), plane.Client, annotations, initContainers...)
+		return plane.DryRunPod(t.Context(), metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Annotations: annotations}, initContainers...)
 	}
 
 	for given, want := range map[string]string{

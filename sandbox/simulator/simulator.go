@@ -47,18 +47,13 @@ func Run(ctx context.Context, w workspace.Workspace, clusterID string) error {
 	pods := controlplane.Watch(ctx, core, "pods", &corev1.Pod{})
 	services := controlplane.Watch(ctx, core, "services", &corev1.Service{})
 	claims := controlplane.Watch(ctx, core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{})
-	every(ctx, func() error {
-		return errors.Join(s.scale(ctx, pods.List()), s.assignAddresses(ctx, services.List()), s.provisionVolumes(ctx, claims.List()))
-	})
-	return nil
-}
-
-// every logs an error and goes on: the API server may be down, and the next round tries again.
-func every(ctx context.Context, step func() error) {
 	for ; ctx.Err() == nil; time.Sleep(interval) {
-		if err := step(); err != nil {
+		err := errors.Join(s.scale(ctx, pods.List()), s.assignAddresses(ctx, services.List()), s.provisionVolumes(ctx, claims.List()))
+		if err != nil {
+			// The API server may be down. The next round tries again.
 			log.Print(err)
 			time.Sleep(time.Second)
 		}
 	}
+	return nil
 }

@@ -20,7 +20,7 @@ type agent struct {
 	milliCPU, memoryMiB int64
 }
 
-// Each group is one pod, with a container for each agent: the sums are GKE's, for a tenth of the pods.
+// Each group of agents is one pod with a container for each. That requests as much as GKE does, in far fewer pods.
 var (
 	daemonSets = []*appsv1.DaemonSet{
 		daemonSet("gke-node-agents", nil,
@@ -30,7 +30,7 @@ var (
 			agent{"netd", 8, 65}, agent{"collector", 5, 35}),
 		daemonSet("gke-gpu-agents", map[string]string{gke + "gpu": "true"},
 			agent{"nvidia-gpu-device-plugin", 150, 80},
-			agent{"dcgm-exporter", 100, 350}), // Nor this one's.
+			agent{"dcgm-exporter", 100, 350}), // No listing shows its memory.
 	}
 	clusterServices = systemPod("gke-cluster-services", "system-cluster-critical",
 		// A cluster of more than one node has two of these.
@@ -86,14 +86,14 @@ func InstallSystemPods(ctx context.Context, client kubernetes.Interface) error {
 // daemonsOf returns the pods that GKE's DaemonSets put on a node; none if it is not in a pool.
 func daemonsOf(node *corev1.Node) (pods []*corev1.Pod) {
 	for _, set := range daemonSets {
-		if node.Labels[PoolLabel] != "" && selects(set, node) {
+		if node.Labels[PoolLabel] != "" && runsOn(set, node) {
 			pods = append(pods, &corev1.Pod{Spec: set.Spec.Template.Spec})
 		}
 	}
 	return pods
 }
 
-func selects(set *appsv1.DaemonSet, node *corev1.Node) bool {
+func runsOn(set *appsv1.DaemonSet, node *corev1.Node) bool {
 	selected, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: set.Spec.Template.Spec}).Match(node)
 	return selected
 }
@@ -105,19 +105,19 @@ func isStartupTaint(taint corev1.Taint) bool { return taint.Key == startupTaint.
 
 // finishStarting opens a node to other pods once the scheduler has bound GKE's to it.
 func (s *simulator) finishStarting(ctx context.Context, node *corev1.Node, pods []*corev1.Pod) error {
-	// Asked of the cluster, since one that an older sandbox made has none.
+	// Ask the cluster for its DaemonSets, because a cluster that an older sandbox made has none.
 	sets, err := s.client.AppsV1().DaemonSets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	awaited := slices.ContainsFunc(sets.Items, func(set appsv1.DaemonSet) bool {
-		isGKEs := slices.ContainsFunc(daemonSets, func(ours *appsv1.DaemonSet) bool { return ours.Name == set.Name })
-		return isGKEs && selects(&set, node) && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		isFromGKE := slices.ContainsFunc(daemonSets, func(ours *appsv1.DaemonSet) bool { return ours.Name == set.Name })
+		return isFromGKE && runsOn(&set, node) && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 			return pod.Spec.NodeName == node.Name && metav1.IsControlledBy(pod, &set)
 		})
 	})
-	// On a machine too small for them they never come.
-	if awaited && !newBin(node).overfull() {
+	// Do not wait on a machine that is too small for GKE's pods, where they would never be scheduled.
+	if awaited && !newNodeSpace(node).overfull() {
 		return nil
 	}
 	node = node.DeepCopy()
