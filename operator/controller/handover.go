@@ -96,12 +96,13 @@ func namespacesOf(deployment *appsv1.Deployment) (map[string]json.RawMessage, er
 func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 	var jobName string
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		jobName = "" // If the run has finished since the last try, its Job stays for its logs.
 		if err := h.live.Get(ctx, client.ObjectKeyFromObject(run), run); err != nil || run.Status.State.Finished() {
 			return err
 		}
 		current := &runReconciler{reconciler: &reconciler{client: h.client}, runTimers: &runTimers{}, run: run, now: time.Now()}
 		before := run.Status.DeepCopy()
-		jobName, run.Status.Job, run.Status.StartTime = run.Status.Job, "", nil
+		jobName, run.Status.Job, run.Status.StartTime, run.Status.NextAttemptTime = run.Status.Job, "", nil, nil
 		current.setState(v1.Suspended, v1.ReasonNamespaceNotManaged,
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")
 		return current.writeStatus(ctx, before)
