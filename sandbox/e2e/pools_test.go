@@ -173,10 +173,10 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 
 	s.step("without protection, a new region rebuilds the cluster with every object on it", func(t *testing.T) {
 		cluster, buckets := s.cloudIDs(cloud.Cluster), s.cloudIDs(cloud.Bucket)
-		s.up("gcp:zone", "us-east4-a")
+		s.up("gcp:zone", "europe-west4-a")
 		assert.NotEqual(t, cluster, s.cloudIDs(cloud.Cluster))
 		assert.Len(t, s.cloudIDs(cloud.Cluster, cloud.Network), 2, "the old ones must be gone")
-		s.awaitOnNodes(llmPods, `topology\.kubernetes\.io/zone`, "us-east4-a")
+		s.awaitOnNodes(llmPods, `topology\.kubernetes\.io/zone`, "europe-west4-a")
 		s.settled()
 		assert.Equal(t, buckets, s.cloudIDs(cloud.Bucket))
 	})

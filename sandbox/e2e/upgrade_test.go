@@ -37,7 +37,7 @@ func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 
 	s.step("today's program replaces no cluster, pool, bucket, namespace, claim, Service or run", func(t *testing.T) {
 		before := slices.DeleteFunc(identities(), func(id string) bool { return strings.Contains(id, "user:member@") })
-		s.sandbox.Must("sh", "-ec", `for name in .today/*; do rm -rf "${name#.today/}"; mv "$name" .; done`)
+		s.sandbox.Must("sh", "-ec", `rm -rf *.go; for name in .today/*; do rm -rf "${name#.today/}"; mv "$name" .; done`)
 		s.up()
 		assert.Subset(t, identities(), before)
 		s.awaitField(runs, ".status.state", "Queued", "Running")
