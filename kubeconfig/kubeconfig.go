@@ -24,11 +24,7 @@ func ForExisting(ctx *pulumi.Context, cluster *settings.Existing) (*Access, erro
 }
 
 func newAccess(ctx *pulumi.Context, name, identity, kubeconfig pulumi.StringInput, needs []pulumi.Resource) (*Access, error) {
-	// Marked once it is known: Pulumi's mocks cannot preview a value that is both secret and unknown.
-	secret := kubeconfig.ToStringOutput().ApplyT(func(text string) pulumi.StringOutput {
-		return pulumi.ToSecret(text).(pulumi.StringOutput)
-	}).(pulumi.StringOutput)
-
+	secret := layer.SecretIf(true, kubeconfig).ToStringOutput()
 	access := &Access{ClusterName: name, Kubeconfig: secret}
 	return access, access.Register(ctx, "gpuplatform:kubeconfig:Access", "kubeconfig", func(parent pulumi.ResourceOption) (err error) {
 		access.Provider, err = kubernetes.NewProvider(ctx, "kubernetes", &kubernetes.ProviderArgs{

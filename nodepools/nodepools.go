@@ -27,25 +27,19 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*NodePools, e
 
 func build(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs, parent pulumi.ResourceOption) error {
 	// Pulumi adds a random suffix to each name, which lets a new pool exist before the one it replaces goes.
-	register := func(nodes settings.Nodes, args *container.NodePoolArgs) error {
+	register := func(nodes settings.Nodes, config container.NodePoolNodeConfigArgs, surge, unavailable int) error {
+		args := poolArgs(plan.Google, nodes, inputs)
+		args.NodeConfig = config
+		args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(surge), MaxUnavailable: pulumi.Int(unavailable)}
 		_, err := container.NewNodePool(ctx, nodes.Name, args, parent, pulumi.IgnoreChanges(setByGKE(nodes)), timeouts(nodes))
 		return err
 	}
-
-	system := plan.Google.System
-	args := poolArgs(plan.Google, system, inputs)
-	args.NodeConfig = nodeConfig(system, inputs)
-	args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(1), MaxUnavailable: pulumi.Int(0)}
-	if err := register(system, args); err != nil {
+	if err := register(plan.Google.System, nodeConfig(plan.Google.System, inputs), 1, 0); err != nil {
 		return err
 	}
-
 	for _, pool := range plan.Pools {
-		args := poolArgs(plan.Google, pool.Nodes, inputs)
-		args.NodeConfig = withGPUs(nodeConfig(pool.Nodes, inputs), pool)
-		// A surge node would need GPU quota and stock beyond the pool's own.
-		args.UpgradeSettings = container.NodePoolUpgradeSettingsArgs{MaxSurge: pulumi.Int(0), MaxUnavailable: pulumi.Int(1)}
-		if err := register(pool.Nodes, args); err != nil {
+		// A GPU pool is upgraded with no extra ("surge") node, which would need GPU quota and stock beyond the pool's own.
+		if err := register(pool.Nodes, withGPUs(nodeConfig(pool.Nodes, inputs), pool), 0, 1); err != nil {
 			return err
 		}
 	}

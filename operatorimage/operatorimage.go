@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
@@ -37,18 +38,12 @@ func sourceDir() string {
 // ownRepository is the stack's, and is used when the config names no other.
 func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.StringInput) pulumi.StringInput {
 	tuning := plan.Tuning
-	fromConfig := func(text string) pulumi.StringInput {
-		if tuning.HoldsSecret {
-			return pulumi.ToSecret(text).(pulumi.StringOutput)
-		}
-		return pulumi.String(text)
-	}
 	if tuning.OperatorImage != "" {
-		return fromConfig(tuning.OperatorImage)
+		return layer.SecretIf(tuning.HoldsSecret, pulumi.String(tuning.OperatorImage))
 	}
 	repository := ownRepository
 	if tuning.ImageRepository != "" {
-		repository = fromConfig(tuning.ImageRepository)
+		repository = layer.SecretIf(tuning.HoldsSecret, pulumi.String(tuning.ImageRepository))
 	}
 	return repository.ToStringOutput().ApplyT(func(repository string) (string, error) {
 		hash, err := sourceHash(sourceDir())

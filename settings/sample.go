@@ -138,9 +138,3 @@ func (r *resolver) checkTrainerInput(given SampleConfig) {
 		refuse("baseModel", "baseModel ", err.Error())
 	}
 }
-
-func (r *resolver) warnOfUnusedSampleSpec() {
-	if key := strings.TrimSuffix(sampleKey, "."); r.GivenKeys[key] {
-		r.Warn(key, "has no effect while tuning.enabled or tuning.sample is false")
-	}
-}

@@ -2,6 +2,8 @@ package settings
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -14,12 +16,8 @@ func (r *resolver) warnNearSizeLimit(source Source) {
 	if len(encoded) < configWarningKiB<<10 {
 		return
 	}
-	largest := ""
-	for key, value := range source.Values {
-		if len(value) > len(source.Values[largest]) {
-			largest = key
-		}
-	}
+	byLength := func(a, b string) int { return len(source.Values[a]) - len(source.Values[b]) }
+	largest := slices.MaxFunc(slices.Sorted(maps.Keys(source.Values)), byLength)
 	r.Warn(strings.TrimPrefix(largest, source.Project+":"),
 		"is the largest key in a config of %d KiB; at %d KiB, Pulumi fails on Linux with 'argument list too long'. Put large values on the volume, or split the teams over stacks",
 		len(encoded)>>10, configLimitKiB)

@@ -23,8 +23,8 @@ func (c *TuningConfig) setDefaults() {
 
 func (r *resolver) resolveTuning() {
 	given := r.config.Tuning
-	if !*given.Enabled || !*given.Sample {
-		r.warnOfUnusedSampleSpec()
+	if (!*given.Enabled || !*given.Sample) && r.GivenKeys["tuning.sampleSpec"] {
+		r.Warn("tuning.sampleSpec", "has no effect while tuning.enabled or tuning.sample is false")
 	}
 	if !*given.Enabled {
 		return

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -100,10 +101,7 @@ func (r *resolver) readFlags(args []string) vllmFlags {
 				value = args[i+1]
 			}
 			name = strings.ReplaceAll(name, "_", "-")
-			if full, isShort := fullFlagNames[name]; isShort {
-				name = full
-			}
-			flags[name] = vllmFlag{key, value}
+			flags[cmp.Or(fullFlagNames[name], name)] = vllmFlag{key, value}
 		}
 	}
 	return flags

@@ -57,10 +57,9 @@ func (r *resolver) placeDeployment(key string, given DeploymentConfig, workload 
 	}
 	pool, placed := r.place(key, given.WorkloadConfig, workload, minimum)
 	// The user's library path comes first, and the driver's is still found.
-	if own, drivers := workload.Env[libraryPathName], workload.Placement.Env[libraryPathName]; drivers != "" {
-		if _, isSet := workload.Env[libraryPathName]; isSet {
-			workload.Env[libraryPathName] = Secret(strings.TrimPrefix(string(own)+":"+drivers, ":"))
-		}
+	own, isSet := workload.Env[libraryPathName]
+	if drivers := workload.Placement.Env[libraryPathName]; isSet && drivers != "" {
+		workload.Env[libraryPathName] = Secret(strings.TrimPrefix(string(own)+":"+drivers, ":"))
 	}
 	return pool, placed
 }

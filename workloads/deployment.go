@@ -19,10 +19,9 @@ func appLabels(app string) pulumi.StringMap {
 // deploy runs a pod as a Deployment that listens on one port.
 func (b *builder) deploy(p *pod, port int) error {
 	p.container.Ports = containerPort("http", port)
-	template := metav1.ObjectMetaArgs{}
 	labels := appLabels(p.app)
 	labels[contract.ReservedLabel] = pulumi.String("true")
-	template.Labels = labels
+	template := metav1.ObjectMetaArgs{Labels: labels}
 	if len(p.annotations) > 0 {
 		template.Annotations = pulumi.ToStringMap(p.annotations)
 	}

@@ -14,35 +14,27 @@ func (b *builder) isolate(t *tenant) error {
 
 // isolateNamespace lets in the namespace's own pods and metrics collection, and nothing else.
 func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrInput) error {
-	_, err := networkingv1.NewNetworkPolicy(b.ctx, resource, &networkingv1.NetworkPolicyArgs{
-		Metadata: objectMeta(namespace, "isolation"),
-		Spec: networkingv1.NetworkPolicySpecArgs{
-			PodSelector: metav1.LabelSelectorArgs{},
-			PolicyTypes: pulumi.ToStringArray([]string{"Ingress"}),
-			Ingress: networkingv1.NetworkPolicyIngressRuleArray{networkingv1.NetworkPolicyIngressRuleArgs{
-				From: networkingv1.NetworkPolicyPeerArray{
-					namespacesLabelled(namespaceNameLabel, namespace.ToStringPtrOutput().Elem()),
-					namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target.MetricsNamespace)),
-				},
-			}},
+	return b.ingressPolicy(resource, objectMeta(namespace, "isolation"), metav1.LabelSelectorArgs{}, networkingv1.NetworkPolicyIngressRuleArgs{
+		From: networkingv1.NetworkPolicyPeerArray{
+			namespacesLabelled(namespaceNameLabel, namespace.ToStringPtrOutput().Elem()),
+			namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target.MetricsNamespace)),
 		},
-	}, b.options)
-	return err
+	})
 }
 
 // allowIngress opens one port of one of the main namespace's Deployments.
 func (b *builder) allowIngress(app string, port int, from networkingv1.NetworkPolicyPeerArray) error {
-	_, err := networkingv1.NewNetworkPolicy(b.ctx, app, &networkingv1.NetworkPolicyArgs{
-		Metadata: objectMeta(b.main.name, app),
-		Spec: networkingv1.NetworkPolicySpecArgs{
-			PodSelector: metav1.LabelSelectorArgs{MatchLabels: appLabels(app)},
-			PolicyTypes: pulumi.ToStringArray([]string{"Ingress"}),
-			Ingress: networkingv1.NetworkPolicyIngressRuleArray{networkingv1.NetworkPolicyIngressRuleArgs{
-				From:  from,
-				Ports: networkingv1.NetworkPolicyPortArray{networkingv1.NetworkPolicyPortArgs{Protocol: pulumi.String("TCP"), Port: pulumi.Int(port)}},
-			}},
-		},
-	}, b.options)
+	return b.ingressPolicy(app, objectMeta(b.main.name, app), metav1.LabelSelectorArgs{MatchLabels: appLabels(app)}, networkingv1.NetworkPolicyIngressRuleArgs{
+		From:  from,
+		Ports: networkingv1.NetworkPolicyPortArray{networkingv1.NetworkPolicyPortArgs{Protocol: pulumi.String("TCP"), Port: pulumi.Int(port)}},
+	})
+}
+
+func (b *builder) ingressPolicy(resource string, meta metav1.ObjectMetaArgs, pods metav1.LabelSelectorArgs, allowed networkingv1.NetworkPolicyIngressRuleArgs) error {
+	spec := networkingv1.NetworkPolicySpecArgs{
+		PodSelector: pods, PolicyTypes: pulumi.ToStringArray([]string{"Ingress"}), Ingress: networkingv1.NetworkPolicyIngressRuleArray{allowed},
+	}
+	_, err := networkingv1.NewNetworkPolicy(b.ctx, resource, &networkingv1.NetworkPolicyArgs{Metadata: meta, Spec: spec}, b.options)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
@@ -75,7 +76,7 @@ func (b *builder) operatorContainer() corev1.ContainerArgs {
 		Image: b.OperatorImage,
 		Args: pulumi.StringArray{
 			// As an argument, so that a change restarts the operator.
-			secretIf(b.plan.Tuning.HoldsSecret, platformFlag),
+			layer.SecretIf(b.plan.Tuning.HoldsSecret, platformFlag),
 			pulumi.String("--leader-election-namespace=" + settings.OperatorNamespace),
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
 			pulumi.String("--metrics-bind-address=:8080"),

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -12,13 +13,8 @@ import (
 
 // platformDocument resolves once the Secrets have their generated names.
 func (b *builder) platformDocument() pulumi.StringOutput {
-	orEmpty := func(name pulumi.StringInput) pulumi.StringInput {
-		if name == nil {
-			return pulumi.String("")
-		}
-		return name
-	}
-	return pulumi.All(orEmpty(b.hfToken), orEmpty(b.pullSecret)).ApplyT(func(secrets []any) (string, error) {
+	var none pulumi.StringInput = pulumi.String("")
+	return pulumi.All(cmp.Or(b.hfToken, none), cmp.Or(b.pullSecret, none)).ApplyT(func(secrets []any) (string, error) {
 		document, err := json.Marshal(describePlatform(b.plan, secrets[0].(string), secrets[1].(string)))
 		return string(document), err
 	}).(pulumi.StringOutput)

@@ -8,6 +8,7 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
@@ -27,7 +28,7 @@ func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[
 	p := &pod{app: app, workload: workload}
 	p.container = corev1.ContainerArgs{
 		Name:            pulumi.String(app),
-		Image:           secretIf(workload.HoldsSecret, pulumi.String(workload.Image)),
+		Image:           layer.SecretIf(workload.HoldsSecret, pulumi.String(workload.Image)),
 		Command:         p.literals(workload.Command),
 		Args:            p.literals(workload.Args),
 		Resources:       resources(workload.Requests, workload.Limits, workload.GPUs),

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/crds"
+	"gke-gpu-platform/internal/layer"
 )
 
 const sampleName = "example-model-tuning"
@@ -30,7 +31,7 @@ func (b *builder) sample(needs []pulumi.Resource) error {
 	// A preview tries the replacement as an edit of the old run, which has the same name, and fails; unless an input
 	// is unknown. This copy is replaced whenever the spec changes, and its ID is unknown in just those previews.
 	record, err := corev1.NewConfigMap(b.ctx, "sample-spec", &corev1.ConfigMapArgs{
-		Metadata: objectMeta(b.main.name, ""), Data: pulumi.StringMap{"spec.json": secretIf(secret, pulumi.String(text))},
+		Metadata: objectMeta(b.main.name, ""), Data: pulumi.StringMap{"spec.json": layer.SecretIf(secret, pulumi.String(text))},
 	}, b.options)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
@@ -25,21 +26,10 @@ func (b *builder) registryAuth(resource string, namespace pulumi.StringPtrInput)
 	return b.secret(resource, namespace, "kubernetes.io/dockerconfigjson", map[string]settings.Secret{".dockerconfigjson": b.plan.RegistryAuth})
 }
 
-// secretIf encrypts an input in the state when the config that it came from was given with --secret.
-// It is marked once it is known: Pulumi's mocks cannot preview a value that is both secret and unknown.
-func secretIf(secret bool, text pulumi.StringInput) pulumi.StringInput {
-	if !secret {
-		return text
-	}
-	return text.ToStringOutput().ApplyT(func(known string) pulumi.StringOutput {
-		return pulumi.ToSecret(known).(pulumi.StringOutput)
-	}).(pulumi.StringOutput)
-}
-
 func secretsIf(secret bool, texts []string) pulumi.StringArray {
 	var inputs pulumi.StringArray
 	for _, text := range texts {
-		inputs = append(inputs, secretIf(secret, pulumi.String(text)))
+		inputs = append(inputs, layer.SecretIf(secret, pulumi.String(text)))
 	}
 	return inputs
 }

@@ -9,8 +9,6 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-const datasetName = settings.SampleDataset
-
 // A small model-written dataset.
 //
 //go:embed my-dataset.jsonl
@@ -27,8 +25,8 @@ func (b *builder) tuning() error {
 	}
 	needs := []pulumi.Resource{operator}
 	for _, t := range b.tenants {
-		configMap, err := corev1.NewConfigMap(b.ctx, t.resource(datasetName), &corev1.ConfigMapArgs{
-			Metadata: objectMeta(t.name, datasetName), Data: pulumi.StringMap{"train.jsonl": pulumi.String(dataset)},
+		configMap, err := corev1.NewConfigMap(b.ctx, t.resource(settings.SampleDataset), &corev1.ConfigMapArgs{
+			Metadata: objectMeta(t.name, settings.SampleDataset), Data: pulumi.StringMap{"train.jsonl": pulumi.String(dataset)},
 		}, b.options)
 		if err != nil {
 			return err

@@ -29,3 +29,14 @@ func (c *Component) Register(ctx *pulumi.Context, token, name string, build func
 
 // Resources is what to depend on in order to come after the whole layer.
 func (c *Component) Resources() []pulumi.Resource { return c.resources }
+
+// SecretIf makes Pulumi encrypt the text in the state if secret is true.
+// The text is marked only once it is known, because Pulumi's mocks cannot preview a value that is both secret and unknown.
+func SecretIf(secret bool, text pulumi.StringInput) pulumi.StringInput {
+	if !secret {
+		return text
+	}
+	return text.ToStringOutput().ApplyT(func(known string) pulumi.StringOutput {
+		return pulumi.ToSecret(known).(pulumi.StringOutput)
+	}).(pulumi.StringOutput)
+}

@@ -2,6 +2,7 @@ package stacktest
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -68,9 +69,7 @@ func (g *Graph) NewResource(args pulumi.MockResourceArgs) (string, resource.Prop
 	extend := func(key resource.PropertyKey, field, value string) {
 		fields := map[string]any{field: value}
 		if outputs[key].IsObject() {
-			for name, given := range outputs[key].ObjectValue().Mappable() {
-				fields[name] = given
-			}
+			maps.Copy(fields, outputs[key].ObjectValue().Mappable())
 		}
 		set(key, fields)
 	}

@@ -2,6 +2,7 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,23 +51,21 @@ func New(t testing.TB) *Sandbox {
 	project, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	s := &Sandbox{Workspace: workspace.Workspace{Project: project}, t: t}
-	require.NoError(t, buildAndCopy(checkout, project))
+	require.NoError(t, buildAndCopy(t.Context(), checkout, project))
 	require.NoError(t, s.Prepare(filepath.Join(project, "bin", "sandbox")))
 	t.Cleanup(func() { assert.NoError(t, s.RemoveClusters()) })
 	return s
 }
 
 // buildAndCopy builds in the checkout, so that each copy has its binaries and links nothing.
-func buildAndCopy(checkout, to string) error {
+func buildAndCopy(ctx context.Context, checkout, to string) error {
 	unlock, err := process.Lock(filepath.Join(checkout, "bin", "harness.lock"))
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	for _, args := range [][]string{{"-C", "sandbox", "-o", "../bin/sandbox", "./cmd/sandbox"}, {"-o", "bin/program.exe"}} {
-		build := exec.Command("go", append([]string{"build"}, args...)...)
-		build.Dir, build.Env = checkout, append(os.Environ(), toolchain.GoEnv...)
-		if _, err := process.Output(build); err != nil {
+		if err := toolchain.Go(ctx, checkout, append([]string{"build"}, args...)...); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gke-gpu-platform/sandbox/cloud"
 	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/process"
 )
@@ -65,10 +64,9 @@ func (st *Stack) Outputs() (outputs map[string]any) {
 // Plane returns the control plane of the stack's GKE cluster.
 func (st *Stack) Plane() *controlplane.Plane {
 	st.sandbox.t.Helper()
-	name, resources := st.Outputs()["cluster_name"], st.sandbox.Resources()
-	i := slices.IndexFunc(resources, func(r cloud.Resource) bool { return r.Type == cloud.Cluster && r.Props["name"] == name })
-	require.GreaterOrEqual(st.sandbox.t, i, 0, "the stand-in cloud has no cluster %v", name)
-	plane := controlplane.At(st.sandbox.ClusterDir(resources[i].ID))
-	require.NoError(st.sandbox.t, plane.Connect())
+	name, _ := st.Outputs()["cluster_name"].(string)
+	_, plane, err := st.sandbox.FindCluster("name", name)
+	require.NoError(st.sandbox.t, err)
+	require.NotNil(st.sandbox.t, plane, "the stand-in cloud has no cluster %v", name)
 	return plane
 }

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 
 	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/kubelet"
-	"gke-gpu-platform/sandbox/process"
 	"gke-gpu-platform/sandbox/registry"
 	"gke-gpu-platform/sandbox/toolchain"
 )
@@ -80,10 +78,7 @@ func (s *Store) operator(ctx context.Context, image string) (kubelet.Image, erro
 
 // BuildOperator compiles a checkout's operator.
 func BuildOperator(ctx context.Context, project, binary string) error {
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, ".")
-	build.Dir, build.Env = filepath.Join(project, "operator"), append(os.Environ(), toolchain.GoEnv...)
-	_, err := process.Output(build)
-	return err
+	return toolchain.Go(ctx, filepath.Join(project, "operator"), "build", "-o", binary, ".")
 }
 
 func inPlace(dir string) kubelet.Mount {

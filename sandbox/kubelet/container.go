@@ -148,7 +148,7 @@ func (c *container) wait(reason, message string) {
 }
 
 func (c *container) edit(change func(*corev1.ContainerStatus)) {
-	c.status.editContainer(c.spec.Name, change)
+	c.status.edit(func() { change(containerStatus(&c.status.status, c.spec.Name)) })
 }
 
 func (c *container) terminationLog() string {

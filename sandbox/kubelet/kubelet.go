@@ -128,7 +128,7 @@ func (k *kubelet) podChanged(ctx context.Context, pod *corev1.Pod) {
 	}
 	worker := k.workers[pod.UID]
 	if worker == nil {
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if isFinal(pod.Status.Phase) {
 			return
 		}
 		worker = newPodWorker(ctx, k, pod)

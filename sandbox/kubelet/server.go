@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -59,7 +58,7 @@ func (k *kubelet) serve(ctx context.Context) (port int32, err error) {
 
 func (k *kubelet) serveLogs(w http.ResponseWriter, request *http.Request, pod *corev1.Pod) error {
 	name, query := request.PathValue("container"), request.URL.Query()
-	status := containerStatus(pod, name)
+	status := containerStatus(&pod.Status, name)
 	start, endedBefore := status.RestartCount, status.LastTerminationState.Terminated != nil
 	switch previous := query.Get("previous") == "true"; {
 	case previous && !endedBefore:
@@ -98,15 +97,6 @@ func logOptions(query url.Values) *logs.LogOptions {
 	return options
 }
 
-func containerStatus(pod *corev1.Pod, name string) corev1.ContainerStatus {
-	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-		if status.Name == name {
-			return status
-		}
-	}
-	return corev1.ContainerStatus{}
-}
-
 // oneStart tells the log reader whether one start of a container is still running, so that `kubectl logs -f` ends with it.
 type oneStart struct {
 	cri.RuntimeService
@@ -118,7 +108,7 @@ type oneStart struct {
 func (o oneStart) ContainerStatus(_ context.Context, name string, _ bool) (*criv1.ContainerStatusResponse, error) {
 	state := criv1.ContainerState_CONTAINER_EXITED
 	if pod, found := o.kubelet.pods.Get(o.pod.Namespace, o.pod.Name); found && pod.UID == o.pod.UID {
-		if status := containerStatus(pod, name); status.State.Running != nil && status.RestartCount == o.start {
+		if status := containerStatus(&pod.Status, name); status.State.Running != nil && status.RestartCount == o.start {
 			state = criv1.ContainerState_CONTAINER_RUNNING
 		}
 	}

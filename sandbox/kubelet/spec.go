@@ -1,14 +1,13 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // describe works out the process from the image and the spec. It reports false if the pod is stopped first.
@@ -54,14 +53,7 @@ func (c *container) process(ctx context.Context, image Image) (Process, error) {
 
 // applySecurityContext takes root for the image's user, as it is in each of the Python images.
 func (c *container) applySecurityContext(process *Process) error {
-	var ofPod corev1.PodSecurityContext
-	var own corev1.SecurityContext
-	if c.pod.Spec.SecurityContext != nil {
-		ofPod = *c.pod.Spec.SecurityContext
-	}
-	if c.spec.SecurityContext != nil {
-		own = *c.spec.SecurityContext
-	}
+	ofPod, own := firstSet(c.pod.Spec.SecurityContext), firstSet(c.spec.SecurityContext)
 	process.User, process.Group = firstSet(own.RunAsUser, ofPod.RunAsUser), firstSet(own.RunAsGroup, ofPod.RunAsGroup)
 	process.ReadOnlyRoot = firstSet(own.ReadOnlyRootFilesystem)
 	if firstSet(own.RunAsNonRoot, ofPod.RunAsNonRoot) && process.User == 0 {
@@ -70,11 +62,5 @@ func (c *container) applySecurityContext(process *Process) error {
 	return nil
 }
 
-func firstSet[T any](choices ...*T) (value T) {
-	for _, choice := range choices {
-		if choice != nil {
-			return *choice
-		}
-	}
-	return value
-}
+// firstSet returns the value of the first pointer that is not nil, or else the zero value.
+func firstSet[T any](choices ...*T) T { return *cmp.Or(cmp.Or(choices...), new(T)) }

@@ -86,22 +86,20 @@ func (s *podStatus) setCondition(kind corev1.PodConditionType, holds bool) {
 	}
 }
 
-func (s *podStatus) editContainer(name string, change func(*corev1.ContainerStatus)) {
-	s.edit(func() { change(s.find(name)) })
-}
-
 func (s *podStatus) container(name string) corev1.ContainerStatus {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return *s.find(name)
+	return *containerStatus(&s.status, name)
 }
 
-func (s *podStatus) find(name string) *corev1.ContainerStatus {
-	named := func(c corev1.ContainerStatus) bool { return c.Name == name }
-	if i := slices.IndexFunc(s.status.InitContainerStatuses, named); i >= 0 {
-		return &s.status.InitContainerStatuses[i]
+// containerStatus points to a container's entry in the pod's status, or to an empty entry if it has none.
+func containerStatus(pod *corev1.PodStatus, name string) *corev1.ContainerStatus {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.InitContainerStatuses, pod.ContainerStatuses} {
+		if i := slices.IndexFunc(statuses, func(c corev1.ContainerStatus) bool { return c.Name == name }); i >= 0 {
+			return &statuses[i]
+		}
 	}
-	return &s.status.ContainerStatuses[slices.IndexFunc(s.status.ContainerStatuses, named)]
+	return &corev1.ContainerStatus{}
 }
 
 func (s *podStatus) setIP(address string) {
@@ -139,6 +137,10 @@ func (s *podStatus) correct(stored *corev1.Pod) {
 	}
 }
 
+func isFinal(phase corev1.PodPhase) bool {
+	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
+}
+
 func isReady(status *corev1.PodStatus) bool {
 	return slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }
@@ -153,7 +155,7 @@ func (s *podStatus) report(ctx context.Context, client kubernetes.Interface) {
 		}
 		status := s.snapshot()
 		err := s.write(ctx, client, status)
-		if apierrors.IsNotFound(err) || err == nil && (status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed) {
+		if apierrors.IsNotFound(err) || err == nil && isFinal(status.Phase) {
 			return
 		}
 		if err != nil && sleep(ctx, time.Second) {

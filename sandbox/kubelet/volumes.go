@@ -160,17 +160,13 @@ func writeProjected(dir string, all files) error {
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Join(dir, hidden), 0o755), os.Symlink(hidden, filepath.Join(dir, current))); err != nil {
 		return err
 	}
-	links := map[string]bool{}
 	for path, contents := range all {
 		file := filepath.Join(dir, hidden, path)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, contents, 0o644)); err != nil {
 			return err
 		}
 		top, _, _ := strings.Cut(path, "/")
-		links[top] = true
-	}
-	for name := range links {
-		if err := os.Symlink(filepath.Join(current, name), filepath.Join(dir, name)); err != nil {
+		if err := os.Symlink(filepath.Join(current, top), filepath.Join(dir, top)); err != nil && !errors.Is(err, os.ErrExist) {
 			return err
 		}
 	}

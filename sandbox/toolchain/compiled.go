@@ -51,7 +51,7 @@ func compileTools(versionVariable string, flags ...string) func(context.Context,
 			return err
 		}
 		args := append([]string{"build", tool.linkerFlags(versionVariable), "-o", filepath.Join(into, "bin") + "/"}, flags...)
-		return goIn(ctx, module, append(args, "tool")...)
+		return Go(ctx, module, append(args, "tool")...)
 	}
 }
 
@@ -65,7 +65,7 @@ func compileProvider(ctx context.Context, tool Tool, into string) error {
 	if err := os.CopyFS(source, os.DirFS(module)); err != nil {
 		return err
 	}
-	if err := goIn(ctx, source, "mod", "vendor"); err != nil {
+	if err := Go(ctx, source, "mod", "vendor"); err != nil {
 		return err
 	}
 	const swapped = "vendor/github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/yaml/v2/kinds.go"
@@ -73,7 +73,7 @@ func compileProvider(ctx context.Context, tool Tool, into string) error {
 		return err
 	}
 	version := tool.linkerFlags("github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version")
-	err = goIn(ctx, source, "build", version, "-o", filepath.Join(into, "bin", "pulumi-resource-kubernetes"), ".")
+	err = Go(ctx, source, "build", version, "-o", filepath.Join(into, "bin", "pulumi-resource-kubernetes"), ".")
 	return errors.Join(err, os.RemoveAll(source))
 }
 
@@ -99,12 +99,13 @@ func prefetch(ctx context.Context, tools []Tool) {
 	}
 	for _, module := range append(modules, ".", "operator") {
 		if dir, err := inCheckout(module); err == nil {
-			_ = goIn(ctx, dir, "mod", "download")
+			_ = Go(ctx, dir, "mod", "download")
 		}
 	}
 }
 
-func goIn(ctx context.Context, dir string, args ...string) error {
+// Go runs the go command in dir, with GoEnv.
+func Go(ctx context.Context, dir string, args ...string) error {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), GoEnv...)
 	_, err := process.Output(cmd)

@@ -17,7 +17,7 @@ func fakeCLI(t *testing.T, version string) (dir string) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module github.com/pulumi/pulumi/pkg/v3\ngo 1.22\n"), 0o600))
 	source := `package main; import "os"; func main() { os.Stdout.WriteString("` + version + `\n") }`
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o600))
-	require.NoError(t, goIn(t.Context(), dir, "build", "-o", "pulumi"))
+	require.NoError(t, Go(t.Context(), dir, "build", "-o", "pulumi"))
 	return dir
 }
 

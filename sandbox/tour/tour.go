@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"gke-gpu-platform/sandbox/cloud"
@@ -43,17 +42,16 @@ const nextSteps = `Next:
 func Show(ctx context.Context, w workspace.Workspace, options Options) error {
 	t := &tour{Options: options, workspace: w}
 	text, err := process.Output(w.Command("pulumi", "stack", "output", "--json"))
-	clusters, listErr := w.Cloud().List(cloud.Cluster)
-	if err := errors.Join(err, listErr, json.Unmarshal([]byte(text), &t.outputs)); err != nil {
+	if err := errors.Join(err, json.Unmarshal([]byte(text), &t.outputs)); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(clusters, func(r cloud.Resource) bool { return r.Props.Text("name") == t.outputs.Text("cluster_name") })
-	if i < 0 {
-		return nil
+	id, plane, err := w.FindCluster("name", t.outputs.Text("cluster_name"))
+	if err != nil || plane == nil {
+		return err
 	}
-	t.plane, t.namespace = controlplane.At(w.ClusterDir(clusters[i].ID)), t.outputs.Text("llm_namespace")
+	t.plane, t.namespace = plane, t.outputs.Text("llm_namespace")
 	t.local, err = t.plane.LocalPods()
-	if err := errors.Join(err, t.plane.Connect(), w.UseContext(clusters[i].ID, t.namespace)); err != nil {
+	if err := errors.Join(err, w.UseContext(id, t.namespace)); err != nil {
 		return err
 	}
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -50,7 +49,7 @@ func (t *tour) await(ctx context.Context, parts []part) ([]string, error) {
 			}
 			stages[i] = found.stage
 		}
-		if !slices.Contains(results, "") {
+		if len(waiting) == 0 {
 			return results, nil
 		}
 		if line := strings.Join(waiting, " | "); line != shown {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"gke-gpu-platform/sandbox/cloud"
 	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/podnet"
 	"gke-gpu-platform/sandbox/process"
@@ -22,6 +23,18 @@ import (
 // ClusterDir is where the cluster with this id keeps its control plane and logs.
 func (w Workspace) ClusterDir(id string) string {
 	return w.Path("clusters", fmt.Sprintf("%s-%.3x", path.Base(id), sha256.Sum256([]byte(id))))
+}
+
+// FindCluster connects to the cluster whose property has this value. The plane is nil if there is no such cluster.
+func (w Workspace) FindCluster(property, value string) (id string, plane *controlplane.Plane, err error) {
+	clusters, err := w.Cloud().List(cloud.Cluster)
+	for _, cluster := range clusters {
+		if cluster.Props.Text(property) == value {
+			plane = controlplane.At(w.ClusterDir(cluster.ID))
+			return cluster.ID, plane, errors.Join(err, plane.Connect())
+		}
+	}
+	return "", nil, err
 }
 
 // StartCluster starts a cluster's control plane, simulator and kubelet, unless they are running.

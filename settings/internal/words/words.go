@@ -3,6 +3,7 @@ package words
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/texttheater/golang-levenshtein/levenshtein"
@@ -12,14 +13,11 @@ import (
 func Nearest(word string, choices []string) (best string, plausible bool) {
 	typed := []rune(strings.ToLower(word))
 	typed = typed[:min(len(typed), 64)]
-	shortest := -1
-	for _, choice := range choices {
-		distance := levenshtein.DistanceForStrings(typed, []rune(strings.ToLower(choice)), levenshtein.DefaultOptionsWithSub)
-		if shortest < 0 || distance < shortest {
-			best, shortest = choice, distance
-		}
+	distanceTo := func(choice string) int {
+		return levenshtein.DistanceForStrings(typed, []rune(strings.ToLower(choice)), levenshtein.DefaultOptionsWithSub)
 	}
-	return best, shortest >= 0 && shortest <= max(2, len(typed)/2)
+	best = slices.MinFunc(choices, func(a, b string) int { return distanceTo(a) - distanceTo(b) })
+	return best, distanceTo(best) <= max(2, len(typed)/2)
 }
 
 // Suggest offers the nearest choice or, when none is close, all of them.
