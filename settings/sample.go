@@ -57,7 +57,7 @@ func (c *SampleConfig) setDefaults() {
 func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 	spec := map[string]any{"modelType": given.ModelType, "dataSetName": SampleDataset}
 	for name, field := range decode.Fields(reflect.TypeFor[SampleConfig]()) {
-		if r.GivenKeys[sampleKey+name] {
+		if r.GivenKeys[sampleKey+name] && !r.Failed(sampleKey+name) { // A number that was refused is still a nil pointer.
 			spec[name] = reflect.Indirect(reflect.ValueOf(given).FieldByIndex(field.Index)).Interface()
 		}
 	}

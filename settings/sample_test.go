@@ -78,3 +78,9 @@ func TestSampleWarningsFollowItsSpec(t *testing.T) {
 	assert.Empty(t, stacktest.Plan(t, "maxNodes: 1\ngpuPod: {enabled: false}\n"+sample("gpus: 0")).Warnings)
 	assert.Contains(t, stacktest.Plan(t, "tuning: {sample: false, sampleSpec: {gpus: 1}}").Warnings[0], "has no effect")
 }
+
+func TestASampleNumberWithNoDefaultIsRefusedWhenItCannotBeRead(t *testing.T) {
+	for _, key := range []string{"retries", "ttlSecondsAfterFinished"} {
+		assert.ErrorContains(t, problemsOf(t, "tuning: {sampleSpec: {"+key+": -1}}"), "tuning.sampleSpec."+key+`: "-1" is too small`)
+	}
+}
