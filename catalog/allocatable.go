@@ -9,19 +9,19 @@ import (
 // Google publishes no figure for its DaemonSets (networking, logging, metrics, drivers). On listed nodes
 // they request about 500m and 865 MiB, and 750m and 1300 MiB where there are GPUs.
 const (
-	// What is kept for their requests, which may so grow by half.
-	// A GPU node keeps their real use plus contract.Headroom, which makes 1200m and 2048 MiB.
+	// This much is set aside for the DaemonSets' requests, which leaves them room to grow by half.
+	// On a GPU node it is instead their real use plus contract.Headroom, which makes 1200m and 2048 MiB.
 	daemonSetMilliCPU, daemonSetMemoryMiB = 750, 1536
-	// What they are taken to really use. It decides a pool's machine, so a change remakes users' nodes.
+	// This is what we assume the DaemonSets really use. It decides a pool's machine type, so changing it replaces users' nodes.
 	daemonSetUseMilliCPU, daemonSetUseMemoryMiB = 500, 1024
 )
 
-// band applies a rate to the part of an amount that lies between the band before it and upTo.
+// band works like a tax bracket: its rate applies to the part of an amount between the previous band's upTo and its own.
 type band struct{ upTo, rate float64 }
 
 var (
 	reservedMilliCPU = []band{{1, 60}, {2, 10}, {4, 5}, {math.Inf(1), 2.5}}
-	// The kubelet's share plus that of image streaming. GKE 1.37 and later reserve less.
+	// Each rate is the kubelet's share plus that of image streaming. GKE 1.37 and later reserve less.
 	reservedMemory = []band{{4, .25 + .01}, {8, .20 + .008}, {16, .10 + .004}, {128, .06 + .0024}, {math.Inf(1), .02 + .0008}}
 )
 

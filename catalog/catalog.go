@@ -43,19 +43,19 @@ type Machine struct {
 	GPUs         int
 	VCPUs        int
 	MemoryGiB    float64
-	LocalSSDs    int // those that always come with it
+	LocalSSDs    int // the local SSDs that always come with the machine
 	Hourly       float64
 	SpotHourly   float64
 	NoOnDemand   bool
-	ByNameOnly   bool // never chosen for the user
+	ByNameOnly   bool // used only if machineType names it, and never chosen automatically
 	GPUMemoryGiB int  // set when the machine has a fraction of a GPU
 }
 
 // FindGPU looks a GPU up by its API name or as people write it, such as "A100 80GB".
 func FindGPU(name string) (GPU, bool) {
-	wanted := fold(name)
+	wanted := normalize(name)
 	for _, gpu := range GPUs {
-		if fold(gpu.Name) == wanted || fold(gpu.Label) == wanted || slices.Contains(gpu.Aliases, wanted) {
+		if normalize(gpu.Name) == wanted || normalize(gpu.Label) == wanted || slices.Contains(gpu.Aliases, wanted) {
 			return gpu, true
 		}
 	}
@@ -64,7 +64,7 @@ func FindGPU(name string) (GPU, bool) {
 
 // Refusal says why a GPU or machine that Google has, or once had, cannot be used.
 func Refusal(name string) (reason string, refused bool) {
-	if reason, refused = refusals[fold(name)]; refused {
+	if reason, refused = refusals[normalize(name)]; refused {
 		return reason, true
 	}
 	reason, refused = refusals[Series(name)]
@@ -73,7 +73,7 @@ func Refusal(name string) (reason string, refused bool) {
 
 var ignoredInNames = strings.NewReplacer("nvidia", "", "tesla", "", "-", "", "_", "", " ", "")
 
-func fold(name string) string { return ignoredInNames.Replace(strings.ToLower(name)) }
+func normalize(name string) string { return ignoredInNames.Replace(strings.ToLower(name)) }
 
 // Series is the first part of a machine type, such as "g2".
 func Series(machineType string) string {

@@ -112,7 +112,7 @@ var GPUs = []GPU{
 
 const armRefusal = "has Arm CPUs, which this stack does not support; use nvidia-b200"
 
-// refusals is keyed by folded GPU name or by machine series.
+// refusals says why a GPU or machine cannot be used. A key is a GPU's name, as normalize gives it, or a machine series.
 var refusals = map[string]string{
 	"k80":   "was retired on 2024-05-01; use nvidia-l4",
 	"p100":  "was retired on 2026-09-15; use nvidia-l4",
@@ -122,7 +122,7 @@ var refusals = map[string]string{
 	"a5x":   armRefusal,
 }
 
-// MIGSizesWithoutAutoscaling are known to Google's device plugin but not to its autoscaler. Each leads to the size with the same memory.
+// MIGSizesWithoutAutoscaling maps each size that Google's device plugin knows, but its autoscaler does not, to a size with the same memory.
 var MIGSizesWithoutAutoscaling = map[string]string{"4g.71gb": "3g.71gb", "4g.90gb": "3g.90gb"}
 
 var seriesWithoutGPUs = []string{

@@ -41,7 +41,7 @@ var (
 		us-west1:abc us-west3:a us-west4:abc`)
 )
 
-// machineZones has the machines that Google offers in other zones than the rest of their GPU's.
+// machineZones has the zones of the machine types that Google does not offer in the same zones as their GPU's other machines.
 var machineZones = map[string][]string{
 	"a2-megagpu-16g": zones(`asia-southeast1:c europe-west4:ab us-central1:abcf`),
 	"a3-edgegpu-8g":  zones(`asia-northeast3:c asia-south1:c northamerica-northeast2:c`),
@@ -50,7 +50,7 @@ var machineZones = map[string][]string{
 	"g4-standard-24": zones(`us-central1:b`),
 }
 
-// On is the GPU with the zones in which it comes on this machine type.
+// On returns a copy of the GPU whose Zones are those in which Google offers it on this machine type.
 func (g GPU) On(machineType string) GPU {
 	if own, differs := machineZones[machineType]; differs {
 		g.Zones = own

@@ -82,7 +82,7 @@ func (b *builder) enableAPIs() ([]pulumi.Resource, error) {
 		api, err := projects.NewService(b.ctx, name, &projects.ServiceArgs{
 			Project: b.project,
 			Service: pulumi.String(name + ".googleapis.com"),
-			// Other stacks, and the kept buckets, go on needing them.
+			// Other stacks in the project, and the buckets that outlive this stack, still need the APIs.
 			DisableOnDestroy: pulumi.Bool(false),
 		}, b.options)
 		if err != nil {

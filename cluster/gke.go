@@ -17,7 +17,7 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 		DeletionProtection: pulumi.Bool(b.plan.DeletionProtection),
 		ReleaseChannel:     container.ClusterReleaseChannelArgs{Channel: pulumi.String("REGULAR")},
 
-		// GKE insists on a first pool. Its default disks would use up a new project's SSD quota.
+		// GKE needs a first pool, which is removed at once. With its default disks, that pool would use up a new project's SSD quota.
 		InitialNodeCount:      pulumi.Int(1),
 		RemoveDefaultNodePool: on,
 		NodeConfig: container.ClusterNodeConfigArgs{
@@ -43,7 +43,7 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 			MasterIpv4CidrBlock:   pulumi.String(settings.ControlPlaneCIDR),
 		},
 		MasterAuthorizedNetworksConfig: authorizedNetworks(b.google.AuthorizedNetworks, b.google.NetworksAreSecret),
-		// GKE turns it on by itself, and the provider would replace the cluster to turn it off. Turning it on is done in place.
+		// GKE turns subsetting on by itself. The provider turns it on in place, but would replace the cluster to turn it off.
 		EnableL4IlbSubsetting: on,
 
 		EnableShieldedNodes:    on,
@@ -60,17 +60,17 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 			EnableComponents:  pulumi.ToStringArray([]string{"SYSTEM_COMPONENTS", "DCGM"}),
 			ManagedPrometheus: container.ClusterMonitoringConfigManagedPrometheusArgs{Enabled: on},
 		},
-		// Gives idle GPU nodes back sooner.
+		// This profile removes idle GPU nodes sooner than the default one.
 		ClusterAutoscaling: container.ClusterClusterAutoscalingArgs{AutoscalingProfile: pulumi.String("OPTIMIZE_UTILIZATION")},
 	}
 
 	// Pulumi adds a random suffix, so a rebuilt cluster has a new ID and is never taken for the old one.
 	return container.NewCluster(b.ctx, "gpu-"+b.google.Stack, args, b.options,
-		// Private nodes need NAT for their first image, and the roles in order to register.
+		// Private nodes need the NAT to pull their first image, and their account's roles to join the cluster.
 		pulumi.DependsOn(append(roles, n.nat)),
-		// With the first pool gone, the provider reads another pool's settings into this field, and would replace the cluster.
+		// Once the first pool is gone, the provider reads another pool's settings into nodeConfig, and would replace the cluster to undo that.
 		pulumi.IgnoreChanges([]string{"nodeConfig"}),
-		// The provider's own, 60 and 40 minutes, leave no time to wait behind an upgrade that GKE has started.
+		// The provider's default timeouts, 60 and 40 minutes, are too short to wait for an upgrade that GKE has started.
 		pulumi.Timeouts(&pulumi.CustomTimeouts{Update: "3h", Delete: "3h"}),
 		pulumi.Protect(b.plan.DeletionProtection),
 	)
@@ -91,11 +91,11 @@ func authorizedNetworks(cidrs []string, secret bool) container.ClusterMasterAuth
 	}
 	config := container.ClusterMasterAuthorizedNetworksConfigArgs{
 		CidrBlocks: blocks,
-		// With it, anyone who rents a VM from Google counts as authorized.
+		// If this is true, anyone who rents a VM from Google counts as authorized, so it is only on for a cluster that is open anyway.
 		GcpPublicCidrsAccessEnabled: pulumi.Bool(open),
 	}
 	if secret {
-		// The whole block, since Google may give the ranges back in another order.
+		// The whole block is secret, and not each range, since Google may return the ranges in another order.
 		return pulumi.ToSecret(config).(container.ClusterMasterAuthorizedNetworksConfigOutput)
 	}
 	return config

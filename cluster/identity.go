@@ -8,8 +8,8 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// IAM keeps one binding for a role and a member, whoever asks for it, unless their conditions differ.
-// This condition limits nothing: its title gives a binding one owner.
+// IAM merges all bindings of one role and member, unless their conditions differ, so one stack could delete a binding that another needs.
+// A condition with this expression limits nothing, but its title keeps each stack's binding apart.
 const alwaysTrue = pulumi.String(`request.time > timestamp("2000-01-01T00:00:00Z")`)
 
 // nodeAccount stands in for Compute Engine's default account, which is an editor of the whole project.
@@ -40,7 +40,7 @@ func (b *builder) nodeAccount() (*serviceaccount.Account, []pulumi.Resource, err
 	return account, grants, nil
 }
 
-// letMembersSignIn grants no right inside the cluster. Those come from RBAC, by namespace.
+// letMembersSignIn lets teams' members connect to the cluster. Their rights inside it come from RBAC, by namespace.
 func (b *builder) letMembersSignIn() error {
 	granted := map[settings.Member]bool{}
 	for _, namespace := range b.plan.Namespaces {
@@ -51,7 +51,7 @@ func (b *builder) letMembersSignIn() error {
 			granted[member] = true
 			_, err := projects.NewIAMMember(b.ctx, "sign-in-"+member.String(), &projects.IAMMemberArgs{
 				Project: b.project, Role: pulumi.String("roles/container.clusterViewer"), Member: pulumi.String(member.String()),
-				// Of this stack alone, so that destroying dev locks no one out of prod.
+				// The title makes the binding this stack's own, so that destroying dev locks no one out of prod.
 				Condition: projects.IAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix), Expression: alwaysTrue},
 			}, b.options)
 			if err != nil {

@@ -15,7 +15,7 @@ type network struct {
 	nat    *compute.RouterNat
 }
 
-// network is named by location, so that a cluster which moves is built beside the old one, in a VPC of its own.
+// network names its resources after the location, so a cluster that moves is built beside the old one, in a VPC of its own.
 // Deleting the old one first does not work: Pulumi closes the Kubernetes provider before it has deleted the objects.
 func (b *builder) network() (n network, err error) {
 	location := b.google.Location
@@ -35,7 +35,7 @@ func (b *builder) network() (n network, err error) {
 			compute.SubnetworkSecondaryIpRangeArgs{RangeName: pulumi.String(podRange), IpCidrRange: pulumi.String(settings.PodCIDR)},
 			compute.SubnetworkSecondaryIpRangeArgs{RangeName: pulumi.String(serviceRange), IpCidrRange: pulumi.String(settings.ServiceCIDR)},
 		},
-		// Image streaming needs it on private nodes.
+		// Image streaming on private nodes needs Private Google Access.
 		PrivateIpGoogleAccess: pulumi.Bool(true),
 	}, b.options)
 	if err != nil {

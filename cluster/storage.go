@@ -14,7 +14,7 @@ import (
 
 // buckets gives each namespace a bucket that its pods and members can use, and no one else's can.
 func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
-	// The identity pool exists only once a cluster does. Asking then also keeps the first preview from calling Google.
+	// The Workload Identity pool exists only once a cluster does. Waiting for the cluster's ID also keeps a first preview from calling Google.
 	projectID := gke.ID().ApplyT(func(pulumi.ID) string { return b.google.Project }).(pulumi.StringOutput)
 	projectNumber := organizations.LookupProjectOutput(b.ctx, organizations.LookupProjectOutputArgs{ProjectId: projectID}).Number()
 
@@ -31,7 +31,7 @@ func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
 		if err := b.letUseBucket(namespace.Key+"/pods", bucket, pods, nil); err != nil {
 			return nil, err
 		}
-		// The pods' principal is this team's alone, but another team or stack may give a member the same bucket.
+		// Another team or stack may give a member the same bucket, so a member's binding gets a title of its own. See alwaysTrue.
 		ownBinding := storage.BucketIAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix + "-" + namespace.Key), Expression: alwaysTrue}
 		for _, member := range namespace.Members {
 			if err := b.letUseBucket(namespace.Key+"/"+member.String(), bucket, pulumi.String(member.String()), ownBinding); err != nil {
@@ -42,7 +42,7 @@ func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
 	return names, nil
 }
 
-// Google refuses a bucket's name that holds its own, or a look-alike.
+// Google refuses a bucket's name that contains "google", or a look-alike such as "g00gle".
 var withoutGoogle = strings.NewReplacer("goog", "g-oog", "g00g", "g-00g")
 
 func (b *builder) bucket(namespace settings.Namespace) (pulumi.StringInput, error) {
@@ -55,7 +55,7 @@ func (b *builder) bucket(namespace settings.Namespace) (pulumi.StringInput, erro
 		Location:               pulumi.String(strings.ToUpper(b.google.Region)),
 		Labels:                 b.labels(),
 		PublicAccessPrevention: pulumi.String("enforced"),
-		// Workload Identity principals cannot write without it.
+		// Workload Identity principals can write only to a bucket with uniform access.
 		UniformBucketLevelAccess: pulumi.Bool(true),
 	}, b.options,
 		pulumi.RetainOnDelete(true),
@@ -68,7 +68,7 @@ func (b *builder) bucket(namespace settings.Namespace) (pulumi.StringInput, erro
 	return bucket.Name, nil
 }
 
-// letUseBucket must not delete before it replaces, or a member would be without the bucket in between.
+// letUseBucket grants access to a bucket's objects. Don't add DeleteBeforeReplace: the member would lose access during the update.
 func (b *builder) letUseBucket(name string, bucket, member pulumi.StringInput, condition storage.BucketIAMMemberConditionPtrInput) error {
 	_, err := storage.NewBucketIAMMember(b.ctx, name, &storage.BucketIAMMemberArgs{
 		Bucket: bucket, Member: member, Role: pulumi.String("roles/storage.objectUser"), Condition: condition,

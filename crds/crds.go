@@ -41,7 +41,7 @@ func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
 			Kind:       pulumi.String("CustomResourceDefinition"),
 			Metadata: metav1.ObjectMetaArgs{
 				Name: pulumi.String(Name),
-				// Until then the API server does not know the kind, and the first instance would fail.
+				// Until the CRD is Established, the API server does not know the kind, and creating the first ModelTuning would fail.
 				Annotations: pulumi.StringMap{"pulumi.com/waitFor": pulumi.String("condition=Established")},
 			},
 			OtherFields: kubernetes.UntypedArgs{"spec": crd.Spec},

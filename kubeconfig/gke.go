@@ -21,7 +21,7 @@ type GKE struct {
 	Needs              []pulumi.Resource // what must exist for as long as any Kubernetes object does
 }
 
-// FindAuthPlugin fails now where the first Kubernetes object would fail ten minutes into the update.
+// FindAuthPlugin checks that the plugin is installed. Without it, an update would fail only ten minutes in, at the first Kubernetes object.
 func FindAuthPlugin() error {
 	if _, err := exec.LookPath(authPlugin); err != nil {
 		return errors.New(authPlugin + " is not on PATH, and pulumi up cannot reach the cluster without it. " + installHint)
@@ -49,7 +49,7 @@ func render(name, endpoint, caCertificate, namespace string) (string, error) {
 		"users": named("user", object{"exec": object{
 			"apiVersion": "client.authentication.k8s.io/v1beta1",
 			"command":    authPlugin,
-			// The same credentials as Pulumi's Google provider; in CI, gcloud itself is often not signed in.
+			// These are the credentials that Pulumi's Google provider uses. In CI, gcloud itself is often not signed in.
 			"args":               []string{"--use_application_default_credentials"},
 			"installHint":        installHint,
 			"provideClusterInfo": true,

@@ -35,7 +35,7 @@ func newAccess(ctx *pulumi.Context, name, identity, kubeconfig pulumi.StringInpu
 			// Pulumi's --parallel still bounds the calls in flight, and the API server queues what it can't take.
 			KubeClientSettings: kubernetes.KubeClientSettingsArgs{Qps: pulumi.Float64(-1)},
 		}, parent,
-			// Every object depends on its provider, so all come after the nodes and rights that they need, and go before them.
+			// Every Kubernetes object depends on its provider, so each is created after the nodes and IAM grants that it needs, and deleted before them.
 			pulumi.DependsOn(needs),
 		)
 		return err

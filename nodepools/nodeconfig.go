@@ -16,18 +16,18 @@ func nodeConfig(nodes settings.Nodes, inputs Inputs) container.NodePoolNodeConfi
 		Labels:         pulumi.ToStringMap(nodes.Labels),
 		Spot:           pulumi.Bool(nodes.Capacity == settings.Spot),
 		ServiceAccount: inputs.NodeAccount,
-		// IAM does the limiting. A narrower scope breaks the driver's download.
+		// The node account's IAM roles limit what nodes can do. A narrower scope would break the download of the GPU driver.
 		OauthScopes:            pulumi.ToStringArray([]string{"https://www.googleapis.com/auth/cloud-platform"}),
 		WorkloadMetadataConfig: container.NodePoolNodeConfigWorkloadMetadataConfigArgs{Mode: pulumi.String("GKE_METADATA")},
 		ShieldedInstanceConfig: container.NodePoolNodeConfigShieldedInstanceConfigArgs{EnableSecureBoot: on, EnableIntegrityMonitoring: on},
-		// GKE would fill in these two, and the provider would replace the pool to take them out.
+		// If these two were left out, GKE would fill them in, and the provider would then replace the pool to remove them.
 		GcfsConfig: container.NodePoolNodeConfigGcfsConfigArgs{Enabled: on},
 		Gvnic:      container.NodePoolNodeConfigGvnicArgs{Enabled: on},
 	}
 	if nodes.DiskType != "" {
 		config.DiskType = pulumi.String(nodes.DiskType)
 	}
-	// The same goes for local SSDs that come with the machine.
+	// Local SSDs that come with the machine are stated for the same reason.
 	if count := nodes.Machine.LocalSSDs; count > 0 {
 		config.EphemeralStorageLocalSsdConfig = container.NodePoolNodeConfigEphemeralStorageLocalSsdConfigArgs{LocalSsdCount: pulumi.Int(count)}
 	}
@@ -63,7 +63,7 @@ func withGPUs(config container.NodePoolNodeConfigArgs, pool settings.Pool) conta
 		}
 	}
 	config.GuestAccelerators = container.NodePoolNodeConfigGuestAcceleratorArray{accelerator}
-	// GKE adds this taint only if a pool without GPUs happens to exist first.
+	// The taint is set here, since GKE adds it by itself only if a pool without GPUs happens to exist first.
 	config.Taints = container.NodePoolNodeConfigTaintArray{container.NodePoolNodeConfigTaintArgs{
 		Key: pulumi.String(settings.GPUResource), Value: pulumi.String("present"), Effect: pulumi.String("NO_SCHEDULE"),
 	}}

@@ -46,7 +46,7 @@ func build(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs, parent pulum
 	return nil
 }
 
-// timeouts replaces the provider's 30 minutes. GKE may wait an hour for a node's pods to leave, and remakes nodes one at a time.
+// timeouts raises the provider's default of 30 minutes. GKE may wait an hour for a node's pods to leave, and replaces nodes one at a time.
 // This provider version ignores a timeout for creation.
 func timeouts(nodes settings.Nodes) pulumi.ResourceOption {
 	const drain, perNode, most = time.Hour, 30 * time.Minute, 24 * time.Hour
@@ -57,7 +57,7 @@ func timeouts(nodes settings.Nodes) pulumi.ResourceOption {
 // setByGKE lists the fields in which this provider version would otherwise see a change on every update.
 func setByGKE(nodes settings.Nodes) []string {
 	fields := []string{
-		// It matters only at creation, yet a resize, or a new minNodes, would replace the pool.
+		// This count matters only at creation, yet a resize or a new minNodes would change it and so replace the pool.
 		"initialNodeCount",
 		// GKE fills these in after creation, and the provider would then try to remove them.
 		"nodeConfig.kubeletConfig", "nodeConfig.resourceLabels",

@@ -22,7 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// Folders that never reach the binary.
+// Nothing in these folders is compiled into the binary.
 var notSource = []string{"testdata", "tests", "tools", "bench"}
 
 // sourceHash covers what the binary is built from, so that editing a test rolls out nothing.

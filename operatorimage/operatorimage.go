@@ -21,8 +21,8 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// sourceDir is relative to the project's folder, where Pulumi runs the program.
-// A program in another module has this one's checkout in a replace line, which Go records in the binary.
+// sourceDir is the operator's source folder, relative to the project's folder, where Pulumi runs the program.
+// A program in another module points to this checkout with a replace line in go.mod, which Go records in the binary.
 func sourceDir() string {
 	if build, known := debug.ReadBuildInfo(); known {
 		for _, module := range build.Deps {
@@ -35,7 +35,7 @@ func sourceDir() string {
 }
 
 // Publish returns the operator's image. Outside a preview, the image is in its registry by the time the name resolves.
-// ownRepository is the stack's, and is used when the config names no other.
+// ownRepository is the repository that the stack made. It is used when the config names no other.
 func Publish(ctx *pulumi.Context, plan *settings.Plan, ownRepository pulumi.StringInput) pulumi.StringInput {
 	tuning := plan.Tuning
 	if tuning.OperatorImage != "" {
@@ -79,14 +79,14 @@ func ensurePushed(ctx *pulumi.Context, plan *settings.Plan, image string) error 
 	return nil
 }
 
-// withoutSecret hides a secret repository in a message. A registry's errors give its host and its path apart, the path also as in a URL's query.
+// withoutSecret hides a secret repository in a message. A registry's errors give the host and the path separately, and may URL-encode the path.
 func withoutSecret(tuning *settings.Tuning, message string) string {
 	host, path, isSet := strings.Cut(tuning.ImageRepository, "/")
 	if !tuning.HoldsSecret || !isSet {
 		return message
 	}
 	const hidden = "[secret]"
-	// With its slash, so that a path such as "operator" leaves the message's own words alone.
+	// The path is matched with its leading slash, so that a path such as "operator" does not hide that word elsewhere in the message.
 	return strings.NewReplacer(host, hidden, "/"+path, "/"+hidden, "%3A"+url.QueryEscape(path), "%3A"+hidden).Replace(message)
 }
 

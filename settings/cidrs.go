@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// cidrs returns the ranges sorted, with a bare address as a range of one.
+// cidrs checks IPv4 ranges and returns them sorted. A single address becomes a /32 range.
 func (r *resolver) cidrs(key string, given []string) []string {
 	var ranges []string
 	for i, text := range given {

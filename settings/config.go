@@ -69,7 +69,7 @@ const (
 	OperatorNamespace = contract.OperatorNamespace
 )
 
-// Limits, all well above real use.
+// These limits are well above real use.
 const (
 	maxPools      = 100
 	maxTotalNodes = 4000 // what the VPC's ranges have room for
@@ -88,7 +88,7 @@ func (c *PoolConfig) setDefaults() {
 	c.GPUType, c.GPUCount, c.MaxNodes, c.Capacity = "nvidia-l4", 1, new(2), string(OnDemand)
 }
 
-// adviceOn explains the keys that people know from GKE's own tools. Our nearest spelling would send them the wrong way.
+// adviceOn explains the keys that people know from GKE's own tools, for which a spelling suggestion would mislead.
 func (*PoolConfig) adviceOn(name string) string {
 	switch strings.ToLower(name) {
 	case "disktype":

@@ -83,8 +83,8 @@ func (r *resolver) location(zone, region string) (string, string) {
 	return "", ""
 }
 
-// stackNames keeps the prefix to 24 characters: the shortest limit is a service account's 30.
-// The hash tells apart stacks whose names are cut or folded to the same text.
+// stackNames makes the names that Google resources get. The prefix has at most 24 characters, since a service account's name may have 30.
+// The hash tells apart stacks whose names become the same once they are shortened and lower-cased.
 func stackNames(project, stack string) (short, prefix string) {
 	short = strings.Trim(notInNames.ReplaceAllString(strings.ToLower(stack), "-"), "-")
 	short = strings.TrimRight(short[:min(len(short), 13)], "-")
@@ -98,7 +98,7 @@ func stackNames(project, stack string) (short, prefix string) {
 func bucketStorage() Storage {
 	sidecar := Resources{MilliCPU: 250, MemoryMiB: 256}
 	return Storage{
-		// The class only pairs the claim with its volume, and a bucket has no size.
+		// Kubernetes wants a class and a size. The class only pairs the claim with its volume, and the size limits nothing.
 		Class: "gcs-fuse", Size: "1Ti", AccessMode: ReadWriteMany, Sidecar: sidecar,
 		PodAnnotations: map[string]string{
 			"gke-gcsfuse/volumes":                   "true",

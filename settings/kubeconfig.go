@@ -44,7 +44,7 @@ func entryNamed(entries []kubeconfigEntry, name any) (kubeconfigEntry, bool) {
 }
 
 // readKubeconfig cuts a kubeconfig down to one context, so that no other cluster's keys reach the state.
-// No message quotes the value or a parser's error: either may hold a key.
+// No message quotes the kubeconfig or a parser's error, since either may hold a private key.
 func (r *resolver) readKubeconfig(pathOrContents, contextName string) *Existing {
 	contents, folder := r.kubeconfigContents(pathOrContents)
 	var file kubeconfigFile
@@ -76,7 +76,7 @@ func (r *resolver) readKubeconfig(pathOrContents, contextName string) *Existing 
 	if err != nil {
 		r.Fail(kubeconfigKey, "holds something that is not YAML; save it again")
 	}
-	// A cluster keeps its CA when its address changes, and names such as "default" say nothing.
+	// The CA certificate identifies a cluster best: its address can change, and many clusters are named "default".
 	identity := cmp.Or(fieldText(cluster.Cluster, "certificate-authority-data"), fieldText(cluster.Cluster, "server"))
 	return &Existing{Name: cluster.Name, Identity: fmt.Sprintf("%x", sha256.Sum256([]byte(identity))), Kubeconfig: Secret(minimal)}
 }
@@ -102,7 +102,7 @@ func (r *resolver) kubeconfigContents(given string) (contents []byte, folder str
 		path = filepath.Join(home, rest)
 	}
 	contents, err := os.ReadFile(path)
-	// Only a short value is taken for a path that is safe to show.
+	// A long value may be a mangled kubeconfig with a key in it, so only a short one is quoted in the message.
 	if errors.Is(err, fs.ErrNotExist) && len(given) < 200 {
 		r.Fail(kubeconfigKey, "there is no file %q; give a path from the project's folder, or the file's contents", given)
 	} else if err != nil {
@@ -129,7 +129,7 @@ func (r *resolver) chooseContext(contexts []kubeconfigEntry, name string) (kubec
 	return context, found && name != ""
 }
 
-// inlineFile makes the kubeconfig work from any folder or machine.
+// inlineFile replaces a field that names a file by the file's contents, so that the kubeconfig works from any folder or machine.
 func (r *resolver) inlineFile(fields map[string]any, name, folder string) {
 	path := fieldText(fields, name)
 	if path == "" {

@@ -10,7 +10,7 @@ import (
 
 var (
 	modelIDPattern = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?$`)
-	// An id as a browser's address bar or a copy of it gives it.
+	// A model's Hugging Face URL, as copied from a browser. The first group is the model's id.
 	hubAddressPattern  = regexp.MustCompile(`^(?i:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|hf://)([^?#]*?)(?:/tree/main)?/*(?:[?#].*)?$`)
 	adapterNamePattern = regexp.MustCompile(`^\w[\w./-]{0,127}$`)
 )
@@ -32,7 +32,7 @@ type LLMConfig struct {
 // LLM is the language model server.
 type LLM struct {
 	Workload
-	Adapters        map[string]string // served name to folder in the pod
+	Adapters        map[string]string // from the name that clients use to the adapter's folder in the pod
 	ShutdownSeconds int               // how long the server goes on with its requests after SIGTERM
 }
 
@@ -69,7 +69,7 @@ func (c *LLMConfig) resolve(r *resolver) {
 	}
 }
 
-// modelLocation is a Hugging Face id, or a folder in the pod.
+// modelLocation turns llm.model into what vLLM loads: a Hugging Face id, or a folder in the pod.
 func (r *resolver) modelLocation(model string) string {
 	id := strings.TrimRight(model, "/")
 	switch address := hubAddressPattern.FindStringSubmatch(model); {
@@ -88,7 +88,7 @@ func (r *resolver) modelLocation(model string) string {
 	return model
 }
 
-// volumePath takes a path on the volume, with or without the mount point.
+// volumePath turns a path on the models volume, given with or without the mount point, into the path in the pod.
 func (r *resolver) volumePath(key, given string) string {
 	inPod := path.Clean(given)
 	if !path.IsAbs(inPod) {

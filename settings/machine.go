@@ -15,15 +15,15 @@ var (
 	fullMachinePattern = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+){2,5}$`)
 )
 
-const beyondCatalog = "To use one that the catalog lacks, give gpuType and machineType in full, as Google spells them"
+const unlistedMachineHint = "To use one that the catalog lacks, give gpuType and machineType in full, as Google spells them"
 
-// namedInFull lets a GPU or machine that is newer than the catalog through.
+// namedInFull reports whether gpuType and machineType are both spelt as Google's API does. Such a pair need not be in the catalog.
 func (p *poolResolver) namedInFull() bool {
 	return p.GivenKeys[p.key("gpuType")] && fullGPUPattern.MatchString(p.given.GPUType) && fullMachinePattern.MatchString(p.given.MachineType)
 }
 
-// carrying lists the GPUs that the catalog has on a machine type, each with only its machines of that type.
-func carrying(machineType string) []catalog.GPU {
+// gpusOnMachine lists the GPUs that a machine type can have. Each one's Machines is cut down to that type.
+func gpusOnMachine(machineType string) []catalog.GPU {
 	var gpus []catalog.GPU
 	for _, gpu := range catalog.GPUs {
 		gpu.Machines = slices.DeleteFunc(slices.Clone(gpu.Machines), func(machine catalog.Machine) bool { return machine.Name != machineType })
@@ -34,8 +34,8 @@ func carrying(machineType string) []catalog.GPU {
 	return gpus
 }
 
-// describeFits writes such a list as the keys that would fit.
-func describeFits(gpus []catalog.GPU) string {
+// describeChoices writes a result of gpusOnMachine as the values of gpuType and gpuCount that the user could set.
+func describeChoices(gpus []catalog.GPU) string {
 	var fits []string
 	for _, gpu := range gpus {
 		fits = append(fits, fmt.Sprintf("gpuType %s with gpuCount %s", gpu.Name, words.OneOf(gpu.Counts())))
@@ -43,10 +43,10 @@ func describeFits(gpus []catalog.GPU) string {
 	return strings.Join(fits, ", or ")
 }
 
-// takeGPUsFromMachine fills in the gpuType and gpuCount that the user left to machineType, so that no message speaks of a default.
+// takeGPUsFromMachine derives gpuType and gpuCount from machineType where they are not set, and reports false if it cannot.
 func (p *poolResolver) takeGPUsFromMachine() bool {
 	key, name := p.key("machineType"), p.given.MachineType
-	gpus, typeGiven := carrying(name), p.GivenKeys[p.key("gpuType")]
+	gpus, typeGiven := gpusOnMachine(name), p.GivenKeys[p.key("gpuType")]
 	switch _, refused := catalog.Refusal(name); {
 	case name == "" || refused:
 	case len(gpus) == 1 && len(gpus[0].Machines) == 1:
@@ -58,10 +58,10 @@ func (p *poolResolver) takeGPUsFromMachine() bool {
 		}
 	case typeGiven:
 	case len(gpus) > 0:
-		p.Fail(key, "%q comes with no GPU of its own; add %s", name, describeFits(gpus))
+		p.Fail(key, "%q comes with no GPU of its own; add %s", name, describeChoices(gpus))
 		return false
 	default:
-		p.Fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, beyondCatalog)
+		p.Fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, unlistedMachineHint)
 		return false
 	}
 	return true
@@ -87,7 +87,7 @@ func (p *poolResolver) resolveGPU() bool {
 		if best, plausible := words.Nearest(name, append(names, labels...)); plausible {
 			hint = "did you mean " + best + "?"
 		}
-		p.Fail(key, "%q is not in the catalog; %s %s", name, hint, beyondCatalog)
+		p.Fail(key, "%q is not in the catalog; %s %s", name, hint, unlistedMachineHint)
 	}
 	p.pool.GPU = gpu
 	return !p.Failed(key)
@@ -145,7 +145,7 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 		}
 	}
 	series := catalog.Series(name)
-	carried := carrying(name)
+	carried := gpusOnMachine(name)
 	cannotCarry := gpu.Machines != nil && (len(carried) > 0 || series != gpu.Series() && catalog.KnownSeries(series))
 
 	switch reason, refused := catalog.Refusal(name); {
@@ -159,18 +159,18 @@ func (p *poolResolver) namedMachine(candidates []catalog.Machine) catalog.Machin
 		if len(choices) > 0 {
 			fix += ", remove machineType, or use " + words.OneOf(choices)
 		}
-		p.Fail(key, "%q cannot carry %s × %d, but takes %s; %s", name, gpu.Name, p.given.GPUCount, describeFits(carried), fix)
+		p.Fail(key, "%q cannot carry %s × %d, but takes %s; %s", name, gpu.Name, p.given.GPUCount, describeChoices(carried), fix)
 	case len(candidates) == 0:
 		p.failCount()
 	case cannotCarry:
 		p.Fail(key, "%q cannot carry %s × %d; remove the key, or use %s", name, gpu.Name, p.given.GPUCount, words.OneOf(choices))
 	default:
-		p.Fail(key, "%q is not in the catalog; remove the key, or use %s. %s", name, words.OneOf(choices), beyondCatalog)
+		p.Fail(key, "%q is not in the catalog; remove the key, or use %s. %s", name, words.OneOf(choices), unlistedMachineHint)
 	}
 	return catalog.Machine{}
 }
 
-// smallestFitting is the first machine on which every unit can serve any workload that uses the pool, else the largest.
+// smallestFitting is the first machine on which each workload's share of the GPUs comes with enough CPU and memory, or else the largest.
 func (p *poolResolver) smallestFitting(candidates []catalog.Machine) catalog.Machine {
 	candidates = slices.DeleteFunc(candidates, func(machine catalog.Machine) bool { return machine.ByNameOnly })
 	for _, machine := range candidates {

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	// 40 leaves room for the rest of a bucket's name.
+	// A namespace's name is part of its bucket's name, so it may have only 40 characters.
 	namespacePattern  = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
 	reservedPattern   = regexp.MustCompile(`^(default|` + OperatorNamespace + `|(kube|gke|gmp)-.*)$`)
 	bucketPartPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?$`)
@@ -68,7 +68,7 @@ func (r onGKE) completeNamespace(namespace *Namespace, keyPrefix string, given N
 			namespace.GPUQuota, words.Plural(reachable, "GPU"))
 	}
 	namespace.MaxGPUsPerPod = min(namespace.GPUQuota, largestPod)
-	// A Workload Identity principal names no cluster, so one name would let dev's pods into prod's bucket.
+	// Workload Identity names a service account without its cluster. If two stacks used one name, dev's pods could use prod's bucket.
 	namespace.ServiceAccount += strings.TrimPrefix(r.plan.Google.Prefix, "gpu")
 	namespace.Bucket = strings.TrimSuffix(strings.TrimPrefix(given.Bucket, "gs://"), "/")
 	if given.Bucket != "" && !isBucketName(namespace.Bucket) {
@@ -77,9 +77,9 @@ func (r onGKE) completeNamespace(namespace *Namespace, keyPrefix string, given N
 }
 
 func isBucketName(name string) bool {
-	_, notAnAddress := netip.ParseAddr(name)
+	_, parseErr := netip.ParseAddr(name)
 	isBadPart := func(part string) bool { return !bucketPartPattern.MatchString(part) }
-	return len(name) >= 3 && len(name) <= 222 && notAnAddress != nil && !slices.ContainsFunc(strings.Split(name, "."), isBadPart)
+	return len(name) >= 3 && len(name) <= 222 && parseErr != nil && !slices.ContainsFunc(strings.Split(name, "."), isBadPart)
 }
 
 func (onGKE) memberAddress(given string) (string, bool) {
@@ -89,7 +89,7 @@ func (onGKE) memberAddress(given string) (string, bool) {
 
 func (r *resolver) members(key string, given []string) []Member {
 	kinds := map[string]string{"user": "user", "serviceaccount": "serviceAccount"}
-	// The decoder splits at spaces, which parts "user: ADDRESS".
+	// The decoder splits lists at spaces, which cuts "user: ADDRESS" in two. This joins the halves again.
 	given = strings.Fields(strings.ReplaceAll(strings.Join(given, " "), ": ", ":"))
 	var members []Member
 	for i, text := range given {

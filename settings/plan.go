@@ -18,7 +18,7 @@ type Plan struct {
 	CPU        Placement   // where pods without a GPU go
 	Storage    Storage
 
-	// Each of these is nil when it is off. Workloads lists the first four together.
+	// Each of these is nil when it is off. The method Workloads lists all of them but Tuning.
 	LLM    *LLM
 	GPUPod *Workload
 	RL     *RL
@@ -27,7 +27,7 @@ type Plan struct {
 
 	HFToken            Secret
 	RegistryAuth       Secret
-	RegistryLogins     map[string]authn.Authenticator // those of RegistryAuth, by host
+	RegistryLogins     map[string]authn.Authenticator // the logins in RegistryAuth, by registry host
 	Paused             bool
 	DeletionProtection bool
 
@@ -36,7 +36,7 @@ type Plan struct {
 	Warnings      []string
 }
 
-// Secret is text that must reach neither a log nor the state in the clear.
+// Secret is text that must never appear unencrypted in a log or in the state.
 type Secret string
 
 func (Secret) String() string { return "[secret]" }
@@ -72,10 +72,10 @@ const (
 // Nodes describes the machines of a pool. Counts are totals over all zones.
 type Nodes struct {
 	Name                string
-	Machine             catalog.Machine // only Name and GPUs when the catalog lacks it
+	Machine             catalog.Machine // has only Name and GPUs set if the catalog lacks the machine
 	Capacity            Capacity
 	Reservation         string
-	Zones               []string // empty for the cluster's own
+	Zones               []string // empty to use the cluster's zones
 	MinNodes, MaxNodes  int
 	InitialNodesPerZone int
 	DiskType            string // empty for GKE's choice
@@ -87,13 +87,13 @@ type Nodes struct {
 // or one client's share of either. Zero stands for unknown, as on an existing cluster.
 type Pool struct {
 	Nodes
-	GPU            catalog.GPU // only Name when the catalog lacks it
+	GPU            catalog.GPU // has only Name set if the catalog lacks the GPU
 	TimeSharing    int
 	MIGPartition   string
 	UnitsPerNode   int
 	MaxUnitsPerPod int
 	UnitMemoryGiB  float64
-	Usable         Resources // of one node
+	Usable         Resources // the CPU and memory that pods can request on one node
 	ReservedUnits  int       // what the stack's Deployments need
 	Placement      Placement
 }
@@ -113,7 +113,7 @@ type Namespace struct {
 	GPUQuota       int
 	MaxGPUsPerPod  int
 	ReservedGPUs   int    // what the stack's Deployments need
-	Bucket         string // an existing one; empty for a new one
+	Bucket         string // the name of an existing bucket, or empty if the stack makes one
 	ServiceAccount string
 	Members        []Member
 }

@@ -18,10 +18,10 @@ var (
 	migPattern         = regexp.MustCompile(`^[0-9]g\.([0-9]+)gb$`)
 )
 
-// GKE mounts the driver in the first, which newer CUDA images no longer look in.
+// GKE mounts the GPU driver's libraries in /usr/local/nvidia/lib64, which newer CUDA images no longer search by themselves.
 const libraryPathName, gkeLibraryPath = "LD_LIBRARY_PATH", "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"
 
-// What a node's system and images take of its boot disk.
+// systemDiskGB is how much of a node's boot disk the operating system and container images take.
 const systemDiskGB = 100
 
 func poolKey(pool, key string) string {
@@ -40,7 +40,7 @@ type poolResolver struct {
 
 func (p *poolResolver) key(name string) string { return poolKey(p.pool.Name, name) }
 
-// resolvePools leaves out of the plan a pool whose size cannot be told, so that nothing is checked against a guess.
+// resolvePools adds the GPU pools to the plan. A pool whose size is unknown after an error is left out, so later checks don't use a guess.
 func (r *resolver) resolvePools() {
 	if len(r.config.Pools) > maxPools {
 		r.Fail("pools", "has %d pools; the limit is %d", len(r.config.Pools), maxPools)
@@ -84,7 +84,7 @@ func (r *resolver) resolvePool(name string, given PoolConfig) {
 	p.resolveDisk()
 	p.pool.Labels = map[string]string{PoolLabel: name}
 	p.pool.Placement = Placement{
-		// Our label outlives the pool's generated name. Google's keeps pods off the old pool while it is replaced.
+		// Our label stays the same when the pool is replaced. Google's label keeps pods off the old pool while a new GPU type replaces it.
 		NodeSelector:    map[string]string{PoolLabel: name, "cloud.google.com/gke-accelerator": p.pool.GPU.Name},
 		ToleratedTaints: []string{GPUResource},
 		Env:             map[string]string{libraryPathName: gkeLibraryPath},
@@ -127,12 +127,12 @@ func (p *poolResolver) resolveSharing() {
 	gpu, size := p.pool.GPU, p.given.MIGPartition
 	migSlices, memory := 1, float64(gpu.MemoryGiB)
 	if size != "" {
-		twin := catalog.MIGSizesWithoutAutoscaling[size]
+		alternative := catalog.MIGSizesWithoutAutoscaling[size]
 		switch migSlices = gpu.MIGSlices[size]; {
 		case migSlices > 0:
 			memory, _ = strconv.ParseFloat(migPattern.FindStringSubmatch(size)[1], 64)
-		case gpu.MIGSlices[twin] > 0:
-			p.Fail(p.key("migPartition"), "%q is a size for which GKE's autoscaler adds no node; use %s, which has the same memory and comes two to a GPU", size, twin)
+		case gpu.MIGSlices[alternative] > 0:
+			p.Fail(p.key("migPartition"), "%q is a size for which GKE's autoscaler adds no node; use %s, which has the same memory and comes two to a GPU", size, alternative)
 		case gpu.MIGSlices == nil:
 			p.Fail(p.key("migPartition"), "%q cannot be used: the catalog has no MIG sizes for %s; use timeSharing, or an A100 or larger", size, gpu.Name)
 		default:
@@ -156,7 +156,7 @@ func (p *poolResolver) resolveSharing() {
 func (p Pool) shared() bool { return p.TimeSharing > 0 || p.MIGPartition != "" }
 
 func (p *poolResolver) resolveDisk() {
-	// Beside the system's part, room for a model that fills the GPUs, which local SSDs hold where there are any.
+	// The disk also needs room for a model that fills the GPUs, unless the machine has local SSDs to hold the model.
 	modelGB := max(p.pool.GPU.MemoryGiB*p.given.GPUCount, 1)
 	if p.pool.Machine.LocalSSDs > 0 {
 		modelGB = 1
@@ -165,20 +165,20 @@ func (p *poolResolver) resolveDisk() {
 	p.pool.DiskSizeGB = cmp.Or(p.given.DiskSizeGB, systemDiskGB+25*ceilDiv(modelGB, 25))
 }
 
-// fileCacheMiB is the room for models on the smallest disk, since one volume serves the pods of every pool.
+// fileCacheMiB is the free space on the smallest pool's disk. The cache's size is set on the volume, which the pods of every pool share.
 func fileCacheMiB(pools []Pool) int {
-	var roomsGB []int
+	var freeGB []int
 	for _, pool := range pools {
 		if ssds := pool.Machine.LocalSSDs; ssds > 0 {
-			roomsGB = append(roomsGB, ssds*catalog.LocalSSDGiB/2)
+			freeGB = append(freeGB, ssds*catalog.LocalSSDGiB/2)
 		} else {
-			roomsGB = append(roomsGB, max(pool.DiskSizeGB-systemDiskGB, pool.DiskSizeGB/10))
+			freeGB = append(freeGB, max(pool.DiskSizeGB-systemDiskGB, pool.DiskSizeGB/10))
 		}
 	}
-	if len(roomsGB) == 0 {
+	if len(freeGB) == 0 {
 		return 0
 	}
-	return slices.Min(roomsGB) << 10
+	return slices.Min(freeGB) << 10
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -29,8 +29,8 @@ const (
 	maxCommandRunes   = 16384 // in each item
 )
 
-// SampleConfig has the fields of a ModelTuning's spec, and a test holds it to the CRD.
-// Its defaults are the CRD's. They are for the checks here: only given fields reach the run.
+// SampleConfig has the fields of a ModelTuning's spec. A test checks that they match the CRD's.
+// Its defaults are the CRD's, and serve only the checks in this file: the run gets just the fields that the user set.
 type SampleConfig struct {
 	ModelType               string            `key:"modelType"`
 	DataSetName             string            `key:"dataSetName"`
@@ -53,7 +53,7 @@ func (c *SampleConfig) setDefaults() {
 	c.ModelType, c.GPUs, c.Nodes, c.Pool = "transformer", new(1), 1, MainPool
 }
 
-// sampleSpec is the stack's own spec with the user's fields laid over it.
+// sampleSpec is the sample run's spec: the stack's default values, overridden by the fields that the user set.
 func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 	spec := map[string]any{"modelType": given.ModelType, "dataSetName": SampleDataset}
 	for name, field := range decode.Fields(reflect.TypeFor[SampleConfig]()) {
@@ -123,7 +123,7 @@ func (r *resolver) checkLength(key, text string, most int) {
 
 // checkTrainerInput makes the operator's own checks, which would otherwise fail the run after an update that succeeded.
 func (r *resolver) checkTrainerInput(given SampleConfig) {
-	// Those messages start with the field's name, which the key already gives.
+	// The operator's messages start with the field's name. It is cut off, since the config key already gives it.
 	refuse := func(key, prefix, problem string) { r.Fail(sampleKey+key, "%s", strings.TrimPrefix(problem, prefix)) }
 	for _, name := range slices.Sorted(maps.Keys(given.Parameters)) {
 		for _, problem := range preflight.Parameters(map[string]string{name: given.Parameters[name]}) {
@@ -133,7 +133,7 @@ func (r *resolver) checkTrainerInput(given SampleConfig) {
 	if err := preflight.DataSetName(cmp.Or(given.DataSetName, SampleDataset)); err != nil {
 		refuse("dataSetName", "dataSetName ", err.Error())
 	}
-	// A trainer image of the stack's own may hold the model.
+	// A user's own trainer image may have the model built in, at a path outside the volume.
 	if err := preflight.BaseModel(given.BaseModel); err != nil && r.config.Tuning.TrainerImage == DefaultTrainerImage {
 		refuse("baseModel", "baseModel ", err.Error())
 	}

@@ -28,7 +28,7 @@ func (r *resolver) warnUnlessSecret(key string) {
 	}
 }
 
-// warnOfSecretsThatShow warns of a secret key unless something in it can be encrypted.
+// warnOfSecretsThatShow warns of each key that was set with --secret but has no part that the stack can keep encrypted.
 // Pulumi does not say which part of a section is the secret, so a section with both kinds of key passes.
 func (r *resolver) warnOfSecretsThatShow(kept map[string]bool) {
 	for _, key := range slices.Sorted(maps.Keys(r.SecretKeys)) {
@@ -51,7 +51,7 @@ func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenti
 			continue
 		}
 		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
-		// This spells Docker Hub's several names alike. The cluster also takes a pattern such as *.example.com.
+		// Docker Hub has several names, which this turns into one. A pattern such as *.example.com does not parse, and stays as it is.
 		if registry, err := name.NewRegistry(host); err == nil {
 			host = registry.Name()
 		}

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// Pulumi hands the program its whole config as JSON in one environment variable, and Linux starts no program with a longer one.
+// Pulumi passes the whole config as JSON in one environment variable, and Linux refuses to start a program with a variable over 128 KiB.
 const configLimitKiB, configWarningKiB = 128, 96
 
-// warnNearSizeLimit speaks while it can: past the limit, this program is never started.
+// warnNearSizeLimit warns early, because past the limit this program never starts and so cannot explain the error.
 func (r *resolver) warnNearSizeLimit(source Source) {
 	encoded, _ := json.Marshal(source.Values)
 	if len(encoded) < configWarningKiB<<10 {

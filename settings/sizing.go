@@ -21,7 +21,7 @@ type podSize struct {
 	Resources
 }
 
-// minimumsOn gives the least that each kind of pod on a pool needs. It reads the config, since it chooses the pool's machine.
+// minimumsOn gives the least that each kind of pod on a pool needs. It reads the config, since the plan has no workloads when machines are chosen.
 func (r *resolver) minimumsOn(pool string) (pods []podSize) {
 	for _, section := range r.config.workloadSections() {
 		if given := section.common(); *given.Enabled && *given.GPUs > 0 && given.Pool == pool {
@@ -42,7 +42,7 @@ func (p *Plan) sidecarOf(workload *Workload) Resources {
 	return Resources{}
 }
 
-// peak is what a node's pods may use between them; usable is what they may request.
+// peak is the CPU and memory that a node's pods may use together. It is more than usable, which is what they may request.
 func peak(machine catalog.Machine) Resources {
 	return Resources{MilliCPU: machine.PeakMilliCPU(), MemoryMiB: machine.PeakMemoryMiB()}
 }

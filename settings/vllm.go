@@ -14,7 +14,7 @@ const (
 	llmPort = "8000"
 	// Long enough for a long answer, and short enough that an update of the only replica is not held up for minutes.
 	defaultShutdownSeconds = 60
-	// The first with bfloat16.
+	// The compute capability of the first GPUs that support bfloat16.
 	ampereCapability = 8.0
 
 	tensorParallel    = "--tensor-parallel-size"
@@ -73,11 +73,11 @@ func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, model string, po
 		// Time-sharing does not divide memory, and vLLM would take nearly all of it.
 		add("--gpu-memory-utilization", fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
 	}
-	// Older releases would refuse these two.
+	// Only the default image gets these two flags, since older releases of vLLM would refuse them.
 	if given.Image == DefaultLLMImage {
-		// Otherwise it exits when the model's full context does not fit.
+		// Without this flag, vLLM exits when the model's full context does not fit in GPU memory.
 		add("--max-model-len", "auto")
-		// Otherwise it aborts the requests in flight when its pod stops.
+		// Without this flag, vLLM aborts the requests in flight when its pod stops.
 		add(shutdownTimeout, strconv.Itoa(defaultShutdownSeconds))
 		llm.ShutdownSeconds = defaultShutdownSeconds
 	}
@@ -107,16 +107,16 @@ func (r *resolver) readFlags(args []string) vllmFlags {
 	return flags
 }
 
-// flagNumber is a flag's value, or otherwise when the flag is absent or refused.
-func (r *resolver) flagNumber(flags vllmFlags, name string, least, otherwise int) int {
+// flagNumber returns a flag's value as a whole number, or the fallback if the flag is absent or its value is refused.
+func (r *resolver) flagNumber(flags vllmFlags, name string, least, fallback int) int {
 	flag, isGiven := flags[name]
 	if !isGiven {
-		return otherwise
+		return fallback
 	}
 	number, err := strconv.ParseInt(strings.TrimSpace(flag.value), 10, 16)
 	if err != nil || int(number) < least {
 		r.Fail(flag.key, "%s takes a whole number from %d to 32767, not %q", name, least, flag.value)
-		return otherwise
+		return fallback
 	}
 	return int(number)
 }
@@ -137,7 +137,7 @@ func (r *resolver) checkServerIsReachable(flags vllmFlags) {
 	}
 }
 
-// tensorParallelSize is what the user's other ways of dividing the work leave of the pod's GPUs. vLLM takes the product of them all.
+// tensorParallelSize is the pod's GPUs divided by the parallel sizes in the user's flags. vLLM uses as many GPUs as the product of all sizes.
 func (r *resolver) tensorParallelSize(flags vllmFlags, gpus int) int {
 	names := []string{tensorParallel, pipelineParallel, contextParallel, dataParallel}
 	if _, isGiven := flags[localDataParallel]; isGiven {

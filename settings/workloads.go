@@ -21,7 +21,7 @@ var (
 	envNamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,252}$`)
 )
 
-// CUDA 13 dropped every GPU before the T4, whose compute capability this is.
+// cuda13Capability is the compute capability of the T4, the oldest GPU that CUDA 13 supports.
 const cuda13Capability = 7.5
 
 var cuda13Images = []string{DefaultLLMImage, DefaultRLImage}
@@ -43,10 +43,10 @@ type DeploymentConfig struct {
 	Env      map[string]string `key:"env" as:"verbatim" secret:"kept"`
 }
 
-// placeDeployment is place for a workload that has replicas and an env.
+// placeDeployment sets a workload's replicas and variables, and then calls place.
 func (r *resolver) placeDeployment(key string, given DeploymentConfig, workload *Workload, minimum Resources) (*Pool, bool) {
 	workload.Replicas = *given.Replicas
-	// A rolling update of one replica is an outage too, and its old pod would hold quota that the GPU Pod needs.
+	// With one replica a rolling update is an outage anyway, and the old pod would hold GPU quota that the GPU Pod needs.
 	workload.ReplaceAtOnce = *given.GPUs > 0 && workload.Replicas <= 1
 	workload.Env = map[string]Secret{}
 	for _, name := range slices.Sorted(maps.Keys(given.Env)) {
@@ -56,7 +56,7 @@ func (r *resolver) placeDeployment(key string, given DeploymentConfig, workload 
 		workload.Env[name] = Secret(given.Env[name])
 	}
 	pool, placed := r.place(key, given.WorkloadConfig, workload, minimum)
-	// The user's library path comes first, and the driver's is still found.
+	// If the user sets LD_LIBRARY_PATH, the driver's folders are added after it, so that CUDA still finds them.
 	own, isSet := workload.Env[libraryPathName]
 	if drivers := workload.Placement.Env[libraryPathName]; isSet && drivers != "" {
 		workload.Env[libraryPathName] = Secret(strings.TrimPrefix(string(own)+":"+drivers, ":"))

@@ -55,7 +55,7 @@ func (p *poolResolver) warnOfZonesWithoutGPU(gpu catalog.GPU, zones, available [
 		catalog.Date, offer, words.OneOf(missing), strings.Join(available, ", "))
 }
 
-// startingNodes makes a new pool start within its limits. GKE's autoscaler never grows a pool to its
+// startingNodes returns the zones, and the nodes in each, with which a new pool starts within its limits. GKE's autoscaler never grows a pool to its
 // minimum, and the starting count is per zone, so three zones cannot start with exactly two nodes.
 func (p *poolResolver) startingNodes(zones []string, chosen bool) ([]string, int) {
 	least, most := p.pool.MinNodes, p.pool.MaxNodes

@@ -10,7 +10,7 @@ import (
 // start with it. Protecting only the cluster would let --skip-preview delete all else before it fails,
 // and protecting a parent would block every replacement beneath it.
 func (p *Platform) guardAgainstDestroy(ctx *pulumi.Context) error {
-	// Through the Kubernetes provider, these two depend on all that is on Google Cloud.
+	// These two layers depend on the Kubernetes provider, which depends on everything on Google Cloud.
 	layers := slices.Concat(p.CRDs.Resources(), p.Workloads.Resources())
 	var guard pulumi.ResourceState
 	err := ctx.RegisterComponentResource("gpuplatform:index:DeletionGuard", "deletion-protection", &guard,

@@ -14,7 +14,7 @@ import (
 // readPlan does every check before the first resource, and shows the warnings and the cost.
 func readPlan(ctx *pulumi.Context, source settings.Source) (*settings.Plan, error) {
 	source.Project, source.Stack = ctx.Project(), ctx.Stack()
-	// The context cannot list keys, and a misspelt one must be seen in order to be refused.
+	// Pulumi's context cannot list the config's keys. They are read from the environment, so that a misspelt one is seen and refused.
 	if values := os.Getenv(pulumi.EnvConfig); values != "" {
 		if err := json.Unmarshal([]byte(values), &source.Values); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", pulumi.EnvConfig, err)

@@ -64,7 +64,7 @@ func containerPort(name string, port int) corev1.ContainerPortArray {
 	return corev1.ContainerPortArray{corev1.ContainerPortArgs{Name: pulumi.String(name), ContainerPort: pulumi.Int(port)}}
 }
 
-// httpProbe fails after so many tries, ten seconds apart.
+// httpProbe fails once that many tries in a row have failed. The tries are ten seconds apart.
 func httpProbe(path string, port, tries int) corev1.ProbeArgs {
 	return corev1.ProbeArgs{
 		HttpGet:          corev1.HTTPGetActionArgs{Path: pulumi.String(path), Port: pulumi.Int(port)},
@@ -74,7 +74,7 @@ func httpProbe(path string, port, tries int) corev1.ProbeArgs {
 	}
 }
 
-// serviceSpec leads port 80 to an app's port.
+// serviceSpec forwards port 80 to an app's port.
 func serviceSpec(app string, port int) corev1.ServiceSpecArgs {
 	return corev1.ServiceSpecArgs{
 		Type:     pulumi.String("ClusterIP"),

@@ -17,7 +17,7 @@ func (b *builder) gpuPod(listed settings.ListedWorkload) error {
 	spec := b.podSpec(p, gpuPodClass)
 	// A bare pod that keeps running stops its node from ever scaling down.
 	spec.RestartPolicy = pulumi.String("Never")
-	// With a fixed name, a preview would try its replacement as an edit of the old pod, and fail.
+	// Pulumi chooses the name. With a fixed one, a preview would try the replacement as an edit of the old pod, and fail.
 	meta := objectMeta(b.main.name, "")
 	meta.Labels, meta.Annotations = appLabels(gpuPodApp), skipReadyWait()
 

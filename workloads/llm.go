@@ -37,10 +37,10 @@ func (b *builder) llm(settings.ListedWorkload) error {
 	p.container.LivenessProbe = httpProbe("/health", llmPort, 6)
 	p.container.Lifecycle = corev1.LifecycleArgs{PreStop: corev1.LifecycleHandlerArgs{Sleep: corev1.SleepActionArgs{Seconds: pulumi.Int(llmUnrouteSeconds)}}}
 	p.graceSeconds = llmUnrouteSeconds + llm.ShutdownSeconds + llmExitSeconds
-	// It outlasts a restart of the container, which would otherwise download and compile the model again.
+	// The cache volume outlasts a restart of the container, which would otherwise download and compile the model again.
 	p.mount("cache", llmCache, corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
 
-	// vLLM exits on one adapter that is missing or too large. The launcher looks at them first.
+	// vLLM exits if a single adapter is missing or too large, so the launcher checks the adapters first.
 	// A user's own image keeps its entrypoint unless there are adapters.
 	if len(llm.Adapters) > 0 || llm.Image == settings.DefaultLLMImage {
 		adapters, err := json.Marshal(llm.Adapters)
@@ -57,7 +57,7 @@ func (b *builder) llm(settings.ListedWorkload) error {
 	}
 
 	meta := objectMeta(b.main.name, llmApp)
-	// Pulumi would wait for a ready pod.
+	// Without this annotation, Pulumi would wait until the Service has a ready pod.
 	meta.Annotations = skipAwait()
 	if _, err := corev1.NewService(b.ctx, llmApp, &corev1.ServiceArgs{Metadata: meta, Spec: serviceSpec(llmApp, llmPort)}, b.options); err != nil {
 		return err
@@ -68,7 +68,7 @@ func (b *builder) llm(settings.ListedWorkload) error {
 
 func llmEnvironment(image string) map[string]string {
 	env := map[string]string{"VLLM_NO_USAGE_STATS": "1", "VLLM_CACHE_ROOT": llmCache + "/vllm"}
-	// Any other image may have a model built into its own Hugging Face cache.
+	// Only vLLM's official image gets a new HF_HOME. Any other image may have a model built into its own Hugging Face cache.
 	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); strings.HasPrefix(image, repository+":") {
 		env["HF_HOME"] = llmCache + "/huggingface"
 	}

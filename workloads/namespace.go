@@ -16,11 +16,11 @@ import (
 const (
 	// tenantLabel marks the namespaces of this stack.
 	tenantLabel = "myorg.example.com/tenant"
-	// mainLabel marks the one whose pods may have the stack's priority classes.
+	// mainLabel marks the main namespace, the only one whose pods may have the stack's priority classes.
 	mainLabel = "myorg.example.com/main"
 )
 
-// tenant is the main namespace or a team's, once registered.
+// tenant is the main namespace or a team's, together with the resources that have been registered for it.
 type tenant struct {
 	settings.Namespace
 	name  pulumi.StringPtrOutput
@@ -36,7 +36,7 @@ func (b *builder) isMain(t *tenant) bool { return t.Key == b.plan.Namespaces[0].
 func (b *builder) namespaces() error {
 	for _, planned := range b.plan.Namespaces {
 		t := &tenant{Namespace: planned, ready: slices.Clone(b.admission)}
-		for _, step := range []func(*tenant) error{b.namespaceWithStorage, b.limits, b.serviceAccount, b.isolate, b.admitMembers} {
+		for _, step := range []func(*tenant) error{b.namespaceWithStorage, b.quotaAndDefaults, b.serviceAccount, b.isolate, b.admitMembers} {
 			if err := step(t); err != nil {
 				return err
 			}
@@ -48,7 +48,7 @@ func (b *builder) namespaces() error {
 }
 
 func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev1.Namespace, error) {
-	// Baseline, because the default LLM and trainer images run as root.
+	// The level is baseline and not restricted, because the default LLM and trainer images run as root.
 	labels := podSecurity("baseline")
 	labels[tenantLabel] = pulumi.String("true")
 	labels[gpuCapLabel] = pulumi.String(strconv.Itoa(t.MaxGPUsPerPod))
@@ -73,15 +73,15 @@ func podSecurity(level string) pulumi.StringMap {
 	}
 }
 
-func (b *builder) limits(t *tenant) error {
+func (b *builder) quotaAndDefaults(t *tenant) error {
 	meta := objectMeta(t.name, contract.QuotaName)
-	// Admission goes by the status, so a pod that comes right after a raise would be refused.
+	// The API server enforces the quota's status and not its spec. Without this wait, a pod made right after a raise would be refused.
 	meta.Annotations = overridingHandEdits(waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota))))
 	// Kubernetes accepts a quota on GPU limits, but counts only requests.
 	spec := corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String(canonicalQuantity(t.GPUQuota))}}
 	if b.isMain(t) {
-		// A full quota refuses a pod outright, so the GPU Pod would fail every update while runs are in flight.
-		// The operator still counts it, and starts no run with its GPUs.
+		// The quota leaves out the GPU Pod. A full quota refuses a pod outright, which would fail every update while runs hold the GPUs.
+		// The operator still counts the GPU Pod's GPUs, and gives them to no run.
 		spec.ScopeSelector = corev1.ScopeSelectorArgs{MatchExpressions: corev1.ScopedResourceSelectorRequirementArray{
 			corev1.ScopedResourceSelectorRequirementArgs{
 				ScopeName: pulumi.String("PriorityClass"), Operator: pulumi.String("NotIn"), Values: pulumi.ToStringArray([]string{gpuPodClass}),
@@ -93,7 +93,7 @@ func (b *builder) limits(t *tenant) error {
 		return err
 	}
 
-	// No default limit, which would refuse any pod that requests more. No GPUs, which would be handed to pods that ask for none.
+	// The defaults have no limit, which would refuse any pod that requests more, and no GPUs, which would go to pods that ask for none.
 	defaults, err := corev1.NewLimitRange(b.ctx, t.resource("defaults"), &corev1.LimitRangeArgs{
 		Metadata: objectMeta(t.name, "defaults"),
 		Spec: corev1.LimitRangeSpecArgs{Limits: corev1.LimitRangeItemArray{corev1.LimitRangeItemArgs{

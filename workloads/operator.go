@@ -46,36 +46,36 @@ func (b *builder) operator() (pulumi.Resource, error) {
 	spec.ServiceAccountName = pulumi.String(operatorApp)
 	spec.PriorityClassName = pulumi.String(operatorClass)
 	meta := objectMeta(name, operatorApp)
-	// The update waits for the new pod to be ready, which is when it acts on the new config, and fails otherwise.
+	// The update fails unless the new pod gets ready in time. Once it is ready, it acts on the new config.
 	meta.Annotations = overridingHandEdits(pulumi.StringMap{"pulumi.com/timeoutSeconds": pulumi.String("300")})
 	return appsv1.NewDeployment(b.ctx, "operator", &appsv1.DeploymentArgs{
 		Metadata: meta,
 		Spec: appsv1.DeploymentSpecArgs{
 			Replicas: pulumi.Int(1),
 			Selector: metav1.LabelSelectorArgs{MatchLabels: appLabels(operatorApp)},
-			// The new pod is ready only once it has the old one's lease. Recreate would do too, but a live Deployment
-			// that has the default strategy refuses a server-side apply of it.
+			// The old pod goes first, since the new one is ready only once it has the leader lease. Recreate would do that too, but an
+			// existing Deployment with the default strategy refuses a server-side apply that changes it to Recreate.
 			Strategy: rollingUpdate(0, 1),
 			Template: corev1.PodTemplateSpecArgs{Metadata: metav1.ObjectMetaArgs{Labels: appLabels(operatorApp)}, Spec: spec},
 		},
 	}, b.options,
-		// It cannot start without its kind, or without its rights in every namespace.
+		// The operator cannot start without the CRD, or without its rights in every namespace.
 		pulumi.DependsOn(append(rights, b.CRDs...)),
-		// When a stack is unpaused, its own pods get their GPUs before the held runs do.
+		// When a stack is unpaused, its own pods get their GPUs before the operator starts the waiting runs.
 		pulumi.DependsOn(b.gpuUsers),
 	)
 }
 
 func (b *builder) operatorContainer() corev1.ContainerArgs {
 	platformFlag := b.platformDocument().ApplyT(func(document string) string { return "--" + contract.PlatformFlag + "=" + literal(document) }).(pulumi.StringOutput)
-	// Often, since each update waits for it.
+	// Readiness is probed often, since each update waits for it.
 	readiness := httpProbe("/readyz", operatorHealthPort, 3)
 	readiness.PeriodSeconds = pulumi.Int(2)
 	return corev1.ContainerArgs{
 		Name:  pulumi.String("operator"),
 		Image: b.OperatorImage,
 		Args: pulumi.StringArray{
-			// As an argument, so that a change restarts the operator.
+			// The document is an argument and not a ConfigMap, so that a change to it restarts the operator.
 			layer.SecretIf(b.plan.Tuning.HoldsSecret, platformFlag),
 			pulumi.String("--leader-election-namespace=" + settings.OperatorNamespace),
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),

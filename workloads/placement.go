@@ -13,7 +13,7 @@ func placedPodSpec(placement settings.Placement, pullSecret pulumi.StringInput, 
 	spec := corev1.PodSpecArgs{
 		Containers:      corev1.ContainerArray{container},
 		SecurityContext: corev1.PodSecurityContextArgs{SeccompProfile: corev1.SeccompProfileArgs{Type: pulumi.String("RuntimeDefault")}},
-		// A Service's name would otherwise become variables such as VLLM_PORT.
+		// Kubernetes would otherwise set variables for each Service, and one such as VLLM_PORT would confuse the program in the pod.
 		EnableServiceLinks: pulumi.Bool(false),
 	}
 	if len(placement.NodeSelector) > 0 {

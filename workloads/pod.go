@@ -23,7 +23,7 @@ type pod struct {
 	graceSeconds int // 0 for Kubernetes' default
 }
 
-// newPod sets the given variables, and those of the workload's pool, unless the user's env has them.
+// newPod starts a workload's pod. It gets the variables in defaultEnv and those of its pool, except any that the user's env sets.
 func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[string]string) (*pod, error) {
 	p := &pod{app: app, workload: workload}
 	p.container = corev1.ContainerArgs{
@@ -59,7 +59,7 @@ func (b *builder) setEnvironment(p *pod, defaultEnv map[string]string) error {
 			return err
 		}
 	}
-	// The later source wins, and values from a Secret are never expanded.
+	// The user's Secret comes last, so its values win. The kubelet does not expand $(NAME) in values from a Secret.
 	var sources corev1.EnvFromSourceArray
 	for _, secret := range []pulumi.StringInput{b.hfToken, own} {
 		if secret != nil {
@@ -84,7 +84,7 @@ func (b *builder) setEnvironment(p *pod, defaultEnv map[string]string) error {
 	return nil
 }
 
-// literal keeps the kubelet from reading $(NAME) and $$ in a command or an argument.
+// literal escapes a command or an argument, in which the kubelet would otherwise expand $(NAME) and $$.
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 func (p *pod) literals(texts []string) pulumi.StringArrayInput {

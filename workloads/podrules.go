@@ -17,7 +17,7 @@ func (b *builder) podRules() error {
 	const gpu, pool = `'` + settings.GPUResource + `'`, `'` + settings.PoolLabel + `'`
 	return b.enforce("pod-rules", "pod-rules", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
 		MatchConstraints: matching(onRequests("", "pods", "CREATE", "UPDATE"), onRequests("batch", "jobs", "CREATE")),
-		// A toleration can be added to a pod later. Other edits pass, so that a pod from before these rules can still be cleaned up.
+		// An update is checked only if it adds a toleration. Other edits pass, so that a pod from before these rules can still be cleaned up.
 		MatchConditions: admissionv1.MatchConditionArray{admissionv1.MatchConditionArgs{
 			Name:       pulumi.String("new-pod-or-toleration"),
 			Expression: pulumi.String(`oldObject == null || dyn(object.spec).?tolerations != dyn(oldObject.spec).?tolerations`),
@@ -51,7 +51,7 @@ func (b *builder) priorityRule() error {
 			variable("pod", podOfObject),
 			variable("outranksOthers", `variables.pod.?priorityClassName.orValue('') == params.metadata.name && `+
 				`params.?value.orValue(0) > 0 && !params.?globalDefault.orValue(false)`),
-			// Whoever may edit the main namespace's ReplicaSets, as their controller and Pulumi may, can already change the stack's pods.
+			// The caller must be allowed to edit ReplicaSets here, as their controller and Pulumi are. Such a caller can already change the stack's pods.
 			variable("isTheStacks", `request.kind.kind == 'Pod' && params.metadata.name in ['`+servingClass+`', '`+gpuPodClass+`'] && `+
 				`'`+mainLabel+`' in namespaceObject.metadata.labels && `+
 				`authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('update').allowed()`),

@@ -53,7 +53,7 @@ func variable(name, expression string) admissionv1.VariableArgs {
 func validation(expression, message string) admissionv1.ValidationArgs {
 	return admissionv1.ValidationArgs{
 		Expression: pulumi.String(expression), MessageExpression: pulumi.String(message),
-		// A preview tolerates this reason, which it meets when the same update makes the pod acceptable.
+		// A preview tolerates a refusal with this reason. It meets one when the same update would make the pod acceptable.
 		Reason: pulumi.String("Forbidden"),
 	}
 }

@@ -21,7 +21,7 @@ func (b *builder) priorityClasses() error {
 	}{
 		{operatorClass, 20000, "PreemptLowerPriority", "The ModelTuning operator, which must start on a full node in order to hear of a pause."},
 		{servingClass, 10000, "PreemptLowerPriority", "The stack's Deployments, which take back a GPU that they lost while they restarted."},
-		// With a lower value, the Deployments would evict it, and nothing makes a bare pod again.
+		// With a lower value, the Deployments would evict the GPU Pod, and no controller would create it again.
 		{gpuPodClass, 10000, "Never", "The GPU Pod, which evicts nothing and gets the next free GPU."},
 	} {
 		created, err := schedulingv1.NewPriorityClass(b.ctx, class.name, &schedulingv1.PriorityClassArgs{

@@ -14,7 +14,7 @@ func resources(requests, limits settings.Resources, gpus int) corev1.ResourceReq
 	return corev1.ResourceRequirementsArgs{Requests: quantities(requests, gpus), Limits: quantities(limits, gpus)}
 }
 
-// quantities leaves out 0 GPUs, for which GKE would give the pod the GPU toleration.
+// quantities lists no GPUs at all for a count of 0, since GKE would let a pod that lists 0 onto the GPU nodes.
 func quantities(amount settings.Resources, gpus int) pulumi.StringMap {
 	cpu := fmt.Sprintf("%dm", amount.MilliCPU)
 	if amount.MilliCPU%1000 == 0 {

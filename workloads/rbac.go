@@ -17,7 +17,7 @@ var (
 	write = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
 )
 
-// Narrower than the built-in edit role, which would let a member open the network, buy a load balancer or delete the claim.
+// memberRules is narrower than the built-in edit role, which would let a member open the network, buy a load balancer or delete the claim.
 var memberRules = []rule{
 	{APIGroups: []string{crds.Group}, Resources: []string{crds.Plural}, Verbs: write},
 	{APIGroups: []string{""}, Resources: []string{"pods", "configmaps", "secrets"}, Verbs: write},
@@ -37,7 +37,7 @@ func (b *builder) admitMembers(t *tenant) error {
 	return err
 }
 
-// A Google service account signs in as a user, too.
+// memberSubjects makes every member a User, since Kubernetes also sees a Google service account as one.
 func memberSubjects(members []settings.Member) rbacv1.SubjectArray {
 	var subjects rbacv1.SubjectArray
 	for _, member := range members {

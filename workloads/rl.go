@@ -25,7 +25,7 @@ func (b *builder) rl(settings.ListedWorkload) error {
 	if err != nil {
 		return err
 	}
-	// All that is known of a user's own image is its port.
+	// The default probe only opens a connection, since nothing but the port is known of a user's own image.
 	p.container.ReadinessProbe = corev1.ProbeArgs{TcpSocket: corev1.TCPSocketActionArgs{Port: pulumi.Int(rlPort)}}
 	if rl.BuiltIn {
 		p.container.Command = p.literals([]string{"python", "/opt/agent/agent.py"})
@@ -49,7 +49,7 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 	spec, annotations := serviceSpec(rlApp, rlPort), skipAwait()
 	internal := b.plan.Target.InternalLoadBalancer
 	if len(allowedCIDRs) > 0 || internal != nil {
-		// Waits for the address, and not for a ready pod.
+		// Pulumi then waits for the load balancer's address, and not for a ready pod.
 		annotations = waitFor("jsonpath={.status.loadBalancer.ingress}")
 		if len(allowedCIDRs) == 0 {
 			maps.Copy(annotations, pulumi.ToStringMap(internal))
@@ -58,7 +58,7 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 		spec.Type = pulumi.String("LoadBalancer")
 		ranges := secretsIf(b.plan.RL.HoldsSecret, allowedCIDRs)
 		spec.LoadBalancerSourceRanges = ranges
-		// Keeps the caller's address, so that the policy holds even where a load balancer ignores the ranges.
+		// Local keeps the caller's address, so that the network policy holds even where a load balancer ignores the ranges.
 		spec.ExternalTrafficPolicy = pulumi.String("Local")
 		if err := b.allowIngress(rlApp, rlPort, addresses(ranges)); err != nil {
 			return err
@@ -69,7 +69,7 @@ func (b *builder) rlService(allowedCIDRs []string) error {
 	meta.Annotations = annotations
 	options := []pulumi.ResourceOption{b.options}
 	if internal != nil {
-		// Internal and public load balancers are different things, and an update would report the old one's address.
+		// Switching between internal and public makes another load balancer, and an update in place would report the old one's address.
 		options = append(options, pulumi.ReplaceOnChanges([]string{"metadata.annotations"}), pulumi.DeleteBeforeReplace(true))
 	}
 	service, err := corev1.NewService(b.ctx, rlApp, &corev1.ServiceArgs{Metadata: meta, Spec: spec}, options...)

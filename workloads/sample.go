@@ -28,8 +28,8 @@ func (b *builder) sample(needs []pulumi.Resource) error {
 	if err != nil {
 		return err
 	}
-	// A preview tries the replacement as an edit of the old run, which has the same name, and fails; unless an input
-	// is unknown. This copy is replaced whenever the spec changes, and its ID is unknown in just those previews.
+	// A preview tries a run's replacement as an edit of the old run, which has the same name. That fails, but is skipped if an input is unknown.
+	// So the run refers to this copy of its spec, which is replaced whenever the spec changes, and whose ID is unknown in just those previews.
 	record, err := corev1.NewConfigMap(b.ctx, "sample-spec", &corev1.ConfigMapArgs{
 		Metadata: objectMeta(b.main.name, ""), Data: pulumi.StringMap{"spec.json": layer.SecretIf(secret, pulumi.String(text))},
 	}, b.options)

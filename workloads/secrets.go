@@ -8,7 +8,7 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// secrets go to the main namespace only: a team's members can read whatever is in theirs.
+// secrets makes the token and registry Secrets in the main namespace only, since a team's members can read every Secret in theirs.
 func (b *builder) secrets() (err error) {
 	if token := b.plan.HFToken; token != "" {
 		if b.hfToken, err = b.secret("hf-token", b.main.name, "Opaque", map[string]settings.Secret{"HF_TOKEN": token}); err != nil {
@@ -34,7 +34,7 @@ func secretsIf(secret bool, texts []string) pulumi.StringArray {
 	return inputs
 }
 
-// secretStatusIf is for an object whose status quotes its spec, which the provider does not know.
+// secretStatusIf encrypts an object's status in the state. The provider does not know that a status can quote a secret spec.
 func secretStatusIf(secret bool) pulumi.ResourceOption {
 	if !secret {
 		return pulumi.Composite()

@@ -22,7 +22,7 @@ func (b *builder) namespaceWithStorage(t *tenant) error {
 		return b.claim(t, nil, keep, pulumi.Protect(b.plan.DeletionProtection))
 	}
 
-	// A claim cannot go while a pod uses it, nor a volume while it is claimed. So the namespace goes
+	// A claim cannot be deleted while a pod uses it, nor a volume while it is claimed. So the namespace is deleted
 	// first, taking running pods and the claim with it, and the volume last.
 	volume, err := b.bucketVolume(t, bucket)
 	if err != nil {
@@ -32,7 +32,7 @@ func (b *builder) namespaceWithStorage(t *tenant) error {
 	if err != nil {
 		return err
 	}
-	// The ID is the name, but unknown in a preview of a new volume, which would otherwise try to edit the bound claim.
+	// The volume's ID is its name, but is unknown in a preview of a new volume. A known name would make that preview try to edit the bound claim.
 	return b.claim(t, volume.ID().ToStringOutput(), pulumi.DeletedWith(namespace))
 }
 
@@ -59,9 +59,9 @@ func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.Pe
 // but a volume's attributes are immutable: a change to them would replace the volume and its claim.
 func bucketMountOptions(storage settings.Storage) []string {
 	return []string{
-		// Uploaded folders are seen, and any user can write.
+		// Pods see folders that were uploaded to the bucket, and any user in a pod can write.
 		"implicit-dirs", "file-mode=666", "dir-mode=777",
-		// A new file shows at once, and a rewritten one within a minute. On the largest machines the default is never.
+		// A new file shows at once, and a rewritten one within a minute. By default, the largest machines would cache what they saw for ever.
 		"metadata-cache:ttl-secs:60", "metadata-cache:negative-ttl-secs:0",
 		// Weights are read in many small ranges, each of which would otherwise be a request to the bucket.
 		fmt.Sprintf("file-cache:max-size-mb:%d", storage.FileCacheMiB), "file-cache:cache-file-for-range-read:true",

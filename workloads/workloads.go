@@ -14,7 +14,7 @@ import (
 type Workloads struct {
 	layer.Component
 
-	// MainNamespace is its name. An object that is given it is made after the namespace, and deleted before it.
+	// MainNamespace is the main namespace's name. An object that uses this output is made after the namespace, and deleted before it.
 	MainNamespace pulumi.StringPtrOutput
 	LLMEndpoint   string
 	GPUPodName    pulumi.StringInput
@@ -91,7 +91,7 @@ func waitFor(condition string) pulumi.StringMap {
 	return pulumi.StringMap{"pulumi.com/waitFor": pulumi.String(condition)}
 }
 
-// skipReadyWait spares pulumi up the wait for pods, which takes longer than its ten minutes when a GPU is out of stock.
+// skipReadyWait keeps pulumi up from waiting for pods, which would exceed its ten-minute timeout when a GPU is out of stock.
 // Unlike skipAwait, it still waits for a deletion.
 func skipReadyWait() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
 

@@ -1,4 +1,4 @@
-// Package layer is the ComponentResource that each of the stack's layers embeds.
+// Package layer has what the stack's layers share: the ComponentResource that each embeds, and a way to mark secrets.
 package layer
 
 import "github.com/pulumi/pulumi/sdk/v3/go/pulumi"

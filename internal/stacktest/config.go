@@ -19,7 +19,7 @@ import (
 const project = "renamed"
 
 // Source turns a stack file's config into what the engine would hand over: text for every top-level key.
-// It adds a Google project and a zone unless the config has a place of its own.
+// It adds a Google project and a zone, unless the config names a region or an existing cluster.
 func Source(t testing.TB, config string, secretKeys ...string) settings.Source {
 	t.Helper()
 	var given map[string]any
@@ -47,7 +47,7 @@ func Source(t testing.TB, config string, secretKeys ...string) settings.Source {
 	return source
 }
 
-// datesAsText does to an unquoted date what the engine does.
+// datesAsText turns each unquoted YAML date into text, as the Pulumi engine does.
 func datesAsText(value any) any {
 	switch value := value.(type) {
 	case time.Time:
@@ -91,7 +91,7 @@ func StackFile(t testing.TB, path string) string {
 	return string(config)
 }
 
-// Kubeconfig is that of a cluster managed elsewhere. Its key is KubeconfigKey.
+// Kubeconfig leads to a made-up existing cluster. KubeconfigKey is the private key in it.
 const (
 	KubeconfigKey = "TUFSS0VSLUtFWQ=="
 	Kubeconfig    = `{"apiVersion": "v1", "kind": "Config", "current-context": "civo",

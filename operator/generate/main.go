@@ -1,5 +1,5 @@
 // Generate writes the page docs/parameters.md, and copies the files that the stack shares with the operator into the
-// stack's module. A shared module would be missed by the image's tag, and would need a second replace line of importers.
+// stack's module. A shared module would not count in the hash that tags the image, and importers would need a second replace line.
 package main
 
 import (

@@ -36,7 +36,7 @@ type Amount struct {
 	MemoryMiB int `json:"memoryMiB"`
 }
 
-// Pool is a group of like GPU nodes. A unit is one nvidia.com/gpu: a GPU, or a slice of one.
+// Pool is a group of identical GPU nodes. A unit is one nvidia.com/gpu: a GPU, or a slice of one.
 // On an existing cluster the sizes are unknown, and 0.
 type Pool struct {
 	GPUType        string            `json:"gpuType"`
@@ -69,6 +69,6 @@ type Details struct {
 	MainNamespace string `json:"mainNamespace"`
 	// The stack names a trainer image of its own, which may hold models.
 	OwnTrainerImage bool `json:"ownTrainerImage"`
-	// By pool, the GPUs of each replica that its ReservedGPUs stand for.
+	// For each pool, how many GPUs each replica of the stack's Deployments has. They add up to the pool's ReservedGPUs.
 	ReplicaGPUs map[string][]int `json:"replicaGpus"`
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// ParseDetails takes no document for an empty one.
+// ParseDetails reads the JSON in DetailsVariable. Empty text, as an older stack gives, means no details.
 func ParseDetails(document string) (details Details, err error) {
 	if err := json.Unmarshal([]byte(cmp.Or(document, "{}")), &details); err != nil {
 		return details, fmt.Errorf("%s: %w; it takes the JSON that the stack writes", DetailsVariable, err)
@@ -21,7 +21,7 @@ func (d Details) IsTeam(namespace string) bool {
 }
 
 // Replicas gives the GPUs of each pod that the stack's Deployments keep room for in a pool, the largest
-// first. Untold, it takes each to have one. The caller may change the slice.
+// first. If the stack did not give the sizes, each pod counts as one GPU. The caller may change the slice.
 func (p *Platform) Replicas(pool string) []int {
 	if sizes, told := p.ReplicaGPUs[pool]; told {
 		return slices.SortedFunc(slices.Values(sizes), func(a, b int) int { return b - a })

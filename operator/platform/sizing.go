@@ -3,8 +3,8 @@ package platform
 var (
 	// TrainerMinimum is the least that Python and PyTorch train with, however thinly a node is sliced.
 	TrainerMinimum = Amount{MilliCPU: 500, MemoryMiB: 4096}
-	// Headroom is kept out of a GPU pool's Amount, so that the requests of the node's DaemonSets can grow.
-	// They don't really use it, so a pod's limit may reach into it.
+	// Headroom is left out of a GPU pool's Amount, so that the requests of the node's DaemonSets can grow.
+	// The DaemonSets don't really use it, so pods' limits may include it, though their requests may not.
 	Headroom = Amount{MilliCPU: 700, MemoryMiB: 1024}
 )
 
@@ -40,7 +40,7 @@ func (p *Platform) Footprint(pool Pool, units int) int {
 	return max(units, cpu.footprint(units), memory.footprint(units))
 }
 
-// supply is a node's CPU or its memory, as one kind of pod sees it. Pods may request usable between them, and use peak.
+// supply is a node's CPU or its memory, as one kind of pod sees it. All pods together may request usable, and may use peak.
 type supply struct{ usable, peak, units, sidecar, minimum int }
 
 func (p Pool) supplies(minimum, sidecar Amount) (cpu, memory supply) {
@@ -48,14 +48,14 @@ func (p Pool) supplies(minimum, sidecar Amount) (cpu, memory supply) {
 		supply{p.MemoryMiB, p.MemoryMiB + Headroom.MemoryMiB, p.UnitsPerNode, sidecar.MemoryMiB, minimum.MemoryMiB}
 }
 
-// needed is the least for a pod with its sidecar, as far as the node has it.
+// needed is the least that a pod and its sidecar can work with, or the whole node if that is less.
 func (s supply) needed() int { return min(s.minimum+s.sidecar, s.peak) }
 
-// allowed is what a pod may use, with its sidecar: the share of the node that its units are of the node's.
+// allowed is what a pod and its sidecar may use: the same share of the node as the pod has of its units, and at least needed.
 func (s supply) allowed(units int) int { return min(max(s.peak*units/s.units, s.needed()), s.peak) }
 
-// request is a part of the share. On a thinly sliced node it is the fraction of the node that the pod
-// needs, so that the scheduler puts there as many as the node can serve.
+// request is a percentage of the pod's share. On a thinly sliced node it is raised to the fraction of the node that the pod
+// needs, so that the scheduler puts no more pods there than the node can serve.
 func (s supply) request(units, percent int) int {
 	part := s.usable * min(units, s.units) / s.units * percent / 100
 	return max(max(part, s.needed()*s.usable/s.peak)-s.sidecar, 1)

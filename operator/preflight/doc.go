@@ -1,4 +1,4 @@
-// Package preflight finds, with no pod, what the built-in trainer would refuse once it had a GPU.
+// Package preflight finds the input that the built-in trainer would refuse, before a pod has taken a GPU for it.
 // It must accept all that the trainer accepts: both are tested on testdata/parameter-cases.json.
 package preflight
 

@@ -112,7 +112,7 @@ func isPythonSpace(r rune) bool { return unicode.IsSpace(r) || '\x1c' <= r && r 
 func nearestName(name string, rules []Rule) string {
 	typed := slices.DeleteFunc([]rune(strings.ToLower(name)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	typed = typed[:min(len(typed), longestQuote)]
-	best, likeness := "", 0.55 // Less alike than this is no misspelling.
+	best, likeness := "", 0.55 // A name that is less alike than this is not taken for a misspelling.
 	var all []string
 	for _, rule := range rules {
 		all = append(all, rule.Name)

@@ -57,7 +57,7 @@ func New(t testing.TB) *Sandbox {
 	return s
 }
 
-// buildAndCopy builds in the checkout, so that each copy has its binaries and links nothing.
+// buildAndCopy builds in the checkout before it copies, so that each copy has its binaries and need not link them again.
 func buildAndCopy(ctx context.Context, checkout, to string) error {
 	unlock, err := process.Lock(filepath.Join(checkout, "bin", "harness.lock"))
 	if err != nil {
@@ -80,7 +80,7 @@ func buildAndCopy(ctx context.Context, checkout, to string) error {
 			args = append(args, filepath.Join(checkout, entry.Name()))
 		}
 	}
-	// A child process copies: a binary that this one had open for writing could not be run.
+	// cp does the copying, since Linux refuses to run a binary while this process, or a fork of it, has it open for writing.
 	_, err = process.Output(exec.Command("cp", args...))
 	return err
 }

@@ -34,8 +34,8 @@ type Store struct {
 	Project, Dir string
 	Registry     registry.Registry
 
-	pythonTurn sync.Mutex
-	pythonPath string
+	pythonMutex sync.Mutex
+	pythonPath  string
 }
 
 // Pull returns the counterpart of a local pod's image.
@@ -44,22 +44,22 @@ func (s *Store) Pull(ctx context.Context, pod *corev1.Pod, image string) (kubele
 		return s.operator(ctx, image)
 	}
 	python, err := s.python(ctx)
-	// By repository, since a cluster keeps the tags that it was made with.
+	// Any tag of the LLM's repository matches, since a cluster keeps the image tags that it was made with.
 	if repository, _, _ := strings.Cut(LLM, ":"); err == nil && strings.HasPrefix(image, repository+":") {
 		return s.withVLLM(python)
 	}
 	return python, err
 }
 
-// operator takes the binary from the local registry. Any other image is out of reach, so the project's own
-// operator stands in for it, unless its host is one that cannot exist.
+// operator takes the binary from the image in the local registry. Any other image cannot be pulled, so the checkout's own
+// operator is built in its place. An image on a .invalid host fails instead, which lets tests rehearse a failed pull.
 func (s *Store) operator(ctx context.Context, image string) (kubelet.Image, error) {
 	if host, _, _ := strings.Cut(image, "/"); strings.HasSuffix(host, ".invalid") {
 		return kubelet.Image{}, fmt.Errorf("lookup %s: no such host", host)
 	}
 	dir := filepath.Join(s.Dir, fmt.Sprintf("%.8x", sha256.Sum256([]byte(image))))
 	binary := filepath.Join(dir, "operator")
-	pulled := kubelet.Image{Entrypoint: []string{binary}, Mounts: []kubelet.Mount{inPlace(dir)}}
+	pulled := kubelet.Image{Entrypoint: []string{binary}, Mounts: []kubelet.Mount{mountAtOwnPath(dir)}}
 	if _, err := os.Stat(binary); err == nil {
 		return pulled, nil
 	}
@@ -81,11 +81,11 @@ func BuildOperator(ctx context.Context, project, binary string) error {
 	return toolchain.Go(ctx, filepath.Join(project, "operator"), "build", "-o", binary, ".")
 }
 
-func inPlace(dir string) kubelet.Mount {
+func mountAtOwnPath(dir string) kubelet.Mount {
 	return kubelet.Mount{Source: dir, Target: dir, ReadOnly: true}
 }
 
-// writeProgram renames the file into place, so that nobody starts half of it.
+// writeProgram writes a temporary file and renames it, so that nothing can start a half-written program.
 func writeProgram(path string, contents []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

@@ -14,8 +14,8 @@ import (
 	"gke-gpu-platform/sandbox/toolchain"
 )
 
-// The user's settings for reaching Hugging Face: a mirror, timeouts and certificates. Never a token.
-var passedOn = regexp.MustCompile(`^(HF_ENDPOINT|HF_HUB_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE)=`)
+// passedToPods matches the user's variables for reaching Hugging Face: a mirror, timeouts and certificates. It never matches a token.
+var passedToPods = regexp.MustCompile(`^(HF_ENDPOINT|HF_HUB_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE)=`)
 
 // InstallPython installs the pinned environment, unless it is there, and returns the path of its python.
 func InstallPython(ctx context.Context, project string) (string, error) {
@@ -24,21 +24,21 @@ func InstallPython(ctx context.Context, project string) (string, error) {
 }
 
 func (s *Store) python(ctx context.Context) (image kubelet.Image, err error) {
-	s.pythonTurn.Lock()
-	defer s.pythonTurn.Unlock()
+	s.pythonMutex.Lock()
+	defer s.pythonMutex.Unlock()
 	if s.pythonPath == "" {
 		if s.pythonPath, err = InstallPython(ctx, s.Project); err != nil {
 			return image, err
 		}
 	}
 	for _, variable := range os.Environ() {
-		if passedOn.MatchString(variable) {
+		if passedToPods.MatchString(variable) {
 			image.Env = append(image.Env, variable)
 		}
 	}
 	// On a real node each pod downloads its model. Here they share one copy.
 	models := kubelet.Mount{Source: filepath.Join(toolchain.Cache(), "models"), Target: "/huggingface-hub"}
-	image.Entrypoint, image.Mounts = []string{"python"}, []kubelet.Mount{inPlace(toolchain.Cache()), inPlace(s.Dir), models}
+	image.Entrypoint, image.Mounts = []string{"python"}, []kubelet.Mount{mountAtOwnPath(toolchain.Cache()), mountAtOwnPath(s.Dir), models}
 	image.Env = append(image.Env,
 		"PATH="+strings.Join([]string{s.launchers(), filepath.Dir(s.pythonPath), "/usr/local/bin", "/usr/bin", "/bin"}, ":"),
 		"HF_HUB_CACHE="+models.Target, "LANG=C.UTF-8",
@@ -60,7 +60,7 @@ func (s *Store) withVLLM(image kubelet.Image) (kubelet.Image, error) {
 	if own, err := exec.LookPath("vllm"); err == nil {
 		source, command = filepath.Dir(filepath.Dir(own)), "exec "+process.ShellWord(own)
 	}
-	image.Entrypoint, image.Mounts = []string{"vllm", "serve"}, append(image.Mounts, inPlace(source))
+	image.Entrypoint, image.Mounts = []string{"vllm", "serve"}, append(image.Mounts, mountAtOwnPath(source))
 	return image, writeProgram(filepath.Join(s.launchers(), "vllm"), []byte("#!/bin/sh\n"+command+` "$@"`+"\n"))
 }
 

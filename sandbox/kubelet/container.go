@@ -20,7 +20,7 @@ const (
 	backOffReset   = 10 * time.Minute
 )
 
-// The exit codes that container runtimes make up.
+// The exit codes that container runtimes report when the process gave none.
 const (
 	startErrorCode = 128
 	// LostExitCode is for a container that was running when its machine stopped.
@@ -44,9 +44,9 @@ func (c *container) simulate(isSidecar bool) {
 	})
 }
 
-// keepRunning follows the restart policy until stopping ends. It reports whether the last exit code was 0.
+// keepRunning runs the container, and restarts it as the policy says until stopping is cancelled. It reports whether the last exit code was 0.
 func (c *container) keepRunning(stopping context.Context, policy corev1.RestartPolicy) bool {
-	// A container that an earlier kubelet started has ended with it.
+	// If the sandbox's kubelet was restarted, any container that the previous one started has died with it.
 	before := c.status.container(c.spec.Name)
 	last := before.LastTerminationState.Terminated
 	if running := before.State.Running; running != nil {
@@ -74,7 +74,7 @@ func (c *container) keepRunning(stopping context.Context, policy corev1.RestartP
 			}
 			backOff = min(max(2*backOff, firstBackOff), longestBackOff)
 		}
-		process, ready := c.describe(stopping)
+		process, ready := c.prepareProcess(stopping)
 		if !ready {
 			return false
 		}
@@ -120,7 +120,7 @@ func (c *container) runOnce(stopping context.Context, process Process) *corev1.C
 // supervise ends the process when the pod stops or a probe gives up on it: first the preStop sleep,
 // then SIGTERM, and SIGKILL once the grace period is over.
 func (c *container) supervise(running, stopping context.Context, pid int) {
-	process, _ := os.FindProcess(pid) // On Linux this holds the process itself, so a reused id is never signalled.
+	process, _ := os.FindProcess(pid) // On Linux this is a handle to the process, so a reused id is never signalled.
 	grace, endGrace := context.WithCancel(c.killed)
 	defer endGrace()
 	context.AfterFunc(running, endGrace)

@@ -98,7 +98,7 @@ func (c *container) setFrom(ctx context.Context, env environment, name string, s
 	return err
 }
 
-// field is the downward API.
+// field returns one of the pod's own fields, as the downward API gives it.
 func (w *podWorker) field(selector *corev1.ObjectFieldSelector) (string, error) {
 	if selector == nil {
 		return "", errors.New("the sandbox does not read resourceFieldRef")

@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// home is every container's own, so that none reads the user's settings or logins.
+// home is a separate folder in each container, so that no container reads the user's settings or logins.
 const home = "/container-home"
 
-// A container has these to itself.
+// Each container gets these folders of its own, in place of this machine's.
 var ownFolders = []string{"/proc", "/dev", "/tmp", "/run", home}
 
 // fileSystemArgs tells bubblewrap to lay out an empty root, then this machine's files in place of an image's,
@@ -46,10 +46,10 @@ func fileSystemArgs(process Process) ([]string, error) {
 	return args, nil
 }
 
-// machineArgs shows what is in dir read-only, except for the targets. No mount point can be made in a read-only
-// folder, so one that leads to a target is shown entry by entry.
+// machineArgs mounts this machine's files in dir read-only, except for the targets. No mount point can be made in a read-only
+// folder, so a folder that has a target inside it is mounted entry by entry.
 func machineArgs(dir string, targets []string) (args []string) {
-	entries, _ := os.ReadDir(dir) // What the user can't read, the container does without.
+	entries, _ := os.ReadDir(dir) // A folder that the user can't read is left out of the container.
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {

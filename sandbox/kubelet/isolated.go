@@ -22,11 +22,11 @@ import (
 type Isolated struct {
 	Bubblewrap string
 	Network    *podnet.Network
-	// Env is added to every container's.
+	// Env is added to every container's environment.
 	Env []string
 }
 
-// Place joins the pod to the network, and writes the files through which it finds names.
+// Place joins the pod to the network, and writes its hosts file and DNS settings.
 func (i Isolated) Place(pod *corev1.Pod, dir string) (Place, error) {
 	network, ip, err := i.Network.AddPod()
 	if err != nil {
@@ -82,12 +82,12 @@ func (p *isolatedPlace) Run(process Process, started func(pid int)) (code int32,
 		"--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts", "--hostname", p.hostname,
 		"--die-with-parent", "--info-fd", "3", "--chdir", cmp.Or(process.WorkingDir, "/"),
 	}, fileSystem, []string{"--"}, process.Command)...)
-	// Variables go by the environment, and not by flags, which other users could read.
+	// Variables are passed in the environment and not as bubblewrap's flags, which other users of this machine could read.
 	cmd.Env = slices.Concat(p.Env, []string{
 		"HOME=" + home, "HOSTNAME=" + p.hostname, "KUBERNETES_SERVICE_HOST=kubernetes.default.svc", "KUBERNETES_SERVICE_PORT=443",
 	}, process.Env)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = process.Output, process.Output, []*os.File{reportEnd}
-	// The wait is on the same thread as the start, since --die-with-parent goes by the thread.
+	// Starting and waiting share one thread, since --die-with-parent kills the process when the thread that started it ends.
 	err = p.Do(func() (err error) {
 		if err := errors.Join(cmd.Start(), reportEnd.Close()); err != nil {
 			return err

@@ -91,7 +91,7 @@ func (k *kubelet) nodeChanged(ctx context.Context, node *corev1.Node) {
 	if _, err := k.Plane.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 		log.Print(err)
 	}
-	// The two caches fill apart, so a pod may have been seen before its node.
+	// The caches of pods and of nodes fill separately, so a pod may have been seen, and ignored, before its node.
 	for _, pod := range k.pods.List() {
 		if pod.Spec.NodeName == node.Name {
 			k.podChanged(ctx, pod)
@@ -99,14 +99,14 @@ func (k *kubelet) nodeChanged(ctx context.Context, node *corev1.Node) {
 	}
 }
 
-// nodeGone is a machine that vanishes: its processes get no warning, and nobody reports their end.
+// nodeGone acts as a machine that vanishes: its processes get no warning, and nobody reports their end.
 func (k *kubelet) nodeGone(node *corev1.Node) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	for _, worker := range k.workers {
 		if worker.pod.Spec.NodeName == node.Name {
 			if place, running := worker.runningAt(); running {
-				_ = place.Unplug() // It may just have ended.
+				_ = place.Unplug() // The pod may just have ended.
 			}
 			worker.kill()
 		}

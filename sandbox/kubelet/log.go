@@ -8,7 +8,7 @@ import (
 	"gke-gpu-platform/sandbox/controlplane"
 )
 
-// The most that a kubelet puts in a termination message: from the file, and from the log in its place.
+// A kubelet's limits on a termination message: when it comes from the container's file, and when it comes from the end of the log.
 const terminationMessageBytes, logTailBytes = 4096, 2048
 
 // containerLog writes a process's output to a log file, line by line.

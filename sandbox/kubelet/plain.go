@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Plain starts processes as they are, which needs nothing of the machine. They get no mounts and no network
+// Plain starts ordinary processes, which needs no special support from the machine. They get no mounts and no network
 // of their own, so it suits only a program like the operator: one that takes its addresses as flags,
 // and its ServiceAccount from a kubeconfig.
 type Plain struct {

@@ -16,14 +16,14 @@ type podWorker struct {
 	pod    *corev1.Pod // as it was first seen
 	status *podStatus
 
-	// stopping ends when the pod is asked to stop, killed when its grace period is over,
-	// and alive when the pod or its node is gone. Each also ends those before it.
+	// stopping is cancelled when the pod is asked to stop, killed when its grace period is over,
+	// and alive when the pod or its node is gone. Cancelling one also cancels those listed before it.
 	stopping, killed, alive context.Context
 	stop, endGrace, kill    context.CancelFunc
 	graceStarted            sync.Once
 	ended                   chan struct{}
 
-	// These two are set before the status has an IP address.
+	// These two are set before the status gets an IP address. Other goroutines may read them only after that.
 	place   Place
 	volumes map[string]Mount
 }
@@ -38,7 +38,7 @@ func newPodWorker(ctx context.Context, k *kubelet, pod *corev1.Pod) *podWorker {
 
 // observe takes in the pod as the API server has it now.
 func (w *podWorker) observe(pod *corev1.Pod) {
-	w.status.correct(pod)
+	w.status.correctReadiness(pod)
 	if pod.DeletionTimestamp != nil {
 		w.graceStarted.Do(func() {
 			w.stop()
@@ -61,7 +61,7 @@ func (w *podWorker) run() {
 	w.status.finish(succeeded)
 }
 
-// runningAt is for other goroutines than the worker's own.
+// runningAt returns the pod's place while the pod runs. It is safe to call from any goroutine.
 func (w *podWorker) runningAt() (place Place, running bool) {
 	if status := w.status.snapshot(); status.Phase != corev1.PodRunning || status.PodIP == "" {
 		return nil, false
@@ -71,13 +71,13 @@ func (w *podWorker) runningAt() (place Place, running bool) {
 
 // prepare makes the pod's volumes and network. It reports false if the pod is stopped first.
 func (w *podWorker) prepare() bool {
-	prepared := w.insist("FailedMount", func() (err error) {
+	prepared := w.retry("FailedMount", func() (err error) {
 		if err := os.MkdirAll(w.Plane.PodDir(w.pod), 0o700); err != nil {
 			return err
 		}
 		w.volumes, err = w.makeVolumes(w.stopping)
 		return err
-	}) && w.insist("FailedCreatePodSandBox", func() (err error) {
+	}) && w.retry("FailedCreatePodSandBox", func() (err error) {
 		w.place, err = w.Runtime.Place(w.pod, w.Plane.PodDir(w.pod))
 		return err
 	})
@@ -87,8 +87,8 @@ func (w *podWorker) prepare() bool {
 	return prepared
 }
 
-// insist repeats a step until it works, with an event for each failure. It reports false if the pod is stopped first.
-func (w *podWorker) insist(reason string, step func() error) bool {
+// retry repeats a step until it works, with an event for each failure. It reports false if the pod is stopped first.
+func (w *podWorker) retry(reason string, step func() error) bool {
 	for delay := time.Second; w.stopping.Err() == nil; delay = min(2*delay, time.Minute) {
 		err := step()
 		if err == nil {

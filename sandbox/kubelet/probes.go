@@ -57,7 +57,7 @@ func (c *container) startProbes(running context.Context) <-chan struct{} {
 func (c *container) probe(running context.Context, kind string, probe *corev1.Probe, verdict func(passed bool) bool) {
 	var passes, failures int32
 	period := time.Duration(probe.PeriodSeconds) * time.Second
-	// A kubelet's first probe comes at some point of the first period. Here it comes early, to spare the wait.
+	// A real kubelet's first probe comes at a random point of the first period. Here it comes after a second, so that pods get ready sooner.
 	for delay := time.Duration(probe.InitialDelaySeconds)*time.Second + time.Second; sleep(running, delay); delay = period {
 		if err := c.check(running, probe); err == nil {
 			passes, failures = passes+1, 0

@@ -16,7 +16,7 @@ type Runtime interface {
 	Place(pod *corev1.Pod, dir string) (Place, error)
 }
 
-// Place is one pod's address, at which its processes run.
+// Place is where one pod's processes run: the network, and the address in it, that they share.
 type Place interface {
 	IP() string
 	// Run calls started with the id of the container's first process, and returns its exit code.
@@ -28,7 +28,7 @@ type Place interface {
 	Close() error
 }
 
-// Process is a container, with nothing left to look up.
+// Process is all that is needed to start a container, with its variables and volumes already resolved.
 type Process struct {
 	Command, Env []string
 	WorkingDir   string

@@ -26,7 +26,7 @@ const simulatedLog = "This container is simulated by the sandbox: nothing ran."
 
 // serve answers what the API server asks of a kubelet for `kubectl logs` and `kubectl port-forward`.
 func (k *kubelet) serve(ctx context.Context) (port int32, err error) {
-	// The API server takes any certificate from a kubelet.
+	// The API server does not verify a kubelet's certificate, so the administrator's own will do.
 	certificate, err := tls.X509KeyPair(k.Plane.Config.CertData, k.Plane.Config.KeyData)
 	if err != nil {
 		return 0, err
@@ -73,9 +73,9 @@ func (k *kubelet) serveLogs(w http.ResponseWriter, request *http.Request, pod *c
 		_, err := fmt.Fprintln(w, simulatedLog)
 		return err
 	}
-	output := flushing{w}
+	output := flushingWriter{w}
 	_, _ = output.Write(nil) // A client that follows waits for the header.
-	return logs.ReadLogs(request.Context(), file, name, logOptions(query), oneStart{kubelet: k, pod: pod, start: start}, output, output)
+	return logs.ReadLogs(request.Context(), file, name, logOptions(query), containerRun{kubelet: k, pod: pod, start: start}, output, output)
 }
 
 // logOptions reads a query that the API server has checked.
@@ -97,15 +97,15 @@ func logOptions(query url.Values) *logs.LogOptions {
 	return options
 }
 
-// oneStart tells the log reader whether one start of a container is still running, so that `kubectl logs -f` ends with it.
-type oneStart struct {
+// containerRun tells the log reader whether one run of a container is still going, so that `kubectl logs -f` ends with it.
+type containerRun struct {
 	cri.RuntimeService
 	kubelet *kubelet
 	pod     *corev1.Pod
 	start   int32
 }
 
-func (o oneStart) ContainerStatus(_ context.Context, name string, _ bool) (*criv1.ContainerStatusResponse, error) {
+func (o containerRun) ContainerStatus(_ context.Context, name string, _ bool) (*criv1.ContainerStatusResponse, error) {
 	state := criv1.ContainerState_CONTAINER_EXITED
 	if pod, found := o.kubelet.pods.Get(o.pod.Namespace, o.pod.Name); found && pod.UID == o.pod.UID {
 		if status := containerStatus(&pod.Status, name); status.State.Running != nil && status.RestartCount == o.start {
@@ -115,9 +115,9 @@ func (o oneStart) ContainerStatus(_ context.Context, name string, _ bool) (*criv
 	return &criv1.ContainerStatusResponse{Status: &criv1.ContainerStatus{State: state}}, nil
 }
 
-type flushing struct{ http.ResponseWriter }
+type flushingWriter struct{ http.ResponseWriter }
 
-func (f flushing) Write(data []byte) (int, error) {
+func (f flushingWriter) Write(data []byte) (int, error) {
 	written, err := f.ResponseWriter.Write(data)
 	return written, errors.Join(err, http.NewResponseController(f.ResponseWriter).Flush())
 }
@@ -131,7 +131,7 @@ func (k *kubelet) servePortForward(w http.ResponseWriter, request *http.Request,
 	if err != nil {
 		return err
 	}
-	// The two limits are a kubelet's.
+	// The idle timeout and the stream creation timeout are a real kubelet's.
 	portforward.ServePortForward(w, request, worker, pod.Name, string(pod.UID), options, 4*time.Hour, 30*time.Second, portforward.SupportedProtocols)
 	return nil
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 )
 
-// describe works out the process from the image and the spec. It reports false if the pod is stopped first.
-func (c *container) describe(stopping context.Context) (process Process, ready bool) {
-	ready = c.insist("Failed", func() error {
+// prepareProcess works out the process from the image and the spec. It reports false if the pod is stopped first.
+func (c *container) prepareProcess(stopping context.Context) (process Process, ready bool) {
+	ready = c.retry("Failed", func() error {
 		image, err := c.Pull(stopping, c.pod, c.spec.Image)
 		if err != nil {
 			c.wait("ErrImagePull", err.Error())
@@ -51,7 +51,7 @@ func (c *container) process(ctx context.Context, image Image) (Process, error) {
 	return process, errors.Join(err, c.applySecurityContext(&process), os.WriteFile(c.terminationLog(), nil, 0o600))
 }
 
-// applySecurityContext takes root for the image's user, as it is in each of the Python images.
+// applySecurityContext assumes that the image's own user is root, as it is in each of the Python images.
 func (c *container) applySecurityContext(process *Process) error {
 	ofPod, own := firstSet(c.pod.Spec.SecurityContext), firstSet(c.spec.SecurityContext)
 	process.User, process.Group = firstSet(own.RunAsUser, ofPod.RunAsUser), firstSet(own.RunAsGroup, ofPod.RunAsGroup)

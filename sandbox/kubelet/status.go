@@ -25,7 +25,7 @@ type podStatus struct {
 	status corev1.PodStatus
 }
 
-// newPodStatus goes on from what an earlier kubelet reported, if there was one.
+// newPodStatus starts from the status that an earlier kubelet reported, if there was one.
 func newPodStatus(pod *corev1.Pod) *podStatus {
 	stored := pod.Status.DeepCopy()
 	statuses := func(containers []corev1.Container, known []corev1.ContainerStatus) (all []corev1.ContainerStatus) {
@@ -115,7 +115,7 @@ func (s *podStatus) finish(succeeded bool) {
 			s.status.Phase = corev1.PodSucceeded
 		}
 		for i, sidecar := range s.status.InitContainerStatuses {
-			if running := sidecar.State.Running; running != nil { // A simulated one, which nothing else ends.
+			if running := sidecar.State.Running; running != nil { // This is a simulated sidecar, which nothing else ends.
 				end := &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: running.StartedAt, FinishedAt: metav1.Now()}
 				sidecar.State, sidecar.Ready, sidecar.Started = corev1.ContainerState{Terminated: end}, false, new(false)
 				s.status.InitContainerStatuses[i] = sidecar
@@ -130,8 +130,8 @@ func (s *podStatus) snapshot() *corev1.PodStatus {
 	return s.status.DeepCopy()
 }
 
-// correct reports again if someone has changed the pod's readiness, as the node controller does when a node falls silent.
-func (s *podStatus) correct(stored *corev1.Pod) {
+// correctReadiness reports again if someone has changed the pod's readiness, as the node controller does when a node falls silent.
+func (s *podStatus) correctReadiness(stored *corev1.Pod) {
 	if isReady(&stored.Status) != isReady(s.snapshot()) {
 		s.edit(func() {})
 	}
@@ -165,7 +165,7 @@ func (s *podStatus) report(ctx context.Context, client kubernetes.Interface) {
 	}
 }
 
-// write patches, so that conditions that others set, such as DisruptionTarget, stay.
+// write sends a patch and not an update, so that conditions that others set, such as DisruptionTarget, stay.
 func (s *podStatus) write(ctx context.Context, client kubernetes.Interface, status *corev1.PodStatus) error {
 	// The UID keeps the patch off a later pod of the same name.
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": s.pod.UID}, "status": status})

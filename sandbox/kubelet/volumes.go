@@ -121,7 +121,7 @@ func chooseItems(all files, items []corev1.KeyToPath) files {
 	return chosen
 }
 
-// token is never renewed, so it is good for a year, or until the pod is deleted.
+// token gets the pod's ServiceAccount token. It is never renewed, so it is made to last a year, or until the pod is deleted.
 func (w *podWorker) token(ctx context.Context) (string, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(365 * 24 * 3600)),
@@ -153,8 +153,8 @@ func unlessOptional(err error, optional *bool) error {
 	return err
 }
 
-// writeProjected lays files out as a kubelet does, as links into a hidden folder. A program that walks
-// the volume meets each file more than once there too.
+// writeProjected lays files out as a kubelet does, as links into a hidden folder. So a program that walks
+// the volume meets each file more than once, just as it would on a real node.
 func writeProjected(dir string, all files) error {
 	const hidden, current = "..2000_01_01_00_00_00.0", "..data"
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Join(dir, hidden), 0o755), os.Symlink(hidden, filepath.Join(dir, current))); err != nil {

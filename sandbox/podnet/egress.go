@@ -10,7 +10,7 @@ import (
 )
 
 // ServeEgress stands in for Cloud NAT, so that pods can download models. It is a proxy for HTTPS, and
-// returns the variables that make a program use it. If the user has a proxy, it leads there.
+// returns the variables that make a program use it. If the user has a proxy of their own, connections are passed on to that.
 func (n *Network) ServeEgress() (env []string, err error) {
 	const address = Gateway + ":3128"
 	listener, err := n.hub.listen(address)

@@ -77,7 +77,7 @@ func (n Namespace) Unplug() error {
 // Close lets the kernel remove the namespace, and its link to the bridge, once its processes have ended.
 func (n Namespace) Close() error { return n.handle.Close() }
 
-// onSpareThread never unlocks the thread, so Go ends it and no other goroutine finds itself in the wrong namespace.
+// onSpareThread runs work on a thread that it never unlocks. Go then ends the thread, so no other goroutine runs in the wrong namespace.
 func onSpareThread(work func() error) error {
 	result := make(chan error)
 	go func() {
@@ -125,7 +125,7 @@ type Network struct {
 
 // New makes a network without pods.
 func New() (n *Network, err error) {
-	// Without an address of its own, a bridge changes it as pods come and go, which stalls their connections.
+	// Without a fixed MAC address, a bridge changes its own as pods come and go, which stalls their connections.
 	attributes := netlink.LinkAttrs{Name: "pods", HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}
 	n = &Network{bridge: &netlink.Bridge{LinkAttrs: attributes}, last: netip.MustParseAddr(Gateway)}
 	n.hub, err = newNamespace(func() error {

@@ -45,7 +45,7 @@ func (n *Network) ServeServices(ctx context.Context, plane *controlplane.Plane) 
 	return n.serveDNS(s.lookUp)
 }
 
-// listen opens the Service's ports afresh. Connections that are open stay so.
+// listen closes the Service's ports and opens them again. Connections that are already open are not affected.
 func (s *services) listen(service *corev1.Service) {
 	s.close(service)
 	if net.ParseIP(service.Spec.ClusterIP) == nil {
@@ -91,7 +91,7 @@ func (s *services) dial(service *corev1.Service, portName string) (net.Conn, err
 	return s.hub.Dial(backends[rand.IntN(len(backends))])
 }
 
-// lookUp returns the addresses of SERVICE.NAMESPACE.svc.cluster.local, or of a pod's host name before that.
+// lookUp resolves SERVICE.NAMESPACE.svc.cluster.local, and a pod's HOSTNAME.SERVICE.NAMESPACE.svc.cluster.local.
 func (s *services) lookUp(name string) (addresses []string) {
 	name, inCluster := strings.CutSuffix(strings.ToLower(name), ".svc.cluster.local.")
 	parts := strings.Split(name, ".")

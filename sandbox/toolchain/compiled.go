@@ -12,7 +12,7 @@ import (
 
 // GoEnv is how the tools, the program, the operator, the sandbox and their tests are compiled. The
 // Makefile sets the same, so that each package is compiled once for all of them. Without inlining
-// (-l) the generated SDKs compile in half the time, and fewer collections save a third of the rest.
+// (-l) the generated SDKs compile in half the time, and running the compiler's garbage collector less saves a third of the rest.
 var GoEnv = []string{
 	"CGO_ENABLED=0",
 	"GOFLAGS=-buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcflags=std=-dwarf=false '-toolexec=env GOGC=400 GOMEMLIMIT=3GiB'",

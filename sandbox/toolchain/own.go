@@ -46,7 +46,7 @@ func (t Tool) Program() (Program, error) {
 	if !t.runsFromCopy {
 		return *own, nil
 	}
-	// Named apart from a build of the same version.
+	// The suffix keeps the copy's folder apart from that of a compiled tool of the same version.
 	copied := Tool{Name: t.Name, Version: own.Version + "-copy", Takes: "1 s", install: func(ctx context.Context, _ Tool, into string) error {
 		if err := os.MkdirAll(filepath.Join(into, "bin"), 0o755); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (t Tool) Program() (Program, error) {
 	return Program{copied.Path(t.program), own.Version}, Install(context.Background(), copied)
 }
 
-// own returns nil if the user has none that will do, with the reasons why any were passed over.
+// own finds the user's own copy of the tool. It returns nil if none is suitable, with the reason why each was passed over.
 func (t Tool) own() (_ *Program, passedOver error) {
 	if t.findOwn == nil {
 		return nil, nil
@@ -106,7 +106,7 @@ func cliVersion(path string) (string, error) {
 	if version, known := knownCLIs.Load(path); known {
 		return version.(string), nil
 	}
-	// A copy of a version manager's script would still start the CLI beside its own language host.
+	// A version manager's wrapper script is refused: even a copy of it would start the CLI in the folder that has its own language host.
 	if build, err := buildinfo.ReadFile(path); err != nil || !strings.HasPrefix(build.Path, "github.com/pulumi/pulumi/") {
 		return "", errors.New("is not the CLI itself; put the folder that has it on PATH")
 	}
@@ -126,7 +126,7 @@ func cliVersion(path string) (string, error) {
 	return version, nil
 }
 
-// findOwnLanguageHost looks where a release of the CLI has it.
+// findOwnLanguageHost looks in the CLI's folder, where Pulumi's releases put the language host.
 func findOwnLanguageHost() (*Program, error) {
 	if cli, _ := findOwnCLI(); cli != nil {
 		if path, err := exec.LookPath(filepath.Join(filepath.Dir(cli.Path), "pulumi-language-go")); err == nil {
@@ -136,15 +136,15 @@ func findOwnLanguageHost() (*Program, error) {
 	return nil, nil
 }
 
-// findOwnKubernetesProvider takes the oldest that will do, as the nearest to what a real deployment downloads.
+// findOwnKubernetesProvider takes the oldest suitable version, which is the nearest to what a real deployment downloads.
 func findOwnKubernetesProvider() (oldest *Program, passedOver error) {
 	plugins := filepath.Join(OwnHome(), "plugins")
 	entries, _ := os.ReadDir(plugins)
 	for _, entry := range entries {
 		version, isProvider := strings.CutPrefix(entry.Name(), "resource-kubernetes-v")
 		path, err := exec.LookPath(filepath.Join(plugins, entry.Name(), "pulumi-resource-kubernetes"))
-		// Pulumi marks a download that it did not finish.
-		if _, unmarked := os.Stat(filepath.Join(plugins, entry.Name()+".partial")); !isProvider || err != nil || unmarked == nil {
+		// Pulumi leaves a .partial file beside a download that it did not finish.
+		if _, noMarker := os.Stat(filepath.Join(plugins, entry.Name()+".partial")); !isProvider || err != nil || noMarker == nil {
 			continue
 		}
 		if err := kubernetesProviderVersions.check(version); err != nil {

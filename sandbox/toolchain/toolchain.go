@@ -95,7 +95,7 @@ func Install(ctx context.Context, tools ...Tool) error {
 	return nil
 }
 
-// installOnce fills a scratch folder and renames it, so an interruption leaves no half of a tool.
+// installOnce fills a scratch folder and renames it, so an interruption never leaves a half-installed tool.
 func (t Tool) installOnce(ctx context.Context) error {
 	fmt.Fprintf(os.Stderr, "Installing %s %s into %s (once; about %s on two cores)\n", t.Name, t.Version, Cache(), t.Takes)
 	began := time.Now()

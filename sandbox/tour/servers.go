@@ -47,13 +47,13 @@ func (t *tour) deployment(ctx context.Context, name string, ask func(server) (st
 			return finding{result: "is up, and answered " + refused.Error()}, nil
 		}
 	}
-	// After a reboot a pod counts as ready for a moment, and the agent is ready before PyTorch has loaded.
+	// A ready pod may not answer yet: after a reboot its status is stale for a moment, and the agent is ready before PyTorch has loaded.
 	found, crash := t.whyNotReady(ctx, deployment.Spec.Selector)
 	found.progress = "(" + addressInError.ReplaceAllString(err.Error(), "") + ")"
 	return found, crash
 }
 
-// Each try has a new port, which would count as progress.
+// Each try forwards a new port. The address is cut from errors, since a changed message would count as progress.
 var addressInError = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 // whyNotReady fails if a container has crashed since `make up` began, with the end of its log.
@@ -165,7 +165,7 @@ func askLLM(s server) (string, error) {
 }
 
 func askAgent(s server) (string, error) {
-	// Until it has learnt, its action is a coin toss. A user's own agent may have no metrics.
+	// Until the agent has learnt, its action is random. A user's own agent may have no metrics.
 	if metrics, _, _ := s.fetch(http.MethodGet, "/metrics", nil); bytes.Contains(metrics, []byte("\nrl_solved 0")) {
 		return "", errors.New("it is still learning")
 	}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 )
 
-// patience is how long nothing may change. A first download of a model shows no progress.
-const patience = 15 * time.Minute
+// stallTimeout is how long the tour waits with no change. It is long, since a model's first download shows no progress.
+const stallTimeout = 15 * time.Minute
 
 // part is one thing that the tour reports on. An error from look means that waiting will not help.
 type part struct {
@@ -55,8 +55,8 @@ func (t *tour) await(ctx context.Context, parts []part) ([]string, error) {
 		if line := strings.Join(waiting, " | "); line != shown {
 			shown, changed = line, time.Now()
 			t.showProgress(line)
-		} else if time.Since(changed) > patience {
-			return nil, fmt.Errorf("nothing has changed for %s: %s", patience, line)
+		} else if time.Since(changed) > stallTimeout {
+			return nil, fmt.Errorf("nothing has changed for %s: %s", stallTimeout, line)
 		}
 		select {
 		case <-ctx.Done():

@@ -53,7 +53,7 @@ func (w Workspace) StartCluster(ctx context.Context, id, stack string) (*control
 		return nil, err
 	}
 	for _, name := range daemons {
-		cmd, err := w.self(name, id, dir)
+		cmd, err := w.sandboxCommand(name, id, dir)
 		if err != nil {
 			return nil, err
 		}
@@ -75,8 +75,8 @@ func (w Workspace) LocalPodsOf(id, stack string) (controlplane.LocalPods, error)
 	return LocalPodsFor(stack)
 }
 
-// self prepares a run of the sandbox command.
-func (w Workspace) self(args ...string) (*exec.Cmd, error) {
+// sandboxCommand prepares a run of the sandbox command itself, which it finds through one of the links to it.
+func (w Workspace) sandboxCommand(args ...string) (*exec.Cmd, error) {
 	path, err := os.Readlink(w.Path("bin", AuthPlugin))
 	return w.Command(path, args...), err
 }
@@ -107,7 +107,7 @@ func removeCluster(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// Each cluster has these two runs of the sandbox command beside its control plane.
+// Beside its control plane, each cluster has two background processes: the sandbox command, run with each of these arguments.
 var daemons = []string{"simulator", "kubelet"}
 
 func daemon(dir, name string) process.Daemon {

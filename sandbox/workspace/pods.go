@@ -35,9 +35,9 @@ func LocalPodsFor(stack string) (controlplane.LocalPods, error) {
 	return controlplane.LocalPods{}, fmt.Errorf("%s is %q; use real or simulated", PodsVariable, os.Getenv(PodsVariable))
 }
 
-// CheckRealPods tries all that a real pod needs of this machine.
+// CheckRealPods starts a trivial pod, to find out whether this machine has all that real pods need.
 func (w Workspace) CheckRealPods() error {
-	cmd, err := w.self("try-pod")
+	cmd, err := w.sandboxCommand("try-pod")
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func (w Workspace) Wipe() (kept []string, err error) {
 	}
 	backend := w.Path("backend", ".pulumi")
 	states, err := fs.Glob(os.DirFS(backend), "stacks/*/*.json")
-	doomed := []string{w.Path("cloud"), w.Path("volumes"), w.Path("kube-cache"), w.Kubeconfig(), filepath.Join(backend, "locks")}
+	toDelete := []string{w.Path("cloud"), w.Path("volumes"), w.Path("kube-cache"), w.Kubeconfig(), filepath.Join(backend, "locks")}
 	for _, file := range states {
 		state, readErr := os.ReadFile(filepath.Join(backend, file))
 		if readErr != nil || bytes.Contains(state, []byte(`"kubernetes:`)) && !bytes.Contains(state, []byte(cloud.Cluster)) {
@@ -79,12 +79,12 @@ func (w Workspace) Wipe() (kept []string, err error) {
 			continue
 		}
 		stack := strings.TrimSuffix(strings.TrimPrefix(file, "stacks/"), ".json")
-		doomed = append(doomed, filepath.Join(backend, "history", stack), filepath.Join(backend, "backups", stack))
+		toDelete = append(toDelete, filepath.Join(backend, "history", stack), filepath.Join(backend, "backups", stack))
 		for _, suffix := range []string{"", ".attrs", ".bak", ".bak.attrs"} {
-			doomed = append(doomed, filepath.Join(backend, file+suffix))
+			toDelete = append(toDelete, filepath.Join(backend, file+suffix))
 		}
 	}
-	for _, path := range doomed {
+	for _, path := range toDelete {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return kept, err

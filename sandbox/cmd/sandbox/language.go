@@ -50,14 +50,14 @@ func hostLanguage(w workspace.Workspace, args []string) error {
 		name, _, _ := strings.Cut(variable, "=")
 		host.Env = append(host.Env, variable, "OUTER_"+name+"="+os.Getenv(name))
 	}
-	// The user's Docker config may name Google's credential helper.
+	// The user's Docker config is hidden, since it may name Google's credential helper.
 	host.Env = append(host.Env, "DOCKER_CONFIG="+w.Path("docker"), "PATH="+shims+":"+os.Getenv("PATH"))
 	return host.Run()
 }
 
 // writeGoShim makes a `go` that gets the user's own proxy settings back, to download modules with.
 func writeGoShim(w workspace.Workspace, proxy []string) (dir string, err error) {
-	// The host's search for plugins to download would add to go.sum. It may fail: they are in place.
+	// The host runs this `go list` to find plugins to download, which would add to go.sum. Failing it is safe, since the plugins are installed.
 	script := "#!/bin/sh\n" + `case "$*" in "list -m -json -mod=mod all") exit 1 ;; esac` + "\n"
 	for _, variable := range proxy {
 		name, _, _ := strings.Cut(variable, "=")

@@ -61,7 +61,7 @@ func runCommand(ctx context.Context, command string) error {
 	if err := errors.Join(projectErr, selfErr); err != nil {
 		return err
 	}
-	// One folder must have one name, however the shell came to it.
+	// Links are resolved, so that the project has the same path whichever way the shell came to it.
 	project, err := filepath.EvalSymlinks(project)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ type Estimate struct {
 	Max      int // every pool at its maximum
 	Date     string
 	Basis    string
-	Unpriced []string // what the three leave out for want of a price
+	Unpriced []string // the pools that have no known price, and so are missing from the three figures
 }
 
 const basis = "Estimate from list prices in " + catalog.PriceRegion + ", 730 hours a month, with no discounts: nodes, boot disks, " +

@@ -36,7 +36,7 @@ func addNodes(quota map[string]int, nodes Pool) {
 	diskQuota := map[string]string{"pd-standard": "DISKS_TOTAL_GB", "hyperdisk-balanced": "HDB_TOTAL_GB"}
 	quota[cmp.Or(diskQuota[nodes.DiskType], "SSD_TOTAL_GB")] += nodes.MaxNodes * nodes.DiskSizeGB
 
-	// Not every project has this cap, but a new one may.
+	// Not every project has this quota, but a new one may.
 	quota["CPUS_ALL_REGIONS"] += nodes.MaxNodes * nodes.Machine.VCPUs
 	cpuQuota := "CPUS"
 	if nodes.IsSpot {

@@ -172,7 +172,7 @@ func (d *Decoder) list(key string, value any, into reflect.Value, tag reflect.St
 // Items end at a space, a comma, a semicolon, a bracket or a quote, but not at the apostrophe in o'brien.
 var listItemPattern = regexp.MustCompile(`(?:\b'\b|[^,;\[\]"'\s\pZ])+`)
 
-// parseJSON opens a section or list that arrived as text, and leaves all else as it is.
+// parseJSON parses a section or list that arrived as JSON text, and returns any other value as it is.
 func parseJSON(value any) any {
 	text, isText := value.(string)
 	if !isText || !json.Valid([]byte(text)) {

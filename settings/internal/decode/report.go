@@ -36,7 +36,7 @@ var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // Fail records a problem with a key.
 func (r *Report) Fail(key, format string, args ...any) {
-	// A second complaint about a key is nearly always an echo of the first.
+	// Only a key's first problem is kept, since a second one nearly always follows from it.
 	if !r.Failed(key) {
 		r.Problems = append(r.Problems, Problem{key, r.message(key, format, args)})
 	}
@@ -64,7 +64,7 @@ func (r *Report) Failed(keys ...string) bool {
 	return slices.ContainsFunc(r.Problems, func(problem Problem) bool { return slices.Contains(keys, problem.Key) })
 }
 
-// IsSecret goes by the top-level key: Pulumi does not say which part of it was the secret.
+// IsSecret reports whether the key's top-level key was set with --secret. Pulumi does not say which part of a section was the secret.
 func (r *Report) IsSecret(key string) bool { return r.SecretKeys[topLevel(key)] }
 
 func topLevel(key string) string {

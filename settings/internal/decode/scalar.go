@@ -18,7 +18,7 @@ var truthOfWord = map[string]bool{
 	"false": false, "no": false, "off": false, "0": false,
 }
 
-// How Pulumi hands over what YAML took for a date or a time.
+// The form in which Pulumi passes on an unquoted value that YAML read as a date or a time.
 var yamlDatePattern = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)? [+-]\d{4} ([A-Z]+|[+-]\d+)$`)
 
 // scalar decodes text, a whole number or a boolean. What it cannot read, it reports and leaves at its default.
@@ -71,7 +71,7 @@ func unquote(text string) string {
 	return text
 }
 
-// text is a scalar as the user typed it.
+// text returns a single value as text. It reports false, and a problem, if the value is a list or a section, too long, or changed by YAML.
 func (d *Decoder) text(key string, value any, takesFractions bool) (string, bool) {
 	var text string
 	switch value := value.(type) {
