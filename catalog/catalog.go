@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -64,11 +65,8 @@ func FindGPU(name string) (GPU, bool) {
 
 // Refusal says why a GPU or machine that Google has, or once had, cannot be used.
 func Refusal(name string) (reason string, refused bool) {
-	if reason, refused = refusals[normalize(name)]; refused {
-		return reason, true
-	}
-	reason, refused = refusals[Series(name)]
-	return reason, refused
+	reason = cmp.Or(refusals[normalize(name)], refusals[Series(name)])
+	return reason, reason != ""
 }
 
 var ignoredInNames = strings.NewReplacer("nvidia", "", "tesla", "", "-", "", "_", "", " ", "")

@@ -13,7 +13,7 @@ import (
 
 // platformDocument resolves once the Secrets have their generated names.
 func (b *builder) platformDocument() pulumi.StringOutput {
-	var none pulumi.StringInput = pulumi.String("")
+	none := pulumi.StringInput(pulumi.String(""))
 	return pulumi.All(cmp.Or(b.hfToken, none), cmp.Or(b.pullSecret, none)).ApplyT(func(secrets []any) (string, error) {
 		document, err := json.Marshal(describePlatform(b.plan, secrets[0].(string), secrets[1].(string)))
 		return string(document), err

@@ -109,9 +109,7 @@ func (p *pod) mount(name, path string, volume corev1.VolumeArgs) {
 
 // mountProgram ships source files in a ConfigMap. New contents get a new name, which restarts the pod.
 func (b *builder) mountProgram(p *pod, path string, files map[string]string) error {
-	program, err := corev1.NewConfigMap(b.ctx, p.app+"-program", &corev1.ConfigMapArgs{
-		Metadata: objectMeta(b.main.name, ""), Data: pulumi.ToStringMap(files),
-	}, b.options)
+	program, err := b.configMap(p.app+"-program", objectMeta(b.main.name, ""), pulumi.ToStringMap(files))
 	if err != nil {
 		return err
 	}

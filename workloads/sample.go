@@ -5,7 +5,6 @@ import (
 
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apiextensions"
-	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/crds"
@@ -30,9 +29,7 @@ func (b *builder) sample(needs []pulumi.Resource) error {
 	}
 	// A preview tries a run's replacement as an edit of the old run, which has the same name. That fails, but is skipped if an input is unknown.
 	// So the run refers to this copy of its spec, which is replaced whenever the spec changes, and whose ID is unknown in just those previews.
-	record, err := corev1.NewConfigMap(b.ctx, "sample-spec", &corev1.ConfigMapArgs{
-		Metadata: objectMeta(b.main.name, ""), Data: pulumi.StringMap{"spec.json": layer.SecretIf(secret, pulumi.String(text))},
-	}, b.options)
+	record, err := b.configMap("sample-spec", objectMeta(b.main.name, ""), pulumi.StringMap{"spec.json": layer.SecretIf(secret, pulumi.String(text))})
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package workloads
 import (
 	_ "embed"
 
-	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/settings"
@@ -25,9 +24,8 @@ func (b *builder) tuning() error {
 	}
 	needs := []pulumi.Resource{operator}
 	for _, t := range b.tenants {
-		configMap, err := corev1.NewConfigMap(b.ctx, t.resource(settings.SampleDataset), &corev1.ConfigMapArgs{
-			Metadata: objectMeta(t.name, settings.SampleDataset), Data: pulumi.StringMap{"train.jsonl": pulumi.String(dataset)},
-		}, b.options)
+		data := pulumi.StringMap{"train.jsonl": pulumi.String(dataset)}
+		configMap, err := b.configMap(t.resource(settings.SampleDataset), objectMeta(t.name, settings.SampleDataset), data)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@
 package workloads
 
 import (
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -85,6 +86,10 @@ func objectMeta(namespace pulumi.StringPtrInput, name string) metav1.ObjectMetaA
 		meta.Name = pulumi.String(name)
 	}
 	return meta
+}
+
+func (b *builder) configMap(resource string, meta metav1.ObjectMetaArgs, data pulumi.StringMap) (*corev1.ConfigMap, error) {
+	return corev1.NewConfigMap(b.ctx, resource, &corev1.ConfigMapArgs{Metadata: meta, Data: data}, b.options)
 }
 
 func waitFor(condition string) pulumi.StringMap {

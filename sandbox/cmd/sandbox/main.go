@@ -77,16 +77,11 @@ func runCommand(ctx context.Context, command string) error {
 		return down(w)
 	case "env":
 		for _, variable := range w.Env() {
-			fmt.Println(export(variable))
+			name, value, _ := strings.Cut(variable, "=")
+			fmt.Println("export", name+"="+process.ShellWord(value))
 		}
 		fmt.Println("unset", workspace.StackVariable)
 		return selectStack(w)
 	}
 	return errUsage
-}
-
-// export writes NAME=VALUE as a command for a POSIX shell.
-func export(variable string) string {
-	name, value, _ := strings.Cut(variable, "=")
-	return "export " + name + "=" + process.ShellWord(value)
 }
