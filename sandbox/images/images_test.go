@@ -14,9 +14,9 @@ import (
 )
 
 func TestLocalImagesAreTheProgramsDefaults(t *testing.T) {
-	config, err := os.ReadFile("../../settings/config.go")
-	require.NoError(t, err)
-	for _, image := range []string{Trainer, RL, LLM} {
+	for file, image := range map[string]string{"tuning.go": Trainer, "rl.go": RL, "llm.go": LLM} {
+		config, err := os.ReadFile(filepath.Join("../../settings", file))
+		require.NoError(t, err)
 		assert.Contains(t, string(config), strconv.Quote(image), "pods with the program's default would no longer run")
 	}
 }
