@@ -13,7 +13,7 @@ import (
 
 // loginFor uses the Google provider's token for Artifact Registry, and else the user's docker login or registryAuth.
 func loginFor(ctx *pulumi.Context, plan *settings.Plan, registry name.Registry) (authn.Authenticator, error) {
-	if plan.Target.Kind == settings.GKE && strings.HasSuffix(registry.Name(), "-docker.pkg.dev") {
+	if plan.Target().Kind == settings.GKE && strings.HasSuffix(registry.Name(), "-docker.pkg.dev") {
 		// This is a plain call and not a Pulumi output, so the token is never stored in the state.
 		client, err := organizations.GetClientConfig(ctx)
 		if err != nil {

@@ -35,7 +35,7 @@ type onExistingCluster struct {
 }
 
 func (r onExistingCluster) resolveCluster() {
-	r.plan.Target, r.config.Pools = Target{Kind: ExistingCluster, MetricsNamespace: "monitoring"}, nil
+	r.config.Pools = nil
 	given := r.config.ExistingCluster
 	for _, key := range r.googleKeys {
 		if !strings.HasPrefix(key, "pools.") {

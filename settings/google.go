@@ -22,10 +22,6 @@ type onGKE struct {
 }
 
 func (r onGKE) resolveCluster() {
-	r.plan.Target = Target{
-		Kind: GKE, MetricsNamespace: "gmp-system", HasRegistry: true,
-		InternalLoadBalancer: map[string]string{"networking.gke.io/load-balancer-type": "Internal"}, NodeRanges: []string{NodeCIDR},
-	}
 	value := func(key string) string { return strings.ToLower(strings.TrimSpace(r.source.Values[key])) }
 	google := &Google{Project: value("gcp:project"), AuthorizedNetworks: r.cidrs("authorizedNetworks", r.config.AuthorizedNetworks)}
 	google.NetworksAreSecret = r.IsSecret("authorizedNetworks")

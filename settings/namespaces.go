@@ -49,7 +49,7 @@ func (r *resolver) namespace(nameKey, keyPrefix, name string, given NamespaceCon
 		r.Fail(nameKey, "%q is not a namespace's name: up to 40 letters, digits and hyphens, with no hyphen first or last", name)
 	} else if reservedPattern.MatchString(name) {
 		r.Fail(nameKey, "%q belongs to the cluster or the operator; choose another name", name)
-	} else if name == r.plan.Target.MetricsNamespace {
+	} else if name == r.plan.Target().MetricsNamespace {
 		r.Fail(nameKey, "%q is taken for the cluster's metrics collector, whose pods may reach every namespace of the stack; choose another name", name)
 	}
 	namespace := Namespace{Name: name, ServiceAccount: "workload"}

@@ -9,7 +9,6 @@ import (
 
 // Plan is the checked and resolved config. The layers build what it says and decide nothing.
 type Plan struct {
-	Target   Target
 	Google   *Google   // nil on an existing cluster
 	Existing *Existing // nil on Google Cloud
 

@@ -13,16 +13,24 @@ const (
 type Target struct {
 	Kind             TargetKind
 	MetricsNamespace string // its pods may reach every pod of the stack, in order to collect metrics
-	HasRegistry      bool   // the stack can make a repository for the operator's image
 	// The annotations that keep a load balancer inside the network, and the addresses that may then call it.
 	// Both are empty where the cluster has no known way to do that.
 	InternalLoadBalancer map[string]string
 	NodeRanges           []string
 }
 
+// Target is worked out and not stored, so that it is also right for a Plan that a program has put together itself.
+func (p *Plan) Target() Target {
+	if p.Google == nil {
+		return Target{Kind: ExistingCluster, MetricsNamespace: "monitoring"}
+	}
+	internal := map[string]string{"networking.gke.io/load-balancer-type": "Internal"}
+	return Target{Kind: GKE, MetricsNamespace: "gmp-system", InternalLoadBalancer: internal, NodeRanges: []string{NodeCIDR}}
+}
+
 // target has the steps of Resolve that differ between the kinds of target.
 type target interface {
-	// resolveCluster fills in the plan's Target, pools and storage.
+	// resolveCluster fills in the plan's Google or Existing, and its pools and storage.
 	resolveCluster()
 	// checkCapacity refuses workloads that the cluster could never hold together.
 	checkCapacity()

@@ -39,7 +39,7 @@ func (r *resolver) resolveTuning() {
 			r.Warn("tuning.imageRepository", "has no effect, since tuning.operatorImage is set")
 		}
 	}
-	if !r.plan.Target.HasRegistry && given.OperatorImage == "" && given.ImageRepository == "" {
+	if r.plan.Target().Kind == ExistingCluster && given.OperatorImage == "" && given.ImageRepository == "" {
 		r.Warn("tuning.imageRepository", "is not set, so the ModelTuning CRD is installed without its operator and no run will start; set it, or tuning.operatorImage")
 		return
 	}

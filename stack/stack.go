@@ -43,7 +43,7 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	target, err := targets[plan.Target.Kind](ctx, plan)
+	target, err := targets[plan.Target().Kind](ctx, plan)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func (b *builder) isolateNamespace(resource string, namespace pulumi.StringPtrIn
 	return b.ingressPolicy(resource, objectMeta(namespace, "isolation"), metav1.LabelSelectorArgs{}, networkingv1.NetworkPolicyIngressRuleArgs{
 		From: networkingv1.NetworkPolicyPeerArray{
 			namespacesLabelled(namespaceNameLabel, namespace.ToStringPtrOutput().Elem()),
-			namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target.MetricsNamespace)),
+			namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target().MetricsNamespace)),
 		},
 	})
 }

@@ -47,13 +47,13 @@ func (b *builder) rl(settings.ListedWorkload) error {
 // no portable way to say that, inside the cluster.
 func (b *builder) rlService(allowedCIDRs []string) error {
 	spec, annotations := serviceSpec(rlApp, rlPort), skipAwait()
-	internal := b.plan.Target.InternalLoadBalancer
+	internal := b.plan.Target().InternalLoadBalancer
 	if len(allowedCIDRs) > 0 || internal != nil {
 		// Pulumi then waits for the load balancer's address, and not for a ready pod.
 		annotations = waitFor("jsonpath={.status.loadBalancer.ingress}")
 		if len(allowedCIDRs) == 0 {
 			maps.Copy(annotations, pulumi.ToStringMap(internal))
-			allowedCIDRs = b.plan.Target.NodeRanges
+			allowedCIDRs = b.plan.Target().NodeRanges
 		}
 		spec.Type = pulumi.String("LoadBalancer")
 		ranges := secretsIf(b.plan.RL.HoldsSecret, allowedCIDRs)
