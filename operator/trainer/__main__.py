@@ -1,6 +1,7 @@
 """The command line: `train` in a run's pod, and `check` on a laptop."""
 
 import argparse
+import json
 import os
 import signal
 import sys
@@ -8,43 +9,40 @@ from pathlib import Path
 
 
 def main() -> int:
-    # Process 1 ignores a signal that it has no handler for. This one serves until the settings are read.
+    # A container's process 1 ignores signals that it has no handler for. Sigterm replaces this handler below.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
+    from trainer.parameters import OBJECTIVES
+    from trainer.run import run, start_ranks
+    from trainer.settings import Settings
+    from trainer.sigterm import Sigterm
+
     parser = argparse.ArgumentParser(prog="python -m trainer")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("train", help="run the tuning that the JSON file $TUNING_SETTINGS describes")
     check = commands.add_parser("check", help="print a dataset's rows as the trainer reads them")
     check.add_argument("file", type=Path, help="a JSON Lines, JSON, CSV or Parquet file, or a folder of them")
-    check.add_argument("--objective", choices=["sft", "dpo"], help="default: whichever the columns fit")
+    check.add_argument("--objective", choices=list(OBJECTIVES), help="default: whichever the columns fit")
     check.add_argument("--model", help="also check the rows against this model's chat template and maxLength")
     check.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a run's parameter")
     args = parser.parse_args()
 
-    # The libraries read these as they are imported.
-    for name in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS"):
-        os.environ.setdefault(name, "1")
-    os.environ.setdefault("DATASETS_VERBOSITY", "critical")
-
     if args.command == "check":
         from trainer.check import check_dataset
 
-        # `check FILE | head` ends quietly.
+        # This lets `check FILE | head` end without a traceback.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         return check_dataset(args.file, args.objective, args.model, args.set)
 
-    from trainer import torchrun
-    from trainer.run import run
-    from trainer.settings import Settings
-    from trainer.sigterm import Sigterm
-
     if "TUNING_SETTINGS" not in os.environ:
         parser.error("TUNING_SETTINGS is not set; it names the run's settings file (see docs/trainer.md)")
-    settings = Settings.load(Path(os.environ["TUNING_SETTINGS"]))
+    settings = Settings(json.loads(Path(os.environ["TUNING_SETTINGS"]).read_bytes()))
     sigterm = Sigterm(settings.termination_log)
     sigterm.watch_from_a_thread()
-    exit_code = torchrun.start_ranks(settings) if torchrun.is_needed() else run(settings, sigterm)
+    # The operator sets PET_NNODES when a run has several ranks, and torchrun sets LOCAL_RANK in each that it starts.
+    needs_torchrun = "PET_NNODES" in os.environ and "LOCAL_RANK" not in os.environ
+    exit_code = start_ranks(settings) if needs_torchrun else run(settings, sigterm)
     sys.stdout.flush()
-    # An orderly exit can wait on a lost peer or on a stream's threads, with the GPU still held.
+    # A normal exit can hang on a lost rank or on a streamed dataset's threads, and would keep the GPU meanwhile.
     os._exit(exit_code)
 
 

@@ -1,4 +1,4 @@
-"""Finds the base model and reads its config, without touching its weights."""
+"""Finds and loads the base model, and tells a model that is missing from a download that is worth a retry."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.b
 
 
 def require(name: str) -> None:
-    """Fails for good if the model is missing or closed to us. A network fault is left as it is, to be retried."""
+    """Ends the run if the model is missing or gated. Network errors pass through, so that the run is retried."""
     if Path(name).is_dir():
         if not Path(name, "config.json").is_file():
             raise Failure("ModelNotFound", f"baseModel {quote(name)} {NOT_A_MODEL}")
@@ -28,9 +28,7 @@ def require(name: str) -> None:
         hf_hub_download(name, "config.json")
     except (OSError, ValueError, HfHubHTTPError) as error:
         for cause in causes(error):
-            if isinstance(cause, GatedRepoError) or (
-                isinstance(cause, HfHubHTTPError) and cause.response.status_code == 403
-            ):
+            if isinstance(cause, GatedRepoError) or has_status(cause, 403):
                 raise Failure(
                     "ModelGated",
                     f"Hugging Face refuses access to {name}; accept its terms at https://huggingface.co/{name}, and "
@@ -47,39 +45,36 @@ def require(name: str) -> None:
         raise
 
 
-def is_404(error: BaseException) -> bool:
-    return any(isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404 for cause in causes(error))
+def has_status(error: BaseException, status: int) -> bool:
+    return any(isinstance(cause, HfHubHTTPError) and cause.response.status_code == status for cause in causes(error))
 
 
 def fetch(name: str, file: str) -> bool:
-    """Brings a model's file into the cache, and returns whether it has one. Any other trouble is raised."""
+    """Downloads one of a model's files into the cache. Returns False if the model has no such file."""
     if Path(name).is_dir():
         return Path(name, file).is_file()
     try:
         hf_hub_download(name, file)
     except OSError as error:
-        if is_404(error) or is_offline_mode():
+        if has_status(error, 404) or is_offline_mode():
             return False
         raise
     return True
 
 
-def lacks_weights(name: str) -> bool:
-    """True only if that is certain, and not while the Hub is busy or down."""
+def is_missing(name: str, file: str) -> bool:
+    """Returns True only if the model is known to lack the file, and so False while the Hub is down."""
     if Path(name).is_dir():
-        return not any(Path(name, file).is_file() for file in WEIGHTS)
-    for file in WEIGHTS:
-        try:
-            get_hf_file_metadata(hf_hub_url(name, file))
-        except Exception as error:
-            if is_404(error):
-                continue
-        return False
-    return True
+        return not Path(name, file).is_file()
+    try:
+        get_hf_file_metadata(hf_hub_url(name, file))
+    except Exception as error:
+        return has_status(error, 404)
+    return False
 
 
 def load_config(name: str) -> Any:
-    # Importing this takes seconds, and require() should not wait for it.
+    # transformers takes seconds to import, and require() should not have to wait for that.
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
 
     remedy = "use another baseModel, or your own image"
@@ -92,3 +87,18 @@ def load_config(name: str) -> Any:
     if getattr(config, "quantization_config", None):
         raise Failure("ModelNotFound", f"{name} is already quantized; use the model it came from, with method qlora")
     return config
+
+
+def load_weights(name: str, **options: Any) -> Any:
+    from transformers import AutoModelForCausalLM
+
+    try:
+        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+    except OSError as error:
+        # transformers reports "no file named ..." both for a missing file and for one that it failed to download.
+        if "file named" not in str(error):
+            raise
+        if all(is_missing(name, file) for file in WEIGHTS):
+            raise Failure("ModelNotFound", f"{name} has no weights: {error} Use a whole model") from error
+        cause = error.__cause__ or "Hugging Face is busy or can't be reached"
+        raise Failure("Error", f"the weights of {name} could not be downloaded ({cause}); try again") from error

@@ -1,20 +1,21 @@
 """The order of the rows: each step gets a random draw, sorted by length so that its passes hold little padding.
 
-Drawing whole steps of like length would pad less still, but it biases the steps and ends at a higher held-out loss.
+Putting rows of similar length in the same step would need even less padding, but ends at a higher held-out loss.
 """
 
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 
+@dataclass
 class SortedSteps:
-    """Depends on the seed and the epoch alone, so that a resumed run takes the same rows."""
+    """The order depends only on the seed and the epoch, so that a resumed run takes the same rows."""
 
-    def __init__(self, lengths: list[int], rows_per_step: int, seed: int, epoch: Callable[[], int]) -> None:
-        self.lengths = lengths
-        self.rows_per_step = rows_per_step
-        self.seed = seed
-        self.epoch = epoch
+    lengths: list[int]
+    rows_per_step: int
+    seed: int
+    epoch: Callable[[], int]
 
     def __len__(self) -> int:
         return len(self.lengths)

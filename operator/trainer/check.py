@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 from trainer import base_model, dataset, parameters
+from trainer.encoder import Encoder
+from trainer.objective import objective_named, objective_taking
 from trainer.report import Failure, say
 
 
 def check_dataset(path: Path, objective: str | None, model: str | None, assignments: list[str]) -> int:
-    """Rows go to stdout as JSON Lines, and all else to stderr."""
+    """Prints the rows to stdout as JSON Lines, and notes and errors to stderr. Returns the exit code."""
     try:
         given = {name: value for name, _, value in (text.partition("=") for text in assignments)}
         chosen = parameters.parse(given, "lora", objective or "sft")
@@ -21,10 +23,8 @@ def check_dataset(path: Path, objective: str | None, model: str | None, assignme
         say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out, in the form {rows.form}")
         if model:
             base_model.require(model)
-            from trainer.tokens import Encoder
-
-            encoder = Encoder(model, base_model.load_config(model), chosen)
-            lengths = encoder.encode(rows).train["length"]
+            fitting = objective_named(objective or objective_taking(rows.form))
+            lengths = fitting.encode_rows(rows, Encoder(model, chosen)).train["length"]
             say(f"{sum(lengths)} tokens to train on, and {max(lengths)} in the longest row")
     except Failure as failure:
         say(f"{failure.reason}: {failure}")

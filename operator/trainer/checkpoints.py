@@ -1,4 +1,4 @@
-"""A run's checkpoints. A bucket can't rename a folder in one step, so an empty file marks each one complete."""
+"""A run's checkpoints. A bucket can't rename a folder atomically, so an empty marker file says that one is complete."""
 
 import shutil
 from dataclasses import dataclass
@@ -12,25 +12,25 @@ KEPT = 2
 @dataclass(frozen=True)
 class Checkpoints:
     folder: Path
-    # Of the training rows. It is part of the mark's name, since a step number means nothing on other rows.
+    # A hash of the training rows. It is in the marker's name, because a run can only resume on the same rows.
     fingerprint: str
 
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
 
     def complete_steps(self) -> list[int]:
-        marks = self.folder.glob("checkpoint-*/complete-*")
-        steps = (mark.parent.name.removeprefix("checkpoint-") for mark in marks)
+        markers = self.folder.glob("checkpoint-*/complete-*")
+        steps = (marker.parent.name.removeprefix("checkpoint-") for marker in markers)
         return sorted(int(step) for step in steps if step.isdecimal())
 
-    def are_of_other_rows(self) -> bool:
+    def trained_on_other_rows(self) -> bool:
         steps = self.complete_steps()
         return bool(steps) and not (self.path(steps[-1]) / f"complete-{self.fingerprint}").exists()
 
     def newest_step(self) -> int:
-        """Returns the step to go on from, which is 0 for a fresh start."""
+        """Returns the step to resume from, which is 0 for a fresh start."""
         step = max(self.complete_steps(), default=0)
-        if self.are_of_other_rows():
+        if self.trained_on_other_rows():
             raise Failure(
                 "BadDataset",
                 f"the dataset has changed since the checkpoint at step {step}, so the run can't go on from it; "
@@ -46,7 +46,7 @@ class Checkpoints:
         """Deletes all but the newest complete ones."""
         kept = [self.path(step) for step in self.complete_steps()[-KEPT:]]
         for path in set(self.folder.glob("checkpoint-*")) - set(kept):
-            # The mark goes first, so that a half-deleted checkpoint never looks whole.
-            for mark in path.glob("complete-*"):
-                mark.unlink()
+            # The marker is deleted first, so that a half-deleted checkpoint never looks complete.
+            for marker in path.glob("complete-*"):
+                marker.unlink()
             shutil.rmtree(path, ignore_errors=True)

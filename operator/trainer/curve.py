@@ -6,7 +6,8 @@ from statistics import fmean
 
 from PIL import Image, ImageDraw, ImageFont
 
-Points = list[tuple[int, float]]
+from trainer.results import Points
+
 WIDTH, HEIGHT = 1800, 1000
 LEFT, RIGHT, TOP, BOTTOM = 150, WIDTH - 70, 130, HEIGHT - 130
 MAX_POINTS = 300
@@ -50,5 +51,5 @@ def draw_curve(path: Path, title: str, training: Points, held_out: Points) -> No
             draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
         draw.text((legend_x, 95), name, colour, font, "lm")
         legend_x += draw.textlength(name, font) + 50
-    # Drawn large and shrunk, since Pillow does not smooth lines.
+    # Pillow does not smooth lines, so the image is drawn at twice the size and then shrunk.
     image.reduce(2).save(path)

@@ -1,12 +1,9 @@
 """Finds a run's dataset, reads its rows, and sets some aside to measure the result on."""
 
 import difflib
-import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import datasets
@@ -14,9 +11,10 @@ from datasets.exceptions import DatasetNotFoundError
 
 from trainer.checkpoints import Checkpoints
 from trainer.files import MAX_BYTES, READERS, Record, read_file
+from trainer.objective import forms_of, objective_taking
 from trainer.parameters import Parameters
-from trainer.report import Failure, quote, say
-from trainer.rows import Row, find_form, fold, is_blank, to_row, unused
+from trainer.report import Failure, quote
+from trainer.rows import LocatedRow, Rows, cells_by_column, digest, is_blank
 from trainer.settings import Settings
 from trainer.splits import Split, held_out_by_earlier_releases, held_out_files, held_out_words
 
@@ -25,55 +23,54 @@ MAX_PROBLEMS = 10
 TOO_LARGE = f"is over the limit of {MAX_BYTES // 2**20} MiB"
 
 
-@dataclass
-class Rows:
-    """Each row comes with where it was found. Notes name all that was left out or changed."""
-
-    form: str = ""
-    train: list[tuple[str, Row]] = field(default_factory=list)
-    held_out: list[tuple[str, Row]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-            say(f"note: {text}")
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(digest(row) for _, row in self.train)).hexdigest()[:16]
-
-
-def digest(row: Row, seed: int = 0) -> bytes:
-    return hashlib.sha256(json.dumps([seed, row]).encode()).digest()
-
-
 def visible_files(folder: Path) -> list[Path]:
-    # Hidden ones include the kubelet's second copy of a ConfigMap, under ..data.
+    # Skipping hidden files also skips the second copy of a ConfigMap that the kubelet keeps under ..data.
     paths = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
     return sorted(path for path in paths if path.is_file())
 
 
-def convert(
-    records: Iterable[Record], rows: Rows, objective: str | None, parameters: Parameters
-) -> list[tuple[str, Row]]:
-    converted: list[tuple[str, Row]] = []
-    problems, size = [], 0
+def find_form(columns: list[str], objective: str | None, chosen_form: str) -> str:
+    """Returns the name of the one form that the columns fit. With no objective, every objective's forms are tried."""
+    fitting = [name for name, form in forms_of(None).items() if form.required.keys() <= set(columns)]
+    allowed = forms_of(objective)
+    if chosen_form not in ("auto", *allowed):
+        raise ValueError(f"datasetFormat {chosen_form} does not go with objective {objective}; change one of them")
+    wanted = list(allowed) if chosen_form == "auto" else [chosen_form]
+    matches = [form for form in fitting if form in wanted]
+    if len(matches) == 1:
+        return matches[0]
+    found = ", ".join(map(quote, columns)) or "none"
+    if matches:
+        raise ValueError(
+            f"the columns ({found}) fit {' and '.join(matches)}; pick one with the parameter datasetFormat"
+        )
+    needs = ", or ".join(" and ".join(allowed[form].required) for form in wanted)
+    if fitting and chosen_form == "auto":
+        remedy = f"these need objective {objective_taking(fitting[0])}"
+    else:
+        remedy = "add or rename them (a CSV's first line must be its header)"
+    raise ValueError(f"the columns are {found}, but the trainer needs {needs}; {remedy}")
+
+
+def convert(records: Iterable[Record], rows: Rows, objective: str | None, parameters: Parameters) -> list[LocatedRow]:
+    converted: list[LocatedRow] = []
+    problems, size, forms = [], 0, forms_of(objective)
     for where, pairs in records:
         if parameters.maxRows and len(converted) == parameters.maxRows:
             rows.note(f"rows after the first {parameters.maxRows} are left out (maxRows)")
             break
         try:
-            cells = fold(pairs)
+            cells = cells_by_column(pairs)
             rows.form = rows.form or find_form(list(cells), objective, parameters.datasetFormat)
             if not is_blank(cells.get("")) and pairs[0][0].strip():
                 raise ValueError(f"{quote(cells[''])} is in a column with no name; name it, or quote the cell before")
-            row = to_row(cells, rows.form)
+            row = forms[rows.form].to_row(cells)
         except ValueError as error:
             problems.append(f"{where}: {error}")
             if not rows.form or len(problems) == MAX_PROBLEMS:
                 break
             continue
-        for what in unused(cells, rows.form):
+        for what in forms[rows.form].unused(cells):
             rows.note(f"{what} is not used")
         converted.append((where, row))
         if (size := size + len(str(row))) > MAX_BYTES:
@@ -85,28 +82,28 @@ def convert(
 
 def read_path(path: Path, objective: str | None, parameters: Parameters, split: Split = held_out_files) -> Rows:
     rows = Rows()
-    names = {file: str(file.relative_to(path)) for file in visible_files(path)} if path.is_dir() else {path: path.name}
-    files = [file for file in names if file.suffix.lower() in READERS]
+    paths = {str(file.relative_to(path)): file for file in visible_files(path)} if path.is_dir() else {path.name: path}
+    files = [name for name in paths if paths[name].suffix.lower() in READERS]
     if not files:
-        found = ", ".join(list(names.values())[:10]) or "nothing"
+        found = ", ".join(list(paths)[:10]) or "nothing"
         raise Failure("BadDataset", f"found {found}, but a data file's name ends in one of {', '.join(READERS)}")
-    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+    if sum(paths[name].stat().st_size for name in files) > MAX_BYTES:
         raise Failure("BadDataset", f"{path.name} {TOO_LARGE}; use a part of it")
-    for file in sorted(names.keys() - files):
-        rows.note(f"{names[file]} is not read: its name ends in none of {', '.join(READERS)}")
+    for name in sorted(paths.keys() - files, key=Path):
+        rows.note(f"{name} is not read: its name ends in none of {', '.join(READERS)}")
 
-    held_out_names = set(split([names[file] for file in files]))
-    held_out = [file for file in files if names[file] in held_out_names]
-    for file in files:
-        if len(files) > 1 and names[file] not in held_out_names and held_out_words(names[file]):
-            rows.note(f"{names[file]} is trained on, though it is named like a file to hold out")
-    records = (record for file in files if file not in held_out for record in read_file(file))
+    held_out = split(files)
+    training = [name for name in files if name not in held_out]
+    for name in training:
+        if len(files) > 1 and held_out_words(name):
+            rows.note(f"{name} is trained on, though it is named like a file to hold out")
+    records = (record for name in training for record in read_file(paths[name]))
     rows.train = convert(records, rows, objective, parameters)
     if not rows.train:
-        raise Failure("BadDataset", f"there are no rows in {', '.join(names[file] for file in files)}; add some")
-    for file in held_out:
-        rows.note(f"{names[file]} is held out, not trained on")
-        rows.held_out += convert(read_file(file), rows, objective, parameters)
+        raise Failure("BadDataset", f"there are no rows in {', '.join(files)}; add some")
+    for name in held_out:
+        rows.note(f"{name} is held out, not trained on")
+        rows.held_out += convert(read_file(paths[name]), rows, objective, parameters)
     return rows
 
 
@@ -151,7 +148,7 @@ def read_named(settings: Settings, parameters: Parameters, split: Split = held_o
 
 
 def hold_out(rows: Rows, parameters: Parameters) -> None:
-    """Chooses by content, so that every attempt agrees and no row's twin is trained on."""
+    """Rows are chosen by a hash of their content, so every attempt picks the same ones, with all their duplicates."""
     if rows.held_out or not parameters.heldOutFraction:
         return
     keys = [digest(row, parameters.seed) for _, row in rows.train]
@@ -167,9 +164,10 @@ def hold_out(rows: Rows, parameters: Parameters) -> None:
 
 
 def rows_of_run(settings: Settings, parameters: Parameters) -> Rows:
+    """If the run's checkpoints don't match today's choice of held-out files, earlier releases' choice is tried."""
     for split in (held_out_files, held_out_by_earlier_releases):
         rows = read_named(settings, parameters, split)
         hold_out(rows, parameters)
-        if not Checkpoints(settings.output_dir / "checkpoints", rows.fingerprint()).are_of_other_rows():
+        if not Checkpoints(settings.checkpoint_dir, rows.fingerprint()).trained_on_other_rows():
             break
     return rows

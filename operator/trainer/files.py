@@ -13,13 +13,13 @@ from datasets import Dataset, Features, Value
 
 from trainer.report import Failure, causes, quote
 
-# Where it is, for messages, and its cells by column. Pairs, so that a repeated column is still there to refuse.
+# A row's place in its file, and its (column, cell) pairs. A dict would hide a repeated column, which is an error.
 Record = tuple[str, list[tuple[str, Any]]]
 MAX_BYTES = 512 * 2**20
 
 
 def load(reader: Callable[..., Any], path: Path, **options: Any) -> Any:
-    # The library's own cache would serve an old copy of a file whose time has not changed.
+    # A fresh cache is used, because `datasets` would return stale rows for a changed file with an unchanged timestamp.
     with tempfile.TemporaryDirectory() as cache:
         return reader(glob.escape(str(path.absolute())), cache_dir=cache, keep_in_memory=True, **options)
 
@@ -37,7 +37,7 @@ class JSONObject(dict[str, Any]):
 def read_json(path: Path) -> Iterator[Record]:
     """Takes JSON Lines or a list, whatever the file is called.
 
-    The library's JSON reader guesses types, and so rewrites "2024-05-01" as a time. Its text reader does not.
+    The JSON reader of `datasets` is avoided, because it guesses types and would turn "2024-05-01" into a timestamp.
     """
     text = read_text(path)
     decoder = json.JSONDecoder(object_pairs_hook=JSONObject, parse_int=str, parse_float=str)
@@ -76,12 +76,12 @@ def read_csv(path: Path) -> Iterator[Record]:
         encoding="utf-8-sig",
         sep=separator,
         skipinitialspace=f"{separator} " in first_line,
-        # Left to itself, the reader renames a repeated column, takes NA for nothing and 007 for 7.
+        # By default the reader renames a repeated column, and reads NA as a missing value and 007 as 7.
         header=None,
         names=columns,
         na_filter=False,
         features=Features(dict.fromkeys(columns, Value("string"))),
-        # The faster engine drops stray quotes without a word.
+        # The faster C engine silently drops stray quotes.
         engine="python",
     )
     lines = ([(cell or "").replace("\r\n", "\n") for cell in row.values()] for row in table)
@@ -119,7 +119,7 @@ def read_file(path: Path) -> Iterator[Record]:
         if isinstance(cause, UnicodeError):
             message = f"is not UTF-8 text ({cause}); save it as UTF-8 (in Excel: CSV UTF-8)"
         elif isinstance(cause, OSError) and cause.errno:
-            # The volume's fault, not the file's: another attempt may work.
+            # The volume failed and the file may be fine, so the error passes through and the run is retried.
             raise
         elif reader is read_csv:
             message = (

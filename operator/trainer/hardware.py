@@ -1,11 +1,13 @@
-"""The device that this process trains on."""
+"""The device that this process trains on, and the precision that suits it."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
+from transformers import BitsAndBytesConfig
 
 from trainer.report import Failure, say
 from trainer.settings import Settings
@@ -22,6 +24,18 @@ class Hardware:
     @property
     def dtype(self) -> torch.dtype:
         return {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[self.precision]
+
+    def model_options(self, method: str) -> dict[str, Any]:
+        # Weights that are trained stay in 32 bits, because in 16 bits small updates would be rounded to zero.
+        options = {"dtype": torch.float32 if method == "full" else self.dtype}
+        if method == "qlora":
+            options["quantization_config"] = BitsAndBytesConfig(
+                load_in_4bit=True,
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_use_double_quant=True,
+                bnb_4bit_compute_dtype=self.dtype,
+            )
+        return options
 
 
 def host_memory_gib() -> float:
@@ -44,6 +58,6 @@ def detect(settings: Settings) -> Hardware:
         gpu = torch.cuda.get_device_properties(index)
         # A time-shared GPU reports all of its memory, though only a share is ours.
         memory = min(gpu.total_memory / GIB, settings.gpu_memory_gib or float("inf"))
-        # is_bf16_supported() also says yes on a T4, which only emulates it.
+        # The GPU's generation decides, because is_bf16_supported() is also true on a T4, which only emulates bf16.
         return Hardware(f"cuda:{index}", "bf16" if gpu.major >= 8 else "fp16", memory)
     return Hardware("cpu", "fp32", host_memory_gib())

@@ -1,4 +1,4 @@
-"""A run's parameters: strings in, checked values out.
+"""Checks a run's parameters, which arrive as strings, and converts them to typed values.
 
 Names, ranges and defaults are in parameters.json, which the operator and the docs read too.
 """
@@ -14,11 +14,8 @@ from trainer.report import Failure, quote, say
 
 DOCUMENT = json.loads(Path(__file__).with_name("parameters.json").read_bytes())
 RULES: dict[str, dict[str, Any]] = {rule["name"]: rule for rule in DOCUMENT["parameters"]}
-LEARNING_RATES = {
-    (objective, method): rate
-    for objective, rates in DOCUMENT["learningRates"].items()
-    for method, rate in rates.items()
-}
+# The table of objectives, with the default learning rates of each. objective.py finds their modules by these names.
+OBJECTIVES: dict[str, dict[str, float]] = DOCUMENT["learningRates"]
 
 
 @dataclass(frozen=True)
@@ -52,9 +49,13 @@ class Parameters:
     checkpointSeconds: int
     gradientCheckpointing: str
 
+    def lora_targets(self) -> list[str]:
+        """Returns the names of the layers to adapt. An empty list means every linear layer."""
+        return [] if self.loraTargets == "all-linear" else self.loraTargets.replace(",", " ").split()
+
 
 def nearest_name(name: str) -> str:
-    # Other tools' names for a parameter count too, where spelling alone would not lead to ours.
+    # The names that other tools use, such as lr, are matched too, because they are not spelt like ours.
     names = {other: ours for ours, rule in RULES.items() for other in [ours.lower(), *rule.get("otherNames", [])]}
     typed = "".join(filter(str.isalnum, name.lower()))
     if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.55):
@@ -94,10 +95,12 @@ def parse(given: dict[str, str], method: str, objective: str) -> Parameters:
             problems.append(str(error))
     if problems:
         raise Failure("BadParameter", "\n".join(problems))
+    # A parameter that only one objective uses starts with that objective's name, as dpoBeta does.
+    other_objectives = tuple(name for name in OBJECTIVES if name != objective)
     for name in values:
-        if (name.startswith("lora") and method == "full") or (name.startswith("dpo") and objective != "dpo"):
+        if (name.startswith("lora") and method == "full") or name.startswith(other_objectives):
             say(f"note: {name} has no effect with method {method} and objective {objective}")
-    values.setdefault("learningRate", LEARNING_RATES[objective, "full" if method == "full" else "lora"])
+    values.setdefault("learningRate", OBJECTIVES[objective]["full" if method == "full" else "lora"])
     values = {name: rule["default"] for name, rule in RULES.items() if "default" in rule} | values
     values = {name: values[rule["defaultFrom"]] for name, rule in RULES.items() if "defaultFrom" in rule} | values
     return Parameters(**values)

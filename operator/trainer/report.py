@@ -1,4 +1,4 @@
-"""What the operator hears: progress lines on stdout, and the outcome in the termination log."""
+"""Reports to the operator: progress lines on stdout, and the outcome in the pod's termination log."""
 
 import fcntl
 import json
@@ -33,7 +33,7 @@ class Failure(Exception):
 
 
 def causes(error: BaseException | None) -> list[BaseException]:
-    """The libraries wrap the error that matters in others."""
+    """Returns an error and the chain of errors behind it, because libraries often wrap the one that matters."""
     return [error, *causes(error.__cause__ or error.__context__)] if error else []
 
 
@@ -55,12 +55,12 @@ def progress(step: int, total_steps: int, loss: float | None = None) -> None:
 
 
 def precedence(outcome: dict[str, Any]) -> tuple[int, bool]:
-    """When one rank fails, the rest lose their peer or are told to stop. Neither may hide the cause."""
+    """Orders outcomes so that the real cause wins: when one rank fails, the others report an error or interruption."""
     return {"Succeeded": 0, "Interrupted": 1, "Error": 2}.get(outcome["reason"], 3), "step" in outcome
 
 
 def write_outcome(path: Path, outcome: dict[str, Any]) -> None:
-    # The kubelet cuts a longer log, which would no longer be JSON. The remedy is at the end, so the middle goes.
+    # The kubelet would truncate a longer log into invalid JSON. The middle is cut, as the remedy is at the end.
     while len(text := json.dumps(outcome)) > MAX_LOG_BYTES:
         keep = len(outcome["message"]) // 3
         outcome = outcome | {"message": f"{outcome['message'][:keep]} ... {outcome['message'][-keep:]}"}

@@ -4,14 +4,13 @@ import json
 import stat
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from trainer.multimodal import name_adapter_for_whole_model
+from trainer.rows import Rows
 from trainer.settings import Settings
 
-if TYPE_CHECKING:
-    from trainer.curve import Points
-    from trainer.dataset import Rows
-
+Points = list[tuple[int, float]]
 LIBRARIES = ("torch", "transformers", "trl", "peft", "datasets")
 
 
@@ -26,14 +25,6 @@ def write_settings(settings: Settings, parameters: dict[str, Any], used: dict[st
     write_json(settings.output_dir / "settings.json", document)
 
 
-def finished(settings: Settings) -> dict[str, Any] | None:
-    """Returns the outcome of an earlier attempt that got to the end."""
-    try:
-        return dict(json.loads((settings.output_dir / "result.json").read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return None
-
-
 def summary(steps: int, before: float | None, after: float | None, notes: list[str]) -> str:
     parts = [f"trained for {steps} steps"]
     if before is not None and after is not None:
@@ -43,27 +34,24 @@ def summary(steps: int, before: float | None, after: float | None, notes: list[s
     return "; ".join(parts + notes)
 
 
-def write_curve(settings: Settings, rows: "Rows", training: "Points", held_out: "Points") -> None:
+def write_curve(settings: Settings, rows: Rows, training: Points, held_out: Points) -> None:
     title = f"{Path(settings.base_model).name}, {settings.method}, {settings.objective}"
     try:
         from trainer.curve import draw_curve
 
         draw_curve(settings.output_dir / "loss.png", title, training, held_out)
-    # An image may have no Pillow, or an old one, and a picture is not worth a trained model.
+    # The image may lack Pillow or have an old version, and a missing picture must not fail a finished run.
     except Exception as error:
         rows.note(f"loss.png is not drawn ({type(error).__name__}: {error}); metrics.json has its points")
 
 
-def write_all(settings: Settings, trainer: Any, model_type: str, rows: "Rows", resumed: int) -> dict[str, Any]:
-    from trainer.multimodal import name_adapter_for_whole_model
-
-    model_dir = settings.output_dir / "model"
-    trainer.model.save_pretrained(model_dir)
+def write_all(settings: Settings, trainer: Any, model_type: str, rows: Rows, resumed: int) -> dict[str, Any]:
+    """Adds everything else to the model that the strategy has saved, and returns the outcome. Rank 0 calls this."""
     if settings.method != "full":
-        name_adapter_for_whole_model(model_dir, model_type)
-    trainer.processing_class.save_pretrained(model_dir)
-    # safetensors makes its files private, and the LLM server is another user.
-    for path in model_dir.iterdir():
+        name_adapter_for_whole_model(settings.model_dir, model_type)
+    trainer.processing_class.save_pretrained(settings.model_dir)
+    # safetensors makes its files readable by their owner only, and the LLM server runs as another user.
+    for path in settings.model_dir.iterdir():
         path.chmod(path.stat().st_mode | stat.S_IRGRP | stat.S_IROTH)
 
     steps, history = trainer.state.global_step, trainer.state.log_history
@@ -90,8 +78,8 @@ def write_all(settings: Settings, trainer: Any, model_type: str, rows: "Rows", r
         "step": steps,
         "totalSteps": steps,
         "loss": round(training[-1][1], 4),
-        "output": str(model_dir.relative_to(settings.volume_dir)),
+        "output": str(settings.model_dir.relative_to(settings.volume_dir)),
     }
-    # Last, because it says that all the rest is there.
+    # This file is written last, because a later attempt takes it as proof that the run has finished.
     write_json(settings.output_dir / "result.json", outcome)
     return outcome

@@ -1,25 +1,22 @@
-"""Turns a record in any of the usual forms into a row: text, messages, prompt and completion, or a preference."""
+"""Checks the cells of a record from a data file, and turns them into a row that an objective can tokenize."""
 
 import contextlib
+import hashlib
 import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.report import quote
+from trainer.report import quote, say
 
 Message = dict[str, str]
 Turns = str | list[Message]
 Row = dict[str, Turns]
+# A row, after its place in the dataset as error messages give it, such as "a.csv row 3".
+LocatedRow = tuple[str, Row]
 
-# For each form, the columns that it needs and those that it may have.
-FORMS = {
-    "text": (["text"], []),
-    "prompt": (["prompt", "completion"], ["system"]),
-    "messages": (["messages"], ["system"]),
-    "instruction": (["instruction", "output"], ["input", "system"]),
-    "preference": (["chosen", "rejected"], ["prompt", "system"]),
-}
 ROLES = ("system", "user", "assistant")
-# Leaving these out of a message would change what it teaches.
+# A message with one of these keys is refused, because ignoring the key would change what the message teaches.
 UNSUPPORTED_KEYS = ("tool_calls", "function_call", "weight")
 
 
@@ -27,8 +24,8 @@ def is_blank(value: Any) -> bool:
     return value is None or value == [] or (isinstance(value, str) and not value.strip())
 
 
-def fold(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Keys the cells by lower-case column name."""
+def cells_by_column(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Column names are compared without letter case or surrounding spaces. An empty, unnamed cell is dropped."""
     cells: dict[str, Any] = {}
     for name, value in pairs:
         key = name.strip().lower()
@@ -38,29 +35,6 @@ def fold(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"there are two columns named {quote(key)}, letter case aside; rename or delete one")
         cells[key] = value
     return cells
-
-
-def find_form(columns: list[str], objective: str | None, chosen_form: str) -> str:
-    """With no objective, any form will do."""
-    fitting = [form for form, (needed, _) in FORMS.items() if set(needed) <= set(columns)]
-    allowed = [form for form in FORMS if objective in (None, "dpo" if form == "preference" else "sft")]
-    if chosen_form not in ("auto", *allowed):
-        raise ValueError(f"datasetFormat {chosen_form} does not go with objective {objective}; change one of them")
-    wanted = allowed if chosen_form == "auto" else [chosen_form]
-    matches = [form for form in fitting if form in wanted]
-    if len(matches) == 1:
-        return matches[0]
-    found = ", ".join(map(quote, columns)) or "none"
-    if matches:
-        raise ValueError(
-            f"the columns ({found}) fit {' and '.join(matches)}; pick one with the parameter datasetFormat"
-        )
-    needs = ", or ".join(" and ".join(FORMS[form][0]) for form in wanted)
-    if fitting and chosen_form == "auto":
-        remedy = f"these need objective {'sft' if objective == 'dpo' else 'dpo'}"
-    else:
-        remedy = "add or rename them (a CSV's first line must be its header)"
-    raise ValueError(f"the columns are {found}, but the trainer needs {needs}; {remedy}")
 
 
 def as_text(name: str, value: Any) -> str:
@@ -78,7 +52,7 @@ def as_text(name: str, value: Any) -> str:
 
 
 def as_message(name: str, value: Any) -> Message:
-    cells = fold(getattr(value, "pairs", None) or list(value.items())) if isinstance(value, dict) else {}
+    cells = cells_by_column(getattr(value, "pairs", None) or list(value.items())) if isinstance(value, dict) else {}
     if extra := [key for key in UNSUPPORTED_KEYS if not is_blank(cells.get(key))]:
         raise ValueError(f"{name} has {quote(extra[0])}, which the trainer can't use; keep to role and content")
     role = str(cells.get("role")).strip().lower()
@@ -111,39 +85,56 @@ def as_list(value: Any) -> Any:
     return value
 
 
-def as_conversation(value: Any) -> Turns:
+def as_conversation(name: str, value: Any) -> Turns:
     if not is_blank(value) and not isinstance(value := as_list(value), list):
-        raise ValueError(f"messages is {quote(value)}, not a list in JSON; write a list of role and content")
-    return as_answer("messages", value)
+        raise ValueError(f"{name} is {quote(value)}, not a list in JSON; write a list of role and content")
+    return as_answer(name, value)
 
 
-def unused(cells: dict[str, Any], form: str) -> list[str]:
-    """Names what to_row leaves out of a record that it has accepted."""
-    used = [name for names in FORMS[form] for name in names]
-    values = (as_list(cells[name]) if name == "messages" else cells.get(name) for name in used)
-    keys = {key.strip().lower() for value in values if isinstance(value, list) for item in value for key in item}
-    columns = [f"the column {quote(name)}" for name in cells if name not in used]
-    return columns + [f"the messages' key {quote(key)}" for key in sorted(keys - {"role", "content"})]
+@dataclass
+class Rows:
+    """A dataset once it is read. The notes tell the user about everything that was left out or changed."""
+
+    form: str = ""
+    train: list[LocatedRow] = field(default_factory=list)
+    held_out: list[LocatedRow] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            say(f"note: {text}")
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(b"".join(digest(row) for _, row in self.train)).hexdigest()[:16]
 
 
-def to_row(cells: dict[str, Any], form: str) -> Row:
-    given = {name for name in FORMS[form][1] if not is_blank(cells.get(name))}
-    row: Row = {}
-    if form == "text":
-        row["text"] = as_text("text", cells.get("text"))
-    elif form == "messages":
-        row["messages"] = as_conversation(cells.get("messages"))
-    elif form == "instruction":
-        parts = ["instruction", *({"input"} & given)]
-        row["prompt"] = "\n\n".join(as_text(name, cells.get(name)) for name in parts)
-        row["completion"] = as_text("output", cells.get("output"))
-    else:
-        if form == "prompt" or "prompt" in cells:
-            row["prompt"] = as_turns("prompt", cells.get("prompt"))
-        for name in ["completion"] if form == "prompt" else ["chosen", "rejected"]:
-            row[name] = as_answer(name, cells.get(name))
-    if "system" in given:
-        system = as_messages(as_text("system", cells["system"]), "system")
-        opening = "messages" if form == "messages" else "prompt"
-        row[opening] = system + as_messages(row.get(opening, []), "user")
-    return row
+def digest(row: Row, seed: int = 0) -> bytes:
+    return hashlib.sha256(json.dumps([seed, row]).encode()).digest()
+
+
+@dataclass(frozen=True)
+class Form:
+    """A set of columns that a dataset may have. Each required column has a function that checks and reads its cell."""
+
+    required: dict[str, Callable[[str, Any], Turns]]
+    optional: tuple[str, ...] = ("system",)
+
+    def read(self, cells: dict[str, Any]) -> Row:
+        return {name: read_cell(name, cells.get(name)) for name, read_cell in self.required.items()}
+
+    def to_row(self, cells: dict[str, Any]) -> Row:
+        row = self.read(cells)
+        if "system" in self.optional and not is_blank(cells.get("system")):
+            system = as_messages(as_text("system", cells["system"]), "system")
+            opening = "messages" if "messages" in row else "prompt"
+            row[opening] = system + as_messages(row.get(opening, []), "user")
+        return row
+
+    def unused(self, cells: dict[str, Any]) -> list[str]:
+        """Names the columns and message keys that to_row ignores in a record that it has accepted."""
+        used = [*self.required, *self.optional]
+        values = (as_list(cells[name]) if name == "messages" else cells.get(name) for name in used)
+        keys = {key.strip().lower() for value in values if isinstance(value, list) for item in value for key in item}
+        columns = [f"the column {quote(name)}" for name in cells if name not in used]
+        return columns + [f"the messages' key {quote(key)}" for key in sorted(keys - {"role", "content"})]

@@ -1,11 +1,13 @@
 """One attempt at a run: the cheap checks first, then training, and always an outcome for the operator."""
 
+import contextlib
 import errno
+import json
 import sys
 import traceback
 from typing import Any
 
-from trainer import parameters, results
+from trainer import parameters
 from trainer.report import Failure, causes, say, write_outcome
 from trainer.settings import Settings
 from trainer.sigterm import Sigterm
@@ -14,24 +16,25 @@ OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cublas_status_alloc_
 
 
 def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
-    """Each import takes seconds, so it waits for the checks that can do without it."""
-    if outcome := results.finished(settings):
-        say("this run has already finished")
-        return outcome
+    """The libraries take seconds to import, so each is imported only after the checks that don't need it."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        if outcome := dict(json.loads((settings.output_dir / "result.json").read_bytes())):
+            say("this run has already finished")
+            return outcome
     chosen = parameters.parse(settings.parameters, settings.method, settings.objective)
 
     from trainer import base_model, dataset
 
     rows = dataset.rows_of_run(settings, chosen)
-    model_name = str(settings.on_volume(settings.base_model) or settings.base_model)
-    base_model.require(model_name)
+    base_model.require(settings.model_source())
 
     from trainer.train import train
 
-    return train(settings, model_name, chosen, rows, sigterm)
+    return train(settings, chosen, rows, sigterm)
 
 
-def classify(error: Exception) -> Failure:
+def report_unexpected(error: Exception) -> Failure:
+    traceback.print_exception(error)
     for cause in causes(error):
         if isinstance(cause, MemoryError) or any(sign in str(cause).lower() for sign in OUT_OF_MEMORY):
             return Failure(
@@ -47,13 +50,26 @@ def classify(error: Exception) -> Failure:
 def run(settings: Settings, sigterm: Sigterm) -> int:
     try:
         outcome, exit_code = attempt(settings, sigterm), 0
-    except Failure as failure:
-        outcome, exit_code = failure.outcome, failure.exit_code
     except Exception as error:
-        traceback.print_exc()
-        outcome, exit_code = classify(error).outcome, 1
+        failure = error if isinstance(error, Failure) else report_unexpected(error)
+        outcome, exit_code = failure.outcome, failure.exit_code
     sigterm.deferred = True
     write_outcome(settings.termination_log, outcome)
     if "message" in outcome:
         print(f"{outcome['reason']}: {outcome['message']}", file=sys.stderr, flush=True)
     return exit_code
+
+
+def start_ranks(settings: Settings) -> int:
+    """torchrun runs inside this process, because as process 1 it would ignore SIGTERM until all nodes had connected."""
+    from torch.distributed.elastic.multiprocessing import SignalException
+    from torch.distributed.run import main as torchrun
+
+    try:
+        torchrun(["-m", "trainer", "train"])
+    except SignalException:
+        failure = Failure("Interrupted", "stopped; the next attempt goes on from the newest checkpoint")
+        if not (settings.termination_log.exists() and settings.termination_log.read_text()):
+            write_outcome(settings.termination_log, failure.outcome)
+        return failure.exit_code
+    return 0

@@ -1,51 +1,35 @@
-"""The settings file that the operator writes, and this process's place in the run."""
+"""The settings file that the operator writes, and this process's rank: its number among the run's processes."""
 
-import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 
-@dataclass(frozen=True)
 class Settings:
-    document: dict[str, Any]
-    base_model: str
-    dataset_name: str
-    method: str
-    objective: str
-    parameters: dict[str, str]
-    gpus: int
-    pool: str
-    gpu_memory_gib: float
-    pool_memory_gib: dict[str, float]
-    volume_dir: Path
-    config_map_dir: Path | None
-    output_dir: Path
-    termination_log: Path
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.document = document
+        self.base_model: str = document["baseModel"]
+        self.dataset_name: str = document["dataSetName"]
+        self.method: str = document["method"]
+        self.objective: str = document["objective"]
+        self.parameters: dict[str, str] = document.get("parameters") or {}
+        self.gpus: int = document["gpus"]
+        self.pool: str = document.get("pool", "")
+        self.gpu_memory_gib: float = document.get("gpuMemoryGiB", 0)
+        self.pool_memory_gib: dict[str, float] = document.get("poolMemoryGiB") or {}
+        self.volume_dir = Path(document["volumeDir"])
+        self.config_map_dir = Path(document["configMapDir"]) if document.get("configMapDir") else None
+        self.output_dir = Path(document["outputDir"])
+        self.checkpoint_dir = self.output_dir / "checkpoints"
+        self.model_dir = self.output_dir / "model"
+        self.termination_log = Path(document["terminationLog"])
 
-    @classmethod
-    def load(cls, path: Path) -> "Settings":
-        document = json.loads(path.read_bytes())
-        return cls(
-            document=document,
-            base_model=document["baseModel"],
-            dataset_name=document["dataSetName"],
-            method=document["method"],
-            objective=document["objective"],
-            parameters=document.get("parameters") or {},
-            gpus=document["gpus"],
-            pool=document.get("pool", ""),
-            gpu_memory_gib=document.get("gpuMemoryGiB", 0),
-            pool_memory_gib=document.get("poolMemoryGiB") or {},
-            volume_dir=Path(document["volumeDir"]),
-            config_map_dir=Path(document["configMapDir"]) if document.get("configMapDir") else None,
-            output_dir=Path(document["outputDir"]),
-            termination_log=Path(document["terminationLog"]),
-        )
+    def model_source(self) -> str:
+        """Returns the base model's folder on the volume if it has one, and otherwise its Hugging Face id."""
+        return str(self.on_volume(self.base_model) or self.base_model)
 
     def on_volume(self, path: str) -> Path | None:
-        """Returns what the path names on the volume, if anything."""
+        """Returns the full path, or None if it does not exist or leads outside the volume."""
         full = Path(os.path.normpath(self.volume_dir / path))
         return full if self.volume_dir in full.parents and os.path.exists(full) else None
 

@@ -1,4 +1,4 @@
-"""SIGTERM ends the run at once while there is nothing to lose, and after a checkpoint once there is."""
+"""Handles SIGTERM: exits at once before training starts, and later leaves the supervisor to save and stop."""
 
 import os
 import signal
@@ -13,18 +13,18 @@ class Sigterm:
         self.termination_log = termination_log
         self.deferred = False
         self.received = False
-        self.ending = threading.RLock()
+        self.exit_lock = threading.RLock()
         signal.signal(signal.SIGTERM, self.handle)
 
     def watch_from_a_thread(self) -> None:
-        """Python calls a handler only once native code returns, and a download or a wait for peers can take an hour."""
+        """Python runs a handler only after native code returns, which in a download or a wait for nodes can be long."""
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer)
 
         def watch() -> None:
             while numbers := os.read(reader, 64):
-                # torchrun puts in a handler of its own once it has ranks to stop.
+                # Once torchrun has started ranks it installs its own handler, which must then be left to stop them.
                 if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) == self.handle:
                     self.handle(signal.SIGTERM, None)
 
@@ -32,7 +32,7 @@ class Sigterm:
 
     def handle(self, *_: object) -> None:
         self.received = True
-        with self.ending:
+        with self.exit_lock:
             if self.deferred:
                 return
             self.deferred = True

@@ -1,4 +1,4 @@
-"""Tells from their paths which of a dataset's files are to be measured on, and not trained on."""
+"""Decides from their paths which of a dataset's files are held out, that is, used to measure and not to train."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ def words(text: str) -> set[str]:
 
 
 def held_out_words(path: str) -> set[str]:
-    """The file's name decides, or else the nearest folder's that says either."""
+    """Returns the words that mark a file as held out. Its name counts first, then its folders from the nearest."""
     for part in map(words, reversed(PurePath(path).parts)):
         if part & TRAINING_WORDS:
             break
@@ -25,13 +25,13 @@ def held_out_words(path: str) -> set[str]:
 
 def held_out_files(paths: list[str]) -> list[str]:
     held_out = [path for path in paths if held_out_words(path)]
-    # Something must be left to train on, as dev.jsonl is beside test.jsonl.
+    # Something must be left to train on. Given only dev.jsonl and test.jsonl, for example, dev.jsonl is trained on.
     if held_out == paths:
         held_out = [path for path in paths if "test" in held_out_words(path)]
     return [] if held_out == paths else held_out
 
 
 def held_out_by_earlier_releases(paths: list[str]) -> list[str]:
-    """A run that has checkpoints from one of them can go on only with the rows that it began with."""
+    """The rule of earlier releases. A run that began under it can only resume with the rows that it gave."""
     others = [path for path in paths if "train" not in path.lower()]
     return [] if others == paths else [path for path in others if words(path) & HELD_OUT_WORDS]

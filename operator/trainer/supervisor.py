@@ -18,11 +18,11 @@ EVALUATIONS = 4
 
 
 class EvaluationStopped(Exception):
-    """Breaks off an evaluation, which can take longer than a pod has to stop in."""
+    """Interrupts an evaluation, which can take longer than the time that a pod is given to stop."""
 
 
 def highest_of_all_ranks(values: list[int], device: Any) -> list[int]:
-    """Also waits until every rank has come this far."""
+    """Returns the maximum of each value over all ranks. It blocks until all have called it, so it is also a barrier."""
     if not dist.is_initialized():
         return values
     tensor = torch.tensor(values, device=device)
@@ -40,11 +40,11 @@ def diverged(what: str, state: Any, parameters: Parameters) -> Failure:
 
 
 class Supervisor(TrainerCallback):
-    def __init__(self, parameters: Parameters, checkpoints: Checkpoints, sigterm: Sigterm, evaluate: bool) -> None:
+    def __init__(self, parameters: Parameters, checkpoints: Checkpoints, sigterm: Sigterm, evaluates: bool) -> None:
         self.parameters = parameters
         self.checkpoints = checkpoints
         self.sigterm = sigterm
-        self.evaluate = evaluate
+        self.evaluates = evaluates
         self.stopping = False
         self.saved_at = time.monotonic()
 
@@ -53,20 +53,20 @@ class Supervisor(TrainerCallback):
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.sigterm.deferred = True
-        # Dropout then depends on the step alone, and not on where the run was broken off or evaluated.
+        # Seeding each step makes dropout the same whether or not the run was interrupted or evaluated before it.
         torch.manual_seed(self.parameters.seed + state.global_step * world_size() + rank())
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step, every = state.global_step, self.parameters.checkpointSteps
         overdue = time.monotonic() - self.saved_at >= self.parameters.checkpointSeconds
-        # Signals and clocks differ between ranks, and a rank that saved alone would wait for the rest for ever.
+        # The ranks must agree: signals and clocks differ between them, and one that saved alone would wait for ever.
         stop, due = highest_of_all_ranks([int(self.sigterm.received), int(overdue)], args.device)
-        # After the last step the model itself is saved. Resumed from there, transformers would take one step more.
+        # The last step gets no checkpoint, because transformers would take an extra step when resuming from it.
         last = step >= state.max_steps
         self.stopping = bool(stop) and not last
         control.should_save = not last and bool(stop or due or (every and step % every == 0))
         scheduled = step % math.ceil(state.max_steps / EVALUATIONS) == 0
-        control.should_evaluate = self.evaluate and (last or (scheduled and not stop))
+        control.should_evaluate = self.evaluates and (last or (scheduled and not stop))
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         in_mid_run = 0 < state.global_step < state.max_steps
@@ -85,7 +85,7 @@ class Supervisor(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step = state.global_step
-        # Every rank writes a part, and none may exit before the mark is there.
+        # The first barrier waits for every rank's files. The second keeps ranks from exiting before the marker exists.
         highest_of_all_ranks([0], args.device)
         if rank() == 0:
             self.checkpoints.mark_complete(step)

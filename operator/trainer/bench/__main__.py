@@ -1,4 +1,4 @@
-"""Real tokens a second, ours against TRL's defaults: the same model, adapter, rows, batch size and schedule."""
+"""Compares our tokens a second on CPU with TRL's, on the same model, rows and settings. It is not shipped to pods."""
 
 import argparse
 import json
@@ -8,26 +8,25 @@ import time
 from pathlib import Path
 from typing import Any
 
-import datasets
 import torch
 import transformers
-from peft import LoraConfig
+from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from trainer import base_model, hardware, memory, parameters
-from trainer.dataset import Rows
-from trainer.rows import Row, as_messages
+from trainer import hardware, memory, parameters, sft
+from trainer.encoder import Encoder
+from trainer.objective import Examples
+from trainer.rows import LocatedRow, Rows, as_messages
 from trainer.settings import Settings
 from trainer.tests.tiny_model import SAMPLE_DATASET, make_tiny_model
-from trainer.tokens import NOT_LEARNT, Encoder
-from trainer.tuning import build_trainer
+from trainer.tuning import build_trainer, lora_config
 
 TICKETS_IN_A_ROW = (1, 1, 1, 2, 2, 3, 4, 6)
 PARAMETERS = parameters.parse({"learningRate": "2e-3", "numberOfEpochs": "1", "warmupRatio": "0"}, "lora", "sft")
 TARGET, LOSS_TOLERANCE = 1.2, 0.05
 
 
-def mixed_rows(tickets: list[dict[str, str]], count: int) -> list[tuple[str, Row]]:
+def mixed_rows(tickets: list[dict[str, str]], count: int) -> list[LocatedRow]:
     generator = random.Random(0)
     groups = (generator.sample(tickets, TICKETS_IN_A_ROW[row % len(TICKETS_IN_A_ROW)]) for row in range(count))
     return [("", {name: "\n".join(ticket[name] for ticket in group) for name in group[0]}) for group in groups]
@@ -41,44 +40,38 @@ def trl_trainer(model: str, rows: Rows, folder: str, **options: Any) -> Any:
     args = SFTConfig(folder, learning_rate=PARAMETERS.learningRate, num_train_epochs=1, use_cpu=True, **options)
     # Neither side is timed on saving or printing.
     args.save_strategy, args.disable_tqdm = "no", True
-    adapter = LoraConfig(
-        task_type="CAUSAL_LM", r=PARAMETERS.loraRank, lora_alpha=PARAMETERS.loraAlpha, target_modules="all-linear"
-    )
     weights = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
     transformers.set_seed(PARAMETERS.seed)
-    trainer = SFTTrainer(weights, args, train_dataset=datasets.Dataset.from_list(chats), peft_config=adapter)
+    trainer = SFTTrainer(weights, args, train_dataset=Dataset.from_list(chats), peft_config=lora_config(PARAMETERS))
     trainer.remove_callback(transformers.PrinterCallback)
     return trainer
 
 
-def our_trainer(model: str, rows: Rows, folder: str) -> Any:
-    file = Path(folder, "settings.json")
+def our_trainer(model: str, config: Any, examples: Examples, folder: str) -> Any:
     paths = {"volumeDir": folder, "outputDir": folder, "terminationLog": f"{folder}/log", "dataSetName": ""}
-    file.write_text(json.dumps({"baseModel": model, "method": "lora", "objective": "sft", "gpus": 0} | paths))
-    settings, config = Settings.load(file), base_model.load_config(model)
-    encoder, device = Encoder(model, config, PARAMETERS), hardware.detect(settings)
-    examples = encoder.encode(rows)
-    plan = memory.choose_plan(memory.measure(config, settings, PARAMETERS, examples.lengths()), PARAMETERS, device)
-    return build_trainer(settings, model, PARAMETERS, device, plan, encoder.tokenizer, examples)
+    settings = Settings({"baseModel": model, "method": "lora", "objective": "sft", "gpus": 0} | paths)
+    shape, device = memory.ModelShape(config, settings, PARAMETERS, examples.lengths()), hardware.detect(settings)
+    return build_trainer(settings, PARAMETERS, device, shape, memory.choose_split(shape, PARAMETERS, device), examples)
 
 
 @torch.no_grad()
 def held_out_loss(trainer: Any, examples: Any) -> float:
-    """One yardstick for all: per learnt token, in 32 bits, a row at a time."""
+    """Measures every trainer's model in the same way: the loss per learnt token, in 32 bits, one row at a time."""
     model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False).eval()
     total, count = 0.0, 0
     for example in examples:
         labels = torch.tensor(example["labels"][1:])
         logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0, :-1]
         total += float(torch.nn.functional.cross_entropy(logits, labels, reduction="sum"))
-        count += int((labels != NOT_LEARNT).sum())
+        count += int((labels != sft.NOT_LEARNT).sum())
     return total / count
 
 
 def compare(model: str, row_count: int, folder: str) -> None:
     tickets = [json.loads(line) for line in SAMPLE_DATASET.read_text().splitlines()]
     rows = Rows(train=mixed_rows(tickets[16:], row_count), held_out=mixed_rows(tickets[:16], max(row_count // 8, 8)))
-    examples = Encoder(model, base_model.load_config(model), PARAMETERS).encode(rows)
+    encoder = Encoder(model, PARAMETERS)
+    examples = sft.SFT().encode_rows(rows, encoder)
     lengths = list(examples.train["length"])
     print(f"{len(lengths)} rows of {min(lengths)} to {max(lengths)} tokens, {sum(lengths)} in all, padding not counted")
 
@@ -93,7 +86,7 @@ def compare(model: str, row_count: int, folder: str) -> None:
         return speed, loss
 
     # Ours goes first, so any cost of warming up counts against it.
-    trainer = our_trainer(model, rows, folder)
+    trainer = our_trainer(model, encoder.config, examples, folder)
     print(f"held-out loss before training {held_out_loss(trainer, examples.held_out):.3f}")
     speed, loss = measure("ours", trainer)
     tuned = trl_trainer(model, rows, folder, bf16=False, gradient_checkpointing=False)
@@ -106,6 +99,8 @@ def compare(model: str, row_count: int, folder: str) -> None:
         f"target {TARGET}x with loss at most {LOSS_TOLERANCE:.0%} higher: {'met' if met else 'MISSED'}"
     )
     print(f"of which {speed / tuned_speed:.2f}x is less padding, and {tuned_speed / base_speed:.2f}x the two defaults")
+    if not met:
+        raise SystemExit(1)
 
 
 def main() -> None:
@@ -114,8 +109,6 @@ def main() -> None:
     parser.add_argument("--model", help="a model with a chat template; default: a small Qwen3 with random weights")
     parser.add_argument("--rows", type=int, default=256)
     args = parser.parse_args()
-    datasets.disable_progress_bars()
-    transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     name = args.model or "a Qwen3 of 3 million random weights"
     print(f"{name}, LoRA, batches of {PARAMETERS.batchSize}, {torch.get_num_threads()} CPU thread(s)")

@@ -10,8 +10,9 @@ from trainer.run import run as run_trainer
 from trainer.sigterm import Sigterm
 
 processes = multiprocessing.get_context("forkserver")
-# PEFT imports the second on first use, which would cost each rank seconds.
-processes.set_forkserver_preload(["trainer.train", "peft.tuners.lora.bnb"])
+# TRL and PEFT import these modules on first use, which would cost each rank seconds.
+LAZY_MODULES = ["trl.trainer.sft_trainer", "trl.trainer.dpo_trainer", "peft.tuners.lora.bnb"]
+processes.set_forkserver_preload(["trainer.train", *LAZY_MODULES])
 
 
 def child(settings, environment, fault):

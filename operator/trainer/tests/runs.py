@@ -44,7 +44,7 @@ class Run:
         } | spec
         document["parameters"] = {name: str(value) for name, value in spec.get("parameters", {}).items()}
         self.file.write_text(json.dumps(document))
-        self.settings = Settings.load(self.file)
+        self.settings = Settings(document)
 
     def attempt(self):
         """Runs in this process, which spares the imports, and returns the exit code."""

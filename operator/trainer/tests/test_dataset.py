@@ -8,8 +8,9 @@ import pytest
 
 from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl
 from trainer.check import check_dataset
-from trainer.dataset import Rows, hold_out, read_named, read_path, rows_of_run
+from trainer.dataset import hold_out, read_named, read_path, rows_of_run
 from trainer.parameters import parse
+from trainer.rows import Rows
 
 
 def load(run, **given):

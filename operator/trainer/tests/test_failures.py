@@ -83,7 +83,7 @@ def test_a_model_that_overflows_is_loss_diverged(tmp_path):
 
 def test_a_loss_that_stops_being_a_number_ends_the_run_at_that_step(tmp_path, tiny, monkeypatch):
     # Adam's steps are bounded, so it takes a rate past the allowed range to overflow so small a model.
-    monkeypatch.setattr("trainer.parameters.LEARNING_RATES", {("sft", "full"): 1e30})
+    monkeypatch.setattr("trainer.parameters.OBJECTIVES", {"sft": {"full": 1e30}})
     run = Run(tmp_path, tiny, method="full", parameters={"maxSteps": 100, "weightDecay": 1})
     assert "lower learningRate from 1e+30" in run.failure("LossDiverged")
     assert 0 < run.outcome()["step"] < 10
@@ -95,7 +95,7 @@ def cuda_out_of_memory(*_, **__):
 
 @pytest.mark.parametrize("step", [cuda_out_of_memory, lambda *_: torch.empty(2**60, dtype=torch.uint8)])
 def test_running_out_of_memory_says_what_to_lower(tmp_path, tiny, monkeypatch, step):
-    monkeypatch.setattr("trainer.tuning.Supervised.training_step", step)
+    monkeypatch.setattr("trl.SFTTrainer.training_step", step)
     assert "lower batchSize" in Run(tmp_path, tiny).failure("OutOfMemory")
 
 

@@ -8,20 +8,21 @@ import torch
 from transformers import AutoConfig
 
 from runs import Run
-from trainer import memory
+from trainer import memory, sft
 from trainer.base_model import load_config
-from trainer.dataset import Rows
+from trainer.ddp import DDP
+from trainer.encoder import Encoder
 from trainer.hardware import GIB, Hardware, detect
 from trainer.parameters import parse
 from trainer.report import Failure
-from trainer.tokens import Encoder
-from trainer.tuning import build_trainer, model_options, training_options
+from trainer.rows import Rows
+from trainer.tuning import build_trainer, training_options
 
 LLAMA = {"model_type": "llama", "vocab_size": 128256, "num_key_value_heads": 8, "num_attention_heads": 32}
 LLAMA_8B = LLAMA | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
 LLAMA_70B = LLAMA | {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80}
 DEFAULTS = parse({}, "lora", "sft")
-FAST = memory.Plan(1, gradient_checkpointing=False)
+FAST = memory.BatchSplit(1, gradient_checkpointing=False)
 
 
 @pytest.mark.parametrize(
@@ -45,10 +46,10 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_needed(
 
 def test_the_memory_that_is_asked_for_is_rounded_up(tmp_path, monkeypatch):
     settings = Run(tmp_path, None, method="qlora").settings
-    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), settings, DEFAULTS, [100])
-    monkeypatch.setattr("trainer.memory.Workload.gib", lambda _: 48.01)
+    shape = memory.ModelShape(AutoConfig.for_model(**LLAMA_8B), settings, DEFAULTS, [100])
+    monkeypatch.setattr("trainer.memory.ModelShape.gib", lambda *_: 48.01)
     with pytest.raises(Failure, match=r"needs about 48\.1 GiB.* a GPU of 49 GiB"):
-        memory.require_fit(workload, settings, 48)
+        memory.choose_strategy(shape, settings, 48)
 
 
 def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monkeypatch):
@@ -59,7 +60,7 @@ def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monk
 
 
 @pytest.mark.parametrize(
-    ("gib", "longest_row", "given", "plan"),
+    ("gib", "longest_row", "given", "split"),
     [
         (80, 128, {}, (1, False)),
         (80, 128, {"gradientCheckpointing": "true"}, (1, True)),
@@ -68,10 +69,10 @@ def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monk
         (24, 2048, {}, (8, True)),
     ],
 )
-def test_the_fastest_plan_that_fits_is_chosen(tmp_path, gib, longest_row, given, plan):
+def test_the_fastest_split_that_fits_is_chosen(tmp_path, gib, longest_row, given, split):
     parameters = parse(given, "lora", "sft")
-    workload = memory.measure(AutoConfig.for_model(**LLAMA_8B), Run(tmp_path, None).settings, parameters, [longest_row])
-    assert memory.choose_plan(workload, parameters, Hardware("cuda:0", "bf16", gib)) == memory.Plan(*plan)
+    shape = memory.ModelShape(AutoConfig.for_model(**LLAMA_8B), Run(tmp_path, None).settings, parameters, [longest_row])
+    assert memory.choose_split(shape, parameters, Hardware("cuda:0", "bf16", gib)) == memory.BatchSplit(*split)
 
 
 @pytest.mark.parametrize(
@@ -88,15 +89,19 @@ def test_precision_and_memory_follow_the_gpu(tmp_path, monkeypatch, major, share
     assert hardware == Hardware("cuda:1", precision, gib)
     options = training_options(DEFAULTS, hardware, FAST)
     assert (options["bf16"], options["fp16"], options["use_cpu"]) == (major >= 8, major < 8, False)
-    assert model_options("full", hardware) == {"dtype": torch.float32, "device_map": {"": "cuda:1"}}
-    assert model_options("qlora", hardware)["quantization_config"].bnb_4bit_compute_dtype == hardware.dtype
+    loaded = []
+    monkeypatch.setattr("trainer.ddp.load_weights", lambda _, **options: loaded.append(options))
+    for method in ("full", "qlora"):
+        DDP().load("model", method, hardware)
+    assert loaded[0] == {"dtype": torch.float32, "device_map": {"": "cuda:1"}}
+    assert loaded[1]["quantization_config"].bnb_4bit_compute_dtype == hardware.dtype
 
 
 def trainer_for(run, hardware):
-    model = str(run.volume / "base")
-    encoder = Encoder(model, load_config(model), DEFAULTS)
-    examples = encoder.encode(Rows(train=[("row", {"text": "word " * 30})] * 8))
-    return build_trainer(run.settings, model, DEFAULTS, hardware, FAST, encoder.tokenizer, examples)
+    encoder = Encoder(run.settings.model_source(), DEFAULTS)
+    examples = sft.SFT().encode_rows(Rows(train=[("row", {"text": "word " * 30})] * 8), encoder)
+    shape = memory.ModelShape(encoder.config, run.settings, DEFAULTS, examples.lengths())
+    return build_trainer(run.settings, DEFAULTS, hardware, shape, FAST, examples)
 
 
 @pytest.mark.parametrize("method", ["lora", "qlora", "full"])
@@ -119,7 +124,7 @@ def test_the_estimate_covers_the_activations_that_pytorch_keeps(tmp_path, tiny):
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         trainer.model.get_base_model().model(torch.ones(8, 500, dtype=torch.long), use_cache=False)
-    workload = memory.measure(load_config(str(tiny)), run.settings, DEFAULTS, [500])
-    estimate = 8 * 500 * workload.layers * workload.layer_bytes_per_token()
-    assert 0.6 * estimate < sum(kept.values()) < estimate / memory.COMFORTABLE
-    assert workload.adapter_weights == trainer.model.get_nb_trainable_parameters()[0]
+    shape = memory.ModelShape(load_config(str(tiny)), run.settings, DEFAULTS, [500])
+    estimate = 8 * 500 * shape.layers * shape.layer_bytes_per_token
+    assert 0.6 * estimate < sum(kept.values()) < estimate / memory.USABLE_SHARE
+    assert shape.adapter_weights == trainer.model.get_nb_trainable_parameters()[0]

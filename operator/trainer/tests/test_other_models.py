@@ -1,4 +1,4 @@
-"""Multimodal models, of which only the text half is tuned, and Mistral's, which have a tokenizer of their own."""
+"""Multimodal models, of which only the text layers are tuned, and Mistral's, which have a tokenizer of their own."""
 
 import json
 import signal
@@ -19,10 +19,11 @@ import launch
 from other_models import make_mistral, make_multimodal
 from ranks import at_step, attempt
 from runs import PREFERENCES, SAMPLE_ROWS, Run
-from trainer.base_model import load_config
+from trainer import sft
 from trainer.dataset import hold_out, read_named
+from trainer.encoder import Encoder
 from trainer.parameters import parse
-from trainer.tokens import NOT_LEARNT, Encoder
+from trainer.sft import NOT_LEARNT
 
 PARAMETERS = {"learningRate": 0.01, "maxSteps": 3, "batchSize": 2, "maxRows": 10}
 Maker = Callable[[str], Path]
@@ -34,11 +35,11 @@ def multimodal(tmp_path_factory: pytest.TempPathFactory, tiny: Path) -> Maker:
 
 
 def held_out_loss(run: Run, model: Any) -> float:
-    """Of the run's one held-out row, by the whole model's own forward pass."""
+    """Returns the loss of the run's one held-out row, computed by the whole model's own forward pass."""
     base, parameters = str(run.volume / "base"), parse(run.settings.parameters, "lora", "sft")
     rows = read_named(run.settings, parameters)
     hold_out(rows, parameters)
-    [example] = Encoder(base, load_config(base), parameters).encode(rows).held_out
+    [example] = sft.SFT().encode_rows(rows, Encoder(base, parameters)).held_out
     with torch.no_grad():
         logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0]
     return float(torch.nn.functional.cross_entropy(logits[:-1], torch.tensor(example["labels"][1:])))
@@ -57,15 +58,15 @@ def test_an_adapter_fits_the_whole_model_that_vllm_builds(tmp_path: Path, multim
     assert held_out_loss(run, tuned) == pytest.approx(metrics["heldOutLossAfter"], abs=1e-4)
 
 
-def test_an_adapter_with_the_text_halfs_names_is_served_as_a_new_one_is(
+def test_an_adapter_with_the_text_models_names_is_served_as_a_new_one_is(
     tmp_path: Path, multimodal: Maker, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    """Earlier releases saved their results so, and checkpoints still are."""
+    """Earlier releases saved their results under those names, and checkpoints still use them."""
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     new, old = (Run(tmp_path / name, multimodal("qwen3_5"), parameters=PARAMETERS) for name in ("new", "old"))
     assert attempt(new, at_step(2, signal.SIGTERM)) == [143]
     assert new.attempt() == 0
-    monkeypatch.setattr("trainer.multimodal.name_adapter_for_whole_model", lambda *_: None)
+    monkeypatch.setattr("trainer.results.name_adapter_for_whole_model", lambda *_: None)
     assert old.attempt() == 0
     assert not old.weights().keys() & new.weights().keys()
     served = json.loads(launch.command({"old": str(old.output / "model")}, [str(old.volume / "base")])[-1])["path"]
@@ -81,7 +82,7 @@ def test_an_adapter_with_the_text_halfs_names_is_served_as_a_new_one_is(
         ("gemma4", "lora", "sft", {"loraTargets": "q_proj,v_proj", "gradientCheckpointing": "true"}),
     ],
 )
-def test_two_ranks_do_not_wait_for_gradients_of_the_image_half(
+def test_two_ranks_do_not_wait_for_gradients_of_the_image_layers(
     tmp_path: Path, multimodal: Maker, model_type: str, method: str, objective: str, extra: dict[str, str]
 ) -> None:
     rows = PREFERENCES if objective == "dpo" else SAMPLE_ROWS
@@ -90,13 +91,13 @@ def test_two_ranks_do_not_wait_for_gradients_of_the_image_half(
     assert run.read("metrics.json")["heldOutLossAfter"] != run.read("metrics.json")["heldOutLossBefore"]
 
 
-def test_a_checkpoint_that_adapts_the_image_half_too_is_resumed(
+def test_a_checkpoint_that_adapts_the_image_layers_too_is_resumed(
     tmp_path: Path, multimodal: Maker, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     """Earlier releases wrote such checkpoints."""
     run, unbroken = (Run(tmp_path / name, multimodal("gemma3"), parameters=PARAMETERS) for name in ("run", "unbroken"))
     with monkeypatch.context() as earlier:
-        earlier.setattr("trainer.multimodal.other_halves", lambda _: None)
+        earlier.setattr("trainer.multimodal.non_text_pattern", lambda _: None)
         assert unbroken.attempt() == 0
         earlier.setattr("trainer.supervisor.highest_of_all_ranks", lambda values, _: [1] * len(values))
         assert run.attempt() == 143
@@ -109,18 +110,18 @@ def test_a_checkpoint_that_adapts_the_image_half_too_is_resumed(
 def test_a_mistral_model_learns_chats_as_its_own_tokenizer_writes_them(tmp_path: Path, tekken_alone: bool) -> None:
     model = make_mistral(tmp_path / "mistral", tekken_alone)
     question, answer = "Route this: I'm out 1234 Euros", "Queue: billing"
-    encoder = Encoder(str(model), load_config(str(model)), parse({}, "lora", "sft"))
-    [example] = encoder.examples("row", {"prompt": question, "completion": answer})
+    encoder = Encoder(str(model), parse({}, "lora", "sft"))
+    [example] = sft.SFT().encode(encoder, {"prompt": question, "completion": answer})
 
     own = MistralTokenizer.from_file(model / "tekken.json")
     prompt = own.encode_chat_completion(ChatCompletionRequest(messages=[{"role": "user", "content": question}])).tokens
     learnt = own.instruct_tokenizer.tokenizer.encode(answer, bos=False, eos=True)
     assert example == {"input_ids": prompt + learnt, "labels": [NOT_LEARNT] * len(prompt) + learnt}
     if tekken_alone:
-        assert encoder.plain(answer) == own.instruct_tokenizer.tokenizer.encode(answer, bos=True, eos=True)
+        assert encoder.encode_text(answer) == own.instruct_tokenizer.tokenizer.encode(answer, bos=True, eos=True)
 
     run = Run(tmp_path, model, method="full", parameters=PARAMETERS)
     assert run.attempt() == 0, run.outcome()
     tuned = str(run.output / "model")
-    again = Encoder(tuned, load_config(tuned), parse({}, "lora", "sft"))
-    assert again.examples("row", {"prompt": question, "completion": answer}) == [example]
+    again = Encoder(tuned, parse({}, "lora", "sft"))
+    assert list(sft.SFT().encode(again, {"prompt": question, "completion": answer})) == [example]

@@ -65,7 +65,7 @@ def test_sigterm_saves_and_does_not_look_like_success(tmp_path, tiny, method, ob
 
 def test_sigterm_before_training_ends_the_attempt_at_once(tmp_path, tiny):
     run = Run(tmp_path, tiny)
-    assert attempt(run, ("trainer.tuning", "load_model", 1, signal.SIGTERM)) == [143]
+    assert attempt(run, ("trainer.ddp:DDP", "load", 1, signal.SIGTERM)) == [143]
     assert run.outcome()["reason"] == "Interrupted"
     assert not run.output.exists()
 

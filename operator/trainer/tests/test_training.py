@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import launch
 from adapter_effect import answers
 from runs import PREFERENCES, SAMPLE_ROWS, Run
-from trainer.memory import Plan
+from trainer.memory import BatchSplit
 
 
 @pytest.mark.parametrize("method", ["lora", "qlora", "full"])
@@ -94,11 +94,11 @@ def test_success_says_so_when_the_model_got_worse(tmp_path, tiny):
 
 
 @pytest.mark.parametrize(("objective", "rows"), [("sft", SAMPLE_ROWS), ("dpo", PREFERENCES)])
-def test_a_lean_plan_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monkeypatch, objective, rows):
+def test_a_lean_split_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monkeypatch, objective, rows):
     spec = {"objective": objective, "parameters": {"learningRate": 1e-3, "maxSteps": 4}}
     fast, lean = (Run(tmp_path / name, tiny, rows, **spec) for name in ("fast", "lean"))
-    monkeypatch.setattr("trainer.memory.choose_plan", lambda *_: Plan(passes=1, gradient_checkpointing=False))
+    monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=1, gradient_checkpointing=False))
     assert fast.attempt() == 0
-    monkeypatch.setattr("trainer.memory.choose_plan", lambda *_: Plan(passes=4, gradient_checkpointing=True))
+    monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=4, gradient_checkpointing=True))
     assert lean.attempt() == 0
     torch.testing.assert_close(lean.weights(), fast.weights(), atol=1e-4, rtol=0)
