@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 Flag = dict[str, Any]
-# vLLM singles these out in code, and not by their types.
+# These flags accept suffixes, as in 8k. vLLM lists them by name, so their types don't show it.
 WITH_SUFFIXES = {
     "max_num_batched_tokens",
     "max_num_scheduled_tokens",
@@ -21,6 +21,7 @@ WITH_SUFFIXES = {
     "safetensors_prefetch_block_size",
     "max_num_queued_tokens",
 }
+# vLLM adjusts these flags after it has derived them from their types.
 SPECIAL: dict[str, Flag] = {
     "--max-model-len": {"type": "length", "nullable": True},
     "--allowed-origins": {"type": "json"},
@@ -28,9 +29,6 @@ SPECIAL: dict[str, Flag] = {
     "--allowed-headers": {"type": "json"},
     "--middleware": {"type": "str"},
     "--collect-detailed-traces": {"type": "str", "nargs": "+"},
-    "--moe-backend": {"type": "str"},
-    "--linear-backend": {"type": "str"},
-    "--sparse-indexer-topk-backend": {"type": "str"},
 }
 
 
@@ -75,8 +73,11 @@ class Source:
                 return self.choices(self.aliases[name])
             case ast.Subscript(_, inner):
                 return self.choices(inner)
-            case ast.Tuple(parts):
+            case ast.Tuple(parts) | ast.List(parts):
                 return [value for part in parts for value in self.choices(part)]
+            # vLLM builds one list by appending the current device's name to a literal.
+            case ast.BinOp(left):
+                return [*self.choices(left), "cuda"]
         raise ValueError(f"can't read the choices in {ast.unparse(literal)}")
 
     def from_field(self, field: ast.AnnAssign) -> Flag:
@@ -107,20 +108,14 @@ class Source:
         return flag | ({"nullable": True} if "None" in hints else {})
 
     def from_call(self, call: ast.Call, classes: dict[str, str]) -> Flag:
-        """A call either spreads the options of a config class's field, or spells its own out."""
+        """An add_argument call either unpacks the options of a config class's field with **, or lists its own."""
         if spread := re.search(r"\*\*(\w+)\['(\w+)'\]", ast.unparse(call)):
             return self.from_field(self.fields(classes[spread[1]])[spread[2]])
         given = {keyword.arg: keyword.value for keyword in call.keywords}
         if "action" in given:
             return {"type": "switch" if "Optional" in ast.unparse(given["action"]) else "on"}
         flag: Flag = {"type": "int" if "type" in given and ast.unparse(given["type"]) == "int" else "str"}
-        return flag | ({"choices": self.choices_in(given["choices"])} if "choices" in given else {})
-
-    def choices_in(self, options: ast.expr) -> list[Any]:
-        # One list ends with the device's name.
-        return (
-            [*ast.literal_eval(options.left), "cuda"] if isinstance(options, ast.BinOp) else ast.literal_eval(options)
-        )
+        return flag | ({"choices": self.choices(given["choices"])} if "choices" in given else {})
 
     def flags(self) -> Iterator[tuple[list[str], Flag]]:
         for class_name in ("BaseFrontendArgs", "FrontendArgs"):

@@ -20,7 +20,7 @@ from typing import Any
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 # The only values that vLLM takes for --max-lora-rank.
 MAX_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
-# vLLM exits on some of these. It passes over the rest, and would answer with weights that were never trained.
+# vLLM exits on some of these features. It ignores the others, and would answer with weights that were never trained.
 UNSERVED_FEATURES = (
     "use_dora",
     "modules_to_save",
@@ -31,19 +31,19 @@ UNSERVED_FEATURES = (
     "layer_replication",
     "alora_invocation_tokens",
 )
-# These ways to start an adapter also change the base model's weights.
-BASE_CHANGING_STARTS = ("pissa", "olora", "corda", "loftq")
+# These ways to initialize an adapter also change the base model's weights, which vLLM would not know about.
+BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq")
 SERVED_TENSOR = re.compile(r".*\.(lora_[AB]\.weight|lora_embedding_[AB]|(embed_tokens|lm_head)\.base_layer\.weight)")
-# Where vLLM looks for the text layers of multimodal models whose text half transformers can load alone.
+# For these multimodal models, transformers can load the text layers alone. vLLM expects them under a longer prefix.
 TEXT_LAYERS = {
     "qwen3_5": "model.language_model.",
     "qwen3_5_moe": "model.language_model.",
     "llama4": "language_model.model.",
 }
-# Each place in a batch takes GPU memory for an adapter of the highest rank, used or not.
-MAX_PLACES, MAX_RANK_OF_ALL_PLACES = 8, 256
-# Adapters beyond this size on disk are not kept in the pod's memory, but read again when they are asked for.
-MAX_KEPT_BYTES = 4 * 2**30
+# A batch has a slot for each adapter. Every slot, used or not, takes GPU memory for an adapter of the highest rank.
+MAX_SLOTS, MAX_TOTAL_SLOT_RANK = 8, 256
+# The pod caches adapters in memory up to this total size, and reads the others from disk when they are requested.
+MAX_CACHED_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def read_config(folder: Path) -> dict[str, Any]:
     unserved = [feature for feature in UNSERVED_FEATURES if config.get(feature)]
     if config.get("bias", "none") != "none":
         unserved.append("bias")
-    if str(config.get("init_lora_weights")).lower().startswith(BASE_CHANGING_STARTS):
+    if str(config.get("init_lora_weights")).lower().startswith(BASE_CHANGING_INITS):
         unserved.append("init_lora_weights")
     if unserved:
         feature = f"{unserved[0]}={config[unserved[0]]}"
@@ -97,16 +97,16 @@ def model_type(model: str) -> str:
 
             path = Path(hf_hub_download(model, "config.json"))
         return str(json.loads(path.read_bytes())["model_type"])
-    # Whatever the cause, vLLM is the one to say whether the model can be served.
+    # No error here is fatal, because vLLM itself will report a model that can't be served.
     except Exception as error:
         print(f"the adapters' layer names are not checked, since {model}'s config can't be read: {error}", flush=True)
         return ""
 
 
 def with_served_names(folder: Path, header: dict[str, Any], model: str) -> Path:
-    """Renames, in a copy, an adapter that was tuned on a model's text half.
+    """If the adapter was tuned on a multimodal model's text layers alone, returns a copy with the layers renamed.
 
-    vLLM would find none of its layers, and answer with the base model and no error.
+    Otherwise vLLM would find none of its layers, and answer with the base model and no error.
     """
     text_only = re.compile(r"^(base_model\.model\.)?model\.(?=layers\.|embed_tokens\.)")
     if not any(map(text_only.match, header)) or not (prefix := TEXT_LAYERS.get(model_type(model))):
@@ -124,8 +124,8 @@ def with_served_names(folder: Path, header: dict[str, Any], model: str) -> Path:
     return copy
 
 
-def servable(folder: Path, model: str, max_rank: int) -> Adapter:
-    """Raises the reason if the adapter can't be served."""
+def check_adapter(folder: Path, model: str, max_rank: int) -> Adapter:
+    """Raises an error that says why, if vLLM can't serve the adapter."""
     config = read_config(folder)
     base = config.get("base_model_name_or_path") or model
     if os.path.normpath(base).lower() != os.path.normpath(model).lower():
@@ -140,13 +140,13 @@ def servable(folder: Path, model: str, max_rank: int) -> Adapter:
 
 
 def capacity_flags(adapters: list[Adapter], given: argparse.Namespace) -> list[str]:
-    """Left alone, vLLM holds one adapter: requests for the others wait, and each is read again on its turn."""
+    """By default vLLM holds one adapter at a time, so requests for others would wait while each is read from disk."""
     needed_rank = max(16, *(adapter.rank for adapter in adapters))
     rank = given.max_lora_rank or min(rank for rank in MAX_RANKS if rank >= needed_rank)
     count = len(adapters) + len(given.lora_modules)
-    places = min(count, MAX_PLACES, max(MAX_RANK_OF_ALL_PLACES // rank, 1), given.max_cpu_loras or count)
-    kept = max(given.max_loras or places, min(count, MAX_KEPT_BYTES // max(adapter.size for adapter in adapters)))
-    chosen = {"max_lora_rank": rank, "max_loras": places, "max_cpu_loras": kept}
+    slots = min(count, MAX_SLOTS, max(MAX_TOTAL_SLOT_RANK // rank, 1), given.max_cpu_loras or count)
+    cached = max(given.max_loras or slots, min(count, MAX_CACHED_BYTES // max(adapter.size for adapter in adapters)))
+    chosen = {"max_lora_rank": rank, "max_loras": slots, "max_cpu_loras": cached}
     return [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items() if getattr(given, name) is None]
 
 
@@ -171,7 +171,7 @@ def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
         try:
             if name in map(name_of, given.lora_modules):
                 raise ValueError("--lora-modules in llm.args has one of that name; rename either")
-            adapters[name] = servable(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
+            adapters[name] = check_adapter(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
         except (OSError, ValueError) as error:
             print(f"adapter {name} ({folder}) is left out: {error}", flush=True)
         except (LookupError, TypeError, AttributeError) as error:
@@ -180,28 +180,28 @@ def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
     flags = []
     if adapters:
         flags += capacity_flags(list(adapters.values()), given)
-        # The JSON form, because vLLM misreads name=path when either holds a comma. The last --lora-modules wins.
+        # vLLM misreads name=path if either has a comma, hence JSON. It uses only the last --lora-modules flag.
         modules = [json.dumps({"name": name, "path": str(adapter.folder)}) for name, adapter in adapters.items()]
         flags += ["--enable-lora", "--lora-modules", *given.lora_modules, *modules]
     return ["vllm", "serve", *vllm_args, *flags]
 
 
 def run_as_child(arguments: list[str]) -> int:
-    """As process 1 itself, vLLM would ignore SIGTERM for as long as its imports take, and then load the model."""
-    vllm, early = None, []
+    """Runs vLLM as a child. As process 1, it would ignore a SIGTERM during its slow imports and go on starting."""
+    vllm, early_signals = None, []
 
     def pass_on(number: int, _: object) -> None:
         if vllm:
             os.kill(vllm.pid, number)
         else:
-            early.append(number)
+            early_signals.append(number)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, pass_on)
     vllm = subprocess.Popen(arguments)
-    if early:
-        vllm.send_signal(early[0])
-    # Process 1 also inherits the workers whose parent has gone, and must collect them.
+    if early_signals:
+        vllm.send_signal(early_signals[0])
+    # Process 1 also inherits orphaned workers, and must wait for them so that they don't remain as zombies.
     while (ended := os.wait())[0] != vllm.pid:
         pass
     code = os.waitstatus_to_exitcode(ended[1])
@@ -210,7 +210,7 @@ def run_as_child(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    # Process 1 ignores a signal that it has no handler for, and a bucket or the Hub can keep it waiting.
+    # A container's process 1 ignores signals that it has no handler for, and reading the adapters can take long.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if len(sys.argv) < 3:
         sys.exit(__doc__)

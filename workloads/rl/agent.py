@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SOLVED_RETURN = 475
 MAX_BODY_BYTES = 4096
-EXPECTED = 'send {"observation": [position, speed, angle, angular speed]}'
+USAGE_HINT = 'send {"observation": [position, speed, angle, angular speed]}'
 
 
 def parse_observation(body: bytes) -> list[float]:
@@ -65,9 +65,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.partition("?")[0] != "/act":
             self.refuse(HTTPStatus.NOT_FOUND, "only /act takes a POST")
         elif not length.isdecimal():
-            self.refuse(HTTPStatus.LENGTH_REQUIRED, f"the request needs a Content-Length; {EXPECTED}")
+            self.refuse(HTTPStatus.LENGTH_REQUIRED, f"the request needs a Content-Length; {USAGE_HINT}")
         elif float(length) > MAX_BODY_BYTES:
-            self.refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the body is over {MAX_BODY_BYTES} bytes; {EXPECTED}")
+            self.refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the body is over {MAX_BODY_BYTES} bytes; {USAGE_HINT}")
         else:
             self.act(self.rfile.read(int(float(length))))
 
@@ -75,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             observation = parse_observation(body)
         except ValueError as error:
-            self.refuse(HTTPStatus.BAD_REQUEST, f"{error}; {EXPECTED}")
+            self.refuse(HTTPStatus.BAD_REQUEST, f"{error}; {USAGE_HINT}")
             return
         if learner := self.server.learner:
             self.reply(HTTPStatus.OK, json.dumps({"action": learner.act(observation)}) + "\n")
@@ -94,19 +94,19 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """Probes and scrapes would drown the learning log."""
+        """Logs nothing, because health probes and metric scrapes would bury the lines about learning."""
 
 
 def main() -> None:
-    # Process 1 ignores signals that it has no handler for. There is nothing to save.
+    # A container's process 1 ignores signals that it has no handler for. The agent has nothing to save, so it exits.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     server = Server((os.environ.get("HOST", "0.0.0.0"), int(os.environ.get("PORT", "8080"))), Handler)
     serving = threading.Thread(target=server.serve_forever, daemon=True)
     serving.start()
     print(f"listening on port {server.server_port}", flush=True)
 
-    # PyTorch's optimisers want a cache folder to exist, though nothing is compiled. On a read-only root, for a
-    # user with no name, the default one can't be made.
+    # PyTorch's optimizers need a cache folder to exist, although nothing is compiled. The default one can't be
+    # created in the pod, whose root file system is read-only and whose user has no name.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", sys.path[0])
     # Imported late, so that /healthz answers while PyTorch loads.
     from ppo import Learner

@@ -1,5 +1,6 @@
 """The command line: python -m vllm_stand_in serve MODEL [FLAGS...]."""
 
+import asyncio
 import logging
 import os
 import signal
@@ -12,7 +13,7 @@ log = logging.getLogger(__package__)
 
 
 def main() -> int:
-    # Process 1 ignores a signal that it has no handler for. Until it serves, there is nothing to finish.
+    # A container's process 1 ignores signals that it has no handler for. Before serving, it can simply exit.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: os._exit(0))
     log.addHandler(logging.StreamHandler())
@@ -20,21 +21,15 @@ def main() -> int:
     log.info("This is a stand-in for vLLM %s: transformers and PEFT, on the CPU.", VLLM_VERSION)
     options = flags.parse(sys.argv[1:])
 
-    # The libraries read these as they are imported. Threads that spin would starve the sandbox's other pods.
+    # The libraries read these on import. PASSIVE stops idle threads from using CPU that the other pods need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    # Importing these takes seconds, and a bad flag should not wait for it.
-    from vllm_stand_in.adapters import Adapters
-    from vllm_stand_in.model import Model
+    # This import takes seconds, so it comes after the flags are checked.
     from vllm_stand_in.server import serve
 
     try:
-        model = Model(options)
-        adapters = Adapters(model.network, options)
-        for module in options.lora_modules:
-            adapters.load(module.name, module.path)
-        serve(options, model, adapters)
+        asyncio.run(serve(options))
     except (Refusal, OSError) as error:
         log.error("error: %s", " ".join(str(error).split()))
         return 1
@@ -42,5 +37,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    # An orderly exit would wait for a download's threads, and print after the cause.
+    # A normal exit would wait for download threads, whose output would hide the error on the log's last line.
     os._exit(main())

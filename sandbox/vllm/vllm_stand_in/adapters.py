@@ -26,7 +26,7 @@ BASE_EMBEDDINGS = (".embed_tokens.base_layer.weight", ".lm_head.base_layer.weigh
 class Adapter:
     name: str
     path: str
-    # PEFT's name for it, since PEFT's names can't hold a dot. Empty if it changes no layer.
+    # The adapter's name inside PEFT, which allows no dots in names. It is empty if the adapter matches no layer.
     slot: str
 
 
@@ -47,7 +47,7 @@ def read_scale(folder: Path, max_rank: int) -> float:
 
 
 def read_matrices(folder: Path) -> dict[str, dict[str, Any]]:
-    """Returns the matrices A and B of each layer. vLLM goes by these names, and not by target_modules."""
+    """Returns the matrices A and B of each layer. vLLM finds layers by these names, and ignores target_modules."""
     if (path := folder / "adapter_model.safetensors").is_file():
         tensors = load_file(path)
     elif (path := folder / "adapter_model.bin").is_file():
@@ -57,7 +57,7 @@ def read_matrices(folder: Path) -> dict[str, dict[str, Any]]:
     layers: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, tensor in tensors.items():
         if found := TENSOR_NAME.fullmatch(name):
-            # vLLM's own name for a multimodal model's text layers, which it takes as well.
+            # vLLM also accepts its own internal name for a multimodal model's text layers.
             layer = re.sub(r"^language_model\.model\.", "model.language_model.", found[1])
             layers[layer][found[2] or found[3]] = tensor
         elif not name.endswith(BASE_EMBEDDINGS):
@@ -66,7 +66,7 @@ def read_matrices(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 class Adapters:
-    """Not safe for two threads: the engine calls it on its one."""
+    """This class is not thread-safe, so the engine loads and activates adapters on its single worker thread."""
 
     def __init__(self, network: Any, options: argparse.Namespace) -> None:
         self.network = network
@@ -74,9 +74,11 @@ class Adapters:
         kinds = (torch.nn.Linear, torch.nn.Embedding)
         self.adaptable = {name for name, layer in network.named_modules() if isinstance(layer, kinds)}
         self.by_name: dict[str, Adapter] = {}
-        self.tuner: Any = None
+        self.peft_model: Any = None
         self.active: str | None = None
         self.slots_made = 0
+        for module in options.lora_modules:
+            self.load(module.name, module.path)
 
     def load(self, name: str, path: str, replace: bool = False) -> None:
         if not name or not path:
@@ -89,18 +91,18 @@ class Adapters:
             self.by_name[name] = Adapter(name, path, self.inject(self.matching(layers), scale))
         except OSError as error:
             raise Refusal(f"Loading lora {name} failed: No adapter found for {path}", 404) from error
-        # A damaged file raises whatever its reader likes.
+        # The libraries raise many different exceptions for a damaged file.
         except Exception as error:
             raise Refusal(f"Loading lora {name} failed: {error}", 500) from error
         log.info("Loaded new LoRA adapter: name '%s', path '%s'", name, path)
 
     def unload(self, name: str) -> None:
-        """As in vLLM, only the name goes, so requests under way are not disturbed."""
+        """As in vLLM, only the name is removed and the weights stay, so running requests can finish."""
         if not self.by_name.pop(name, None):
             raise Refusal(f"The lora adapter '{name}' cannot be found.", 404)
 
     def matching(self, layers: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        """vLLM checks only the last part of a layer's name, and then passes over a layer that it can't find."""
+        """vLLM checks only the last part of a layer's name, and then silently ignores a layer that it can't find."""
         expected = {name.rpartition(".")[2] for name in self.adaptable}
         if unexpected := [name for name in layers if name.rpartition(".")[2] not in expected]:
             raise ValueError(f"expected target modules in {sorted(expected)} but received {unexpected}")
@@ -110,27 +112,26 @@ class Adapters:
         if not layers:
             log.warning("This adapter matches no layer. Like vLLM, the stand-in serves the base model in its name.")
             return ""
-        # Importing this takes seconds, which a server with no adapters can spare.
+        # PEFT takes seconds to import, which a server without adapters should not have to wait for.
         from peft import LoraConfig, get_peft_model
 
         ranks = {name: len(matrices["A"]) for name, matrices in layers.items()}
-        if max(ranks.values()) > self.max_rank:
-            raise ValueError(f"a layer's rank, {max(ranks.values())}, is greater than max_lora_rank {self.max_rank}")
-        usual = max(ranks.values())
-        others = {name: rank for name, rank in ranks.items() if rank != usual}
+        if (highest := max(ranks.values())) > self.max_rank:
+            raise ValueError(f"a layer's rank, {highest}, is greater than max_lora_rank {self.max_rank}")
+        others = {name: rank for name, rank in ranks.items() if rank != highest}
         config = LoraConfig(
-            r=usual,
-            lora_alpha=scale * usual,
+            r=highest,
+            lora_alpha=scale * highest,
             target_modules=list(layers),
             rank_pattern=others,
             alpha_pattern={name: scale * rank for name, rank in others.items()},
         )
         self.slots_made += 1
         slot, self.active = f"adapter{self.slots_made}", None
-        if self.tuner is None:
-            self.tuner = get_peft_model(self.network, config, slot)
+        if self.peft_model is None:
+            self.peft_model = get_peft_model(self.network, config, slot)
         else:
-            self.tuner.add_adapter(slot, config)
+            self.peft_model.add_adapter(slot, config)
         for name, matrices in layers.items():
             layer = self.network.get_submodule(name)
             for side in "AB":
@@ -141,11 +142,11 @@ class Adapters:
 
     def activate(self, adapter: Adapter | None) -> None:
         slot = adapter.slot if adapter else ""
-        if self.tuner is None or slot == self.active:
+        if self.peft_model is None or slot == self.active:
             return
         self.active = slot
         if slot:
-            self.tuner.base_model.enable_adapter_layers()
-            self.tuner.set_adapter(slot)
+            self.peft_model.base_model.enable_adapter_layers()
+            self.peft_model.set_adapter(slot)
         else:
-            self.tuner.base_model.disable_adapter_layers()
+            self.peft_model.base_model.disable_adapter_layers()

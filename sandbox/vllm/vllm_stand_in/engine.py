@@ -1,23 +1,25 @@
-"""Decides which answers are worked on. They take turns on one thread, a token each, so that all of them stream."""
+"""Schedules the answers. They take turns on one thread, a token at a time, so that all of them can stream."""
 
 import argparse
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
 
 from vllm_stand_in.adapters import Adapter, Adapters
 from vllm_stand_in.metrics import Metrics
+from vllm_stand_in.model import Model
 from vllm_stand_in.sequence import Sequence
 
 
 class Engine:
-    def __init__(self, options: argparse.Namespace, adapters: Adapters, max_length: int) -> None:
+    def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.adapters = adapters
-        self.thread = ThreadPoolExecutor(1)
+        self.model = Model(options)
+        self.adapters = Adapters(self.model.network, options)
+        self.on_thread = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1))
         self.changed = asyncio.Condition()
         self.waiting: set[Sequence] = set()
         self.running: dict[Sequence, Adapter | None] = {}
@@ -26,15 +28,13 @@ class Engine:
         self.metrics = Metrics(options.served_model_name[0])
         self.metrics.running.set_function(lambda: len(self.running))
         self.metrics.waiting.set_function(lambda: len(self.waiting))
-        self.metrics.cache_usage.set_function(lambda: self.tokens_held() / (max_length * options.max_num_seqs))
+        self.metrics.cache_usage.set_function(self.cache_usage)
 
-    def tokens_held(self) -> int:
-        return sum(len(sequence.prompt) + len(sequence.tokens) for sequence in self.running)
+    def cache_usage(self) -> float:
+        held = sum(len(sequence.prompt) + len(sequence.tokens) for sequence in self.running)
+        return float(held / (self.model.max_length * self.options.max_num_seqs))
 
-    async def on_thread(self, work: Callable[..., None], *arguments: Any) -> None:
-        await asyncio.wrap_future(self.thread.submit(work, *arguments))
-
-    def has_room(self, adapter: Adapter | None) -> bool:
+    def can_start(self, adapter: Adapter | None) -> bool:
         adapters = {adapter, *self.running.values()} - {None}
         return bool(len(self.running) < self.options.max_num_seqs and len(adapters) <= self.options.max_loras)
 
@@ -43,17 +43,17 @@ class Engine:
         sequence.advance()
 
     async def generate(self, sequence: Sequence, adapter: Adapter | None) -> AsyncGenerator[None, None]:
-        """Yields after each token, and last with the sequence's finish_reason set."""
-        arrived, too_late = time.monotonic(), self.draining
+        """Yields after each token. At the last yield, the sequence's finish_reason is set."""
+        arrived, rejected = time.monotonic(), self.draining
         self.waiting.add(sequence)
         try:
             async with self.changed:
-                await self.changed.wait_for(lambda: too_late or self.aborting or self.has_room(adapter))
+                await self.changed.wait_for(lambda: rejected or self.aborting or self.can_start(adapter))
             self.waiting.remove(sequence)
             self.running[sequence] = adapter
             self.metrics.queue_time.observe(time.monotonic() - arrived)
             while not sequence.finish_reason:
-                if too_late or self.aborting:
+                if rejected or self.aborting:
                     sequence.finish_reason = "abort"
                 else:
                     await self.on_thread(self.step, sequence, adapter)

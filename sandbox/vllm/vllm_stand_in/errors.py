@@ -1,6 +1,4 @@
-"""What the stand-in refuses, at its start or in a request."""
-
-from typing import Any
+"""The error for anything that the stand-in refuses, whether at startup or in a request."""
 
 KINDS = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServerError", 501: "NotImplementedError"}
 
@@ -11,6 +9,3 @@ class Refusal(Exception):
         self.status = status
         self.param = param
         self.kind = kind or KINDS[status]
-
-    def body(self) -> dict[str, Any]:
-        return {"error": {"message": str(self), "type": self.kind, "param": self.param, "code": self.status}}

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def size(text: str) -> int:
 
 
 def length(text: str) -> int | None:
-    """None is as long as the model allows."""
+    """Reads --max-model-len. None means the longest that the model allows."""
     if text.strip().lower() in ("auto", "-1"):
         return None
     if size(text) < 1:
@@ -80,22 +81,19 @@ TYPES: dict[str, Callable[[str], Any]] = {
 }
 
 
-def converter(flag: dict[str, Any]) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        if flag.get("nullable") and text in ("", "None"):
-            return None
-        try:
-            value = TYPES[flag["type"]](text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a valid {flag['type']} ({error})") from None
-        if value not in flag.get("choices", [value]):
-            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(map(str, flag['choices']))}")
-        for bound, (holds, sign) in BOUNDS.items():
-            if bound in flag and not holds(value, flag[bound]):
-                raise argparse.ArgumentTypeError(f"{text} must be {sign} {flag[bound]}")
-        return value
-
-    return convert
+def convert(flag: dict[str, Any], text: str) -> Any:
+    if flag.get("nullable") and text in ("", "None"):
+        return None
+    try:
+        value = TYPES[flag["type"]](text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a valid {flag['type']} ({error})") from None
+    if value not in flag.get("choices", [value]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(map(str, flag['choices']))}")
+    for bound, (holds, sign) in BOUNDS.items():
+        if bound in flag and not holds(value, flag[bound]):
+            raise argparse.ArgumentTypeError(f"{text} must be {sign} {flag[bound]}")
+    return value
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -106,12 +104,12 @@ def make_parser() -> argparse.ArgumentParser:
             action = argparse.BooleanOptionalAction if flag["type"] == "switch" else "store_true"
             parser.add_argument(*names.split(), action=action)
         else:
-            parser.add_argument(*names.split(), type=converter(flag), nargs=flag.get("nargs"))
+            parser.add_argument(*names.split(), type=partial(convert, flag), nargs=flag.get("nargs"))
     return parser
 
 
-def plain_forms(arguments: list[str]) -> list[str]:
-    """vLLM also takes --max_loras, -O2, and --json-flag.key VALUE."""
+def normalize_flags(arguments: list[str]) -> list[str]:
+    """Rewrites the other spellings that vLLM accepts (--max_loras, -O2, --json-flag.key VALUE) for argparse."""
     plain: list[str] = []
     objects: dict[str, dict[str, Any]] = {}
     remaining = iter(arguments)
@@ -150,7 +148,7 @@ def dashed(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def check_together(options: argparse.Namespace) -> None:
+def check_combinations(options: argparse.Namespace) -> None:
     for name, needed in NEEDS.items():
         if getattr(options, name, None) and not getattr(options, needed, None):
             raise ValueError(f"{dashed(name)} requires {dashed(needed)}")
@@ -174,9 +172,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser = make_parser()
     if arguments[:1] != ["serve"]:
         parser.error("the stand-in has only the command serve")
-    given = vars(parser.parse_args(plain_forms(arguments[1:])))
+    given = vars(parser.parse_args(normalize_flags(arguments[1:])))
     model_tag = given.pop("model_tag")
-    # vLLM moves the value of --model to the front, where a second model is one argument too many.
+    # vLLM turns --model into the positional argument, so giving both is reported as an extra argument.
     if model_tag and "model" in given:
         parser.error(f"unrecognized arguments: {model_tag}, since --model names the model too")
     options = argparse.Namespace(**DEFAULTS | given)
@@ -184,9 +182,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     options.served_model_name = options.served_model_name or [options.model]
     try:
         options.lora_modules = [lora_module(text) for text in options.lora_modules or [] if text]
-        check_together(options)
+        check_combinations(options)
     except ValueError as error:
         parser.error(str(error))
-    if idle := sorted(given.keys() - DEFAULTS.keys()):
-        log.info("vLLM takes these flags, and they have no effect here: %s", " ".join(map(dashed, idle)))
+    if ignored := sorted(given.keys() - DEFAULTS.keys()):
+        log.info("vLLM takes these flags, and they have no effect here: %s", " ".join(map(dashed, ignored)))
     return options

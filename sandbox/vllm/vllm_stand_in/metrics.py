@@ -1,8 +1,8 @@
-"""The figures of /metrics, under vLLM's names and labels."""
+"""The Prometheus metrics that /metrics serves, with vLLM's names and labels."""
 
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 
 class Metrics:
@@ -26,6 +26,3 @@ class Metrics:
 
     def add(self, kind: Any, name: str, description: str) -> Any:
         return kind(f"vllm:{name}", description, list(self.labels), registry=self.registry).labels(**self.labels)
-
-    def render(self) -> bytes:
-        return generate_latest(self.registry)

@@ -32,7 +32,7 @@ def check_config(config: Any, options: argparse.Namespace) -> None:
 
 
 def context_length(config: Any, asked: int | None) -> int:
-    # vLLM assumes as much of a model that does not say.
+    # 2048 is vLLM's default for a model whose config gives no limit.
     limit: int = getattr(config.get_text_config(), "max_position_embeddings", 2048)
     if asked and asked > limit and os.environ.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").lower() not in ("1", "true"):
         raise Refusal(f"User-specified max_model_len ({asked}) is greater than the derived max_model_len ({limit}).")
@@ -44,12 +44,12 @@ def fetch(loader: Any, name: str, **options: Any) -> Any:
         return loader.from_pretrained(name, **options)
     # The libraries have no common error for a Hub that is down, a missing file and a damaged one.
     except Exception as error:
-        # transformers' own message is often general advice, and the first error says what happened.
+        # transformers' message is often general advice, so the original error in the chain is added to it.
         first: BaseException = error
         while earlier := first.__cause__ or first.__context__:
             first = earlier
         cause = str(error).partition(". ")[0] + ("" if first is error else f" ({type(first).__name__}: {first})")
-        # huggingface_hub closes its client when it can't connect, and then trips over that on the next try.
+        # huggingface_hub closes its client when it can't connect, and its retry then fails with this message.
         if "client has been closed" in cause:
             cause = f"there is no connection to {constants.ENDPOINT}"
         raise Refusal(f"the model {name} can't be fetched or loaded: {cause}") from error

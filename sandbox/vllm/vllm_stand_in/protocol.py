@@ -1,4 +1,4 @@
-"""The bodies of requests, with vLLM's defaults and limits. Like vLLM, it passes over fields that it does not know."""
+"""The bodies of requests, with vLLM's defaults and limits. Like vLLM, it ignores unknown fields."""
 
 from typing import Annotated, Any, Self
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vllm_stand_in.errors import Refusal
 
-# vLLM acts on these, so an answer that passed over them would mislead.
+# vLLM implements these fields and the stand-in does not. They are refused, since ignoring them would mislead.
 NOT_IMPLEMENTED = (
     "allowed_token_ids",
     "bad_words",

@@ -1,6 +1,5 @@
 """What each path of the API does."""
 
-import argparse
 import json
 import os
 import time
@@ -8,16 +7,15 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from vllm_stand_in import VLLM_VERSION
 from vllm_stand_in.adapters import Adapter
 from vllm_stand_in.engine import Engine
 from vllm_stand_in.errors import Refusal
-from vllm_stand_in.model import Model
 from vllm_stand_in.protocol import AdapterRequest, ChatRequest, CompletionRequest, Request, StreamOptions
-from vllm_stand_in.replies import Body, ChatReply, CompletionReply, choice, usage
+from vllm_stand_in.replies import Body, Reply, usage
 from vllm_stand_in.sequence import Sequence
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -30,9 +28,9 @@ async def read(http: web.Request, kind: type[Parsed]) -> Parsed:
 
 
 class Routes:
-    def __init__(self, options: argparse.Namespace, model: Model, engine: Engine) -> None:
-        self.options = options
-        self.model = model
+    def __init__(self, engine: Engine) -> None:
+        self.options = engine.options
+        self.model = engine.model
         self.engine = engine
         self.adapters = engine.adapters
 
@@ -60,17 +58,17 @@ class Routes:
         return web.json_response({"version": f"{VLLM_VERSION}+stand.in"})
 
     async def metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=self.engine.metrics.render(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        text = generate_latest(self.engine.metrics.registry)
+        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def models(self, _: web.Request) -> web.Response:
         names = self.options.served_model_name
         common = {"object": "model", "created": int(time.time()), "owned_by": "vllm"}
         base = {"root": self.options.model, "parent": None, "max_model_len": self.model.max_length}
+        tuned = {"parent": names[0], "max_model_len": None}
         cards = [{"id": name, **common, **base} for name in names]
         for adapter in list(self.adapters.by_name.values()):
-            cards.append(
-                {"id": adapter.name, **common, "root": adapter.path, "parent": names[0], "max_model_len": None}
-            )
+            cards.append({"id": adapter.name, **common, "root": adapter.path, **tuned})
         return web.json_response({"object": "list", "data": cards})
 
     async def load_adapter(self, http: web.Request) -> web.Response:
@@ -86,45 +84,39 @@ class Routes:
         return web.Response(text=f"Success: LoRA adapter '{request.lora_name}' removed successfully.")
 
     async def invoke(self, http: web.Request) -> web.StreamResponse:
-        """SageMaker's path. It is here because vLLM answers it without the API key."""
+        """The route for Amazon SageMaker. The stand-in has it because vLLM answers it without the API key."""
         request = await read(http, Request)
         return await (self.chat if "messages" in (request.model_extra or {}) else self.complete)(http)
 
     async def chat(self, http: web.Request) -> web.StreamResponse:
         request = await read(http, ChatRequest)
         prompt = request.prompt(self.model.tokenizer, self.options.default_chat_template_kwargs or {})
-        return await self.answer(http, request, [prompt], ChatReply)
+        return await self.answer(http, request, [prompt])
 
     async def complete(self, http: web.Request) -> web.StreamResponse:
         request = await read(http, CompletionRequest)
-        return await self.answer(http, request, request.prompts(self.model.tokenizer), CompletionReply)
+        return await self.answer(http, request, request.prompts(self.model.tokenizer))
 
     def adapter_named(self, name: str | None) -> Adapter | None:
         if name and name not in self.adapters.by_name and name not in self.options.served_model_name:
             raise Refusal(f"The model `{name}` does not exist.", 404, "model")
         return self.adapters.by_name.get(name or "")
 
-    async def answer(
-        self, http: web.Request, request: Request, prompts: list[list[int]], shape: type[CompletionReply]
-    ) -> web.StreamResponse:
+    async def answer(self, http: web.Request, request: Request, prompts: list[list[int]]) -> web.StreamResponse:
         adapter, copies = self.adapter_named(request.model), request.n or 1
-        reply = shape(adapter.name if adapter else self.options.served_model_name[0])
         repeated = [prompt for prompt in prompts for _ in range(copies)]
         sequences = [Sequence(self.model, request, prompt, index) for index, prompt in enumerate(repeated)]
+        model_name = adapter.name if adapter else self.options.served_model_name[0]
+        reply = Reply(model_name, sequences, chat=isinstance(request, ChatRequest))
         if request.stream:
-            return await self.stream(http, request, sequences, adapter, reply)
+            return await self.stream(http, request, adapter, reply)
         for sequence in sequences:
             async for _ in self.engine.generate(sequence, adapter):
                 pass
-        return web.json_response(reply.whole(sequences) | {"usage": usage(sequences, copies)})
+        return web.json_response(reply.whole() | usage(sequences, copies))
 
     async def stream(
-        self,
-        http: web.Request,
-        request: Request,
-        sequences: list[Sequence],
-        adapter: Adapter | None,
-        reply: CompletionReply,
+        self, http: web.Request, request: Request, adapter: Adapter | None, reply: Reply
     ) -> web.StreamResponse:
         wanted = request.stream_options or StreamOptions()
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
@@ -133,16 +125,16 @@ class Routes:
         async def send(chunk: Body) -> None:
             await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
-        for sequence in sequences:
-            for chunk in reply.opening(sequence):
-                await send(chunk)
-            # Closed at once if the client leaves, so that its place goes to the next request.
+        for sequence in reply.sequences:
+            if reply.chat:
+                await send(reply.chunk(reply.choice(sequence, "", "delta", role="assistant")))
+            # The generator is closed as soon as the client disconnects, so that a waiting request can start.
             async with aclosing(self.engine.generate(sequence, adapter)) as steps:
                 async for _ in steps:
-                    chunk = reply.chunk(choice(sequence, reply.piece(sequence.take_new_text())))
+                    chunk = reply.chunk(reply.choice(sequence, sequence.take_new_text(), "delta"))
                     running_total = wanted.include_usage and wanted.continuous_usage_stats
-                    await send(chunk | ({"usage": usage([sequence])} if running_total else {}))
+                    await send(chunk | (usage([sequence]) if running_total else {}))
         if wanted.include_usage:
-            await send(reply.chunk() | {"usage": usage(sequences, request.n or 1)})
+            await send(reply.chunk() | usage(reply.sequences, request.n or 1))
         await response.write_eof(b"data: [DONE]\n\n")
         return response

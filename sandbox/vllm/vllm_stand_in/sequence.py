@@ -1,5 +1,6 @@
 """One answer, made a token at a time."""
 
+from random import getrandbits
 from typing import Any
 
 import torch
@@ -9,10 +10,10 @@ from vllm_stand_in.errors import Refusal
 from vllm_stand_in.model import Model
 from vllm_stand_in.protocol import Request
 
-# Some tokenizers write a token differently at the start of a text, so an answer is decoded behind this many.
+# Some tokenizers decode a text's first token differently, so this many prompt tokens are put before the answer.
 LEAD_IN_TOKENS = 5
-# vLLM takes a lower temperature for none.
-LEAST_TEMPERATURE = 1e-5
+# vLLM treats a lower temperature as 0, and then always picks the likeliest token.
+MIN_TEMPERATURE = 1e-5
 
 
 def check_prompt(prompt: list[int], max_tokens: int | None, model: Model) -> None:
@@ -38,11 +39,7 @@ class Sequence:
         self.index = index
         self.limit = min(request.max_tokens or model.max_length, model.max_length - len(prompt), model.max_new_tokens)
         self.sampling = model.sampling | request.model_dump(include=set(model.sampling), exclude_none=True)
-        self.random = torch.Generator()
-        if request.seed is None:
-            self.random.seed()
-        else:
-            self.random.manual_seed(request.seed + index)
+        self.random = torch.Generator().manual_seed(getrandbits(63) if request.seed is None else request.seed + index)
         self.cache: Any = None
         self.tokens: list[int] = []
         self.text = ""
@@ -71,7 +68,7 @@ class Sequence:
         scores = RepetitionPenaltyLogitsProcessor(float(sampling["repetition_penalty"]))(seen, scores)
         counts = torch.bincount(seen[0, len(self.prompt) :], minlength=scores.shape[-1])
         scores -= (self.request.frequency_penalty or 0) * counts + (self.request.presence_penalty or 0) * (counts > 0)
-        if sampling["temperature"] < LEAST_TEMPERATURE:
+        if sampling["temperature"] < MIN_TEMPERATURE:
             return int(scores.argmax())
         scores = MinPLogitsWarper(sampling["min_p"])(seen, scores / sampling["temperature"])
         if sampling["top_k"] > 0:
@@ -86,7 +83,7 @@ class Sequence:
             self.model.tokenizer.decode(tokens, skip_special_tokens=self.request.skip_special_tokens)
             for tokens in (lead_in, lead_in + self.tokens)
         )
-        # The replacement character stands for one whose other bytes are still to come.
+        # A trailing U+FFFD is a character whose remaining bytes will come with the next token.
         return str(whole[len(before) :].rstrip("\ufffd"))
 
     def cut_at_stop_string(self) -> None:
@@ -96,7 +93,7 @@ class Sequence:
             self.finish_reason, self.stop_reason = "stop", stop
 
     def take_new_text(self) -> str:
-        """Holds back what may yet turn out to be the start of a stop string."""
+        """Returns the text that has not been sent yet, except for an ending that could begin a stop string."""
         held = 0 if self.finish_reason else max(map(len, self.request.stop_strings()), default=1) - 1
         start, self.sent = self.sent, max(self.sent, len(self.text) - held)
         return self.text[start : self.sent]

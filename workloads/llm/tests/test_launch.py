@@ -107,7 +107,7 @@ def test_adapters_share_a_batch_and_stay_in_memory(tmp_path, count, rank, given,
 
 def test_no_more_adapters_are_kept_than_the_pods_memory_allows(tmp_path, monkeypatch):
     adapters = {str(n): adapter(tmp_path / str(n), r=256) for n in range(5)}
-    monkeypatch.setattr("launch.MAX_KEPT_BYTES", 3 * (tmp_path / "0" / "adapter_model.safetensors").stat().st_size)
+    monkeypatch.setattr("launch.MAX_CACHED_BYTES", 3 * (tmp_path / "0" / "adapter_model.safetensors").stat().st_size)
     assert "--max-cpu-loras=3" in launch.command(adapters, [MODEL])
 
 
