@@ -21,7 +21,7 @@ import (
 
 func TestOutgoingOperatorStopsOnlyTheRunsThatItsSuccessorWillNotManage(t *testing.T) {
 	deployment := func(document string) *appsv1.Deployment {
-		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: deploymentName}}
+		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: platform.OperatorName}}
 		d.Spec.Template.Spec.Containers = []corev1.Container{{Args: []string{"--platform=" + document}}}
 		return d
 	}
