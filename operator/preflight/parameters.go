@@ -113,9 +113,7 @@ func nearestName(name string, rules []Rule) string {
 	typed := slices.DeleteFunc([]rune(strings.ToLower(name)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	typed = typed[:min(len(typed), longestQuote)]
 	best, likeness := "", 0.55 // A name that is less alike than this is not taken for a misspelling.
-	var all []string
 	for _, rule := range rules {
-		all = append(all, rule.Name)
 		for _, known := range append([]string{strings.ToLower(rule.Name)}, rule.OtherNames...) {
 			if ratio := levenshtein.RatioForStrings(typed, []rune(known), levenshtein.DefaultOptions); ratio > likeness {
 				best, likeness = rule.Name, ratio
@@ -123,7 +121,7 @@ func nearestName(name string, rules []Rule) string {
 		}
 	}
 	if best == "" {
-		return "there are " + strings.Join(all, ", ")
+		return "docs/parameters.md lists them"
 	}
 	return "did you mean " + best + "?"
 }

@@ -60,7 +60,7 @@ def nearest_name(name: str) -> str:
     typed = "".join(filter(str.isalnum, name.lower()))
     if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.55):
         return f"did you mean {names[close[0]]}?"
-    return f"there are {', '.join(RULES)}"
+    return "docs/parameters.md lists them"
 
 
 def convert(name: str, text: str) -> float | str:

@@ -23,6 +23,7 @@ import (
 )
 
 func TestRealPodsTuneAndServe(t *testing.T) {
+	t.Parallel()
 	u := newUser(t, harness.New(t).Project)
 	u.pods = ""
 	for _, step := range []struct {
