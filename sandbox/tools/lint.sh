@@ -35,9 +35,11 @@ for module in "$@"; do
 	(cd "$module" && "$golangci_lint" run ./...) || exit
 done
 
-# These belong to no package of those modules, but import only what the root module does.
+# These files belong to no package of those modules. Each is checked in the module whose packages it imports.
 for file in sandbox/*/testdata/*/main.go sandbox/tools/kubernetes/yamlkinds/kinds.go; do
-	"$golangci_lint" run "$file"
+	module=.
+	if grep -q '"gke-gpu-platform/operator/' "$file"; then module=operator; fi
+	(file=$PWD/$file && cd "$module" && "$golangci_lint" run "$file")
 done
 
 echo "ruff and mypy"
