@@ -93,7 +93,7 @@ def load_weights(name: str, **options: Any) -> Any:
     from transformers import AutoModelForCausalLM
 
     try:
-        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+        model = AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
     except OSError as error:
         # transformers reports "no file named ..." both for a missing file and for one that it failed to download.
         if "file named" not in str(error):
@@ -102,3 +102,9 @@ def load_weights(name: str, **options: Any) -> Any:
             raise Failure("ModelNotFound", f"{name} has no weights: {error} Use a whole model") from error
         cause = error.__cause__ or "Hugging Face is busy or can't be reached"
         raise Failure("Error", f"the weights of {name} could not be downloaded ({cause}); try again") from error
+    # On a CPU with AVX-512 BF16, bitsandbytes repacks a 4-bit layer at its first evaluation, for a kernel that is meant
+    # for inference. Training would go on with that kernel, which has no gradient.
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False
+    return model

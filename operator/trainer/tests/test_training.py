@@ -102,3 +102,12 @@ def test_a_lean_split_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monk
     monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=4, gradient_checkpointing=True))
     assert lean.attempt() == 0
     torch.testing.assert_close(lean.weights(), fast.weights(), atol=1e-4, rtol=0)
+
+
+def test_qlora_learns_the_same_on_a_cpu_for_which_bitsandbytes_has_an_inference_kernel(tmp_path, tiny, monkeypatch):
+    runs = {}
+    for has_kernel in (False, True):
+        monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda answer=has_kernel: answer)
+        run = runs[has_kernel] = Run(tmp_path / str(has_kernel), tiny, method="qlora", parameters={"maxSteps": 2})
+        assert run.attempt() == 0, run.outcome()
+    torch.testing.assert_close(runs[True].weights(), runs[False].weights(), atol=1e-6, rtol=0)
