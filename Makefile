@@ -4,7 +4,7 @@ export GOFLAGS := -buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcfl
 
 PYTHON = "$$(sandbox/tools/python.sh)"
 
-.PHONY: help up env down test e2e lint generate bench dist check-data tools bin/sandbox
+.PHONY: help up env down doctor test e2e lint generate bench dist check-data tools bin/sandbox
 .NOTPARALLEL:
 
 help: ## this list
@@ -19,6 +19,9 @@ env: bin/sandbox ## eval "$(make -s env)" points this shell's pulumi and kubectl
 
 down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
 	@bin/sandbox down
+
+doctor: ## [STACK=name]: check that a real Google Cloud project is ready for the stack; it changes nothing
+	@go run ./doctor --stack "$$STACK"
 
 # `make lint` vets, which takes long over the Google SDK.
 test: ## every test that needs only Go

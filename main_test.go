@@ -24,7 +24,8 @@ const everything = `
 hfToken: token
 registryAuth: '{"auths": {"example.com": {"auth": "bWU6eA=="}}}'
 pools: {train: {}}
-teams: {a: {gpuQuota: 1, members: "user:a@example.com"}}
+teams: {a: {gpuQuota: 1, members: "user:a@example.com", hfToken: token}}
+budget: {billingAccount: 01A2B3-C4D5E6-F7A8B9, monthly: 2000}
 llm: {env: {A: b}, adapters: {a: runs/a/model}}
 `
 

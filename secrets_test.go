@@ -39,6 +39,9 @@ var keysKeptSecret = map[string]secretCase{
 	"rl.env":             {config: `rl: {env: {A: marker}}`},
 	"rl.allowedCidrs":    {`rl: {allowedCidrs: 203.0.113.77}`, "203.0.113.77"},
 
+	"teams.NAME.hfToken":      {config: `teams: {a: {hfToken: marker}}`},
+	"teams.NAME.registryAuth": {config: `teams: {a: {registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'}}`},
+
 	"tuning.trainerImage":    {config: `tuning: {trainerImage: marker, operatorImage: own}`},
 	"tuning.operatorImage":   {config: `tuning: {operatorImage: marker}`},
 	"tuning.imageRepository": {config: stacktest.Existing("") + `tuning: {imageRepository: example.com/marker}`},
@@ -64,7 +67,23 @@ var keysThatShow = map[string]string{
 	"gpuPod.enabled": "gpuPod: {enabled: true}", "gpuPod.gpus": "gpuPod: {gpus: 1}", "gpuPod.pool": "gpuPod: {pool: gpu}",
 	"rl.enabled": "rl: {enabled: true}", "rl.replicas": "rl: {replicas: 1}", "rl.gpus": "rl: {gpus: 0}", "rl.pool": "rl: {pool: gpu}",
 	"tuning.enabled": "tuning: {enabled: true}", "tuning.sample": "tuning: {sample: true}",
+
+	"network.name": theirNetwork, "network.subnet": theirNetwork, "network.podRange": theirNetwork, "network.serviceRange": theirNetwork,
+	"network.project": theirNetwork, "network.grantAccess": theirNetwork, "network.nat": "network: {nat: true}",
+	"network.nodeCidr": "network: {nodeCidr: 10.1.0.0/20}", "network.podCidr": "network: {podCidr: 10.1.0.0/16}",
+	"network.serviceCidr": "network: {serviceCidr: 10.1.0.0/20}", "network.controlPlaneCidr": "network: {controlPlaneCidr: 10.1.0.0/28}",
+	"network.privateEndpoint": "network: {privateEndpoint: true}",
+
+	"clusterName": "clusterName: mine", "releaseChannel": "releaseChannel: stable", "labels": "labels: {a: b}",
+	"maintenance.days": "maintenance: {days: sun}", "maintenance.start": "maintenance: {start: '01:00'}", "maintenance.hours": "maintenance: {hours: 4}",
+	"securityGroup": "securityGroup: gke-security-groups@example.com", "budget.billingAccount": budget, "budget.monthly": budget,
+	"monitoring.enabled": "monitoring: {enabled: true}", "monitoring.alertEmails": "monitoring: {alertEmails: a@example.com}",
 }
+
+const (
+	theirNetwork = "network: {name: a, subnet: b, podRange: c, serviceRange: d, project: host-project, grantAccess: true}"
+	budget       = "budget: {billingAccount: 01A2B3-C4D5E6-F7A8B9, monthly: 1000}"
+)
 
 // These show too, but always stand beside the kubeconfig, so the preview can't tell that one of them was meant.
 var keysBesideTheKubeconfig = []string{

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/organizations"
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/projects"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -19,6 +20,7 @@ type Cluster struct {
 	Endpoint        pulumi.StringOutput
 	CACertificate   pulumi.StringOutput // in base64
 	NodeAccount     pulumi.StringOutput
+	ProjectNumber   pulumi.StringOutput
 	Buckets         pulumi.StringMap   // by namespace
 	ImageRepository pulumi.StringInput // nil unless the stack keeps the operator's image itself
 }
@@ -34,6 +36,11 @@ type builder struct {
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan) (*Cluster, error) {
+	if plan.Google.Network.Existing != nil {
+		if err := lookUpSubnet(ctx, plan); err != nil {
+			return nil, err
+		}
+	}
 	cluster := &Cluster{}
 	return cluster, cluster.Register(ctx, "gpuplatform:cluster:Cluster", "cluster", func(parent pulumi.ResourceOption) error {
 		b := &builder{ctx: ctx, plan: plan, google: plan.Google, project: pulumi.String(plan.Google.Project), options: parent}
@@ -64,7 +71,11 @@ func (b *builder) build(cluster *Cluster) error {
 	cluster.ID, cluster.Name, cluster.Endpoint = gke.ID().ToStringOutput(), gke.Name, gke.Endpoint
 	cluster.CACertificate, cluster.NodeAccount = gke.MasterAuth.ClusterCaCertificate().Elem(), account.Email
 
-	if cluster.Buckets, err = b.buckets(gke); err != nil {
+	// The Workload Identity pool exists only once a cluster does. Waiting for the cluster's ID also keeps a first preview from calling Google.
+	projectID := gke.ID().ApplyT(func(pulumi.ID) string { return b.google.Project }).(pulumi.StringOutput)
+	cluster.ProjectNumber = organizations.LookupProjectOutput(b.ctx, organizations.LookupProjectOutputArgs{ProjectId: projectID}).Number()
+
+	if cluster.Buckets, err = b.buckets(cluster.ProjectNumber); err != nil {
 		return err
 	}
 	if cluster.ImageRepository, err = b.imageRepository(); err != nil {
@@ -75,10 +86,14 @@ func (b *builder) build(cluster *Cluster) error {
 
 func (b *builder) enableAPIs() ([]pulumi.Resource, error) {
 	var apis []pulumi.Resource
-	for _, name := range []string{
+	names := []string{
 		"artifactregistry", "cloudresourcemanager", "compute", "container", "containerfilesystem",
 		"iam", "iamcredentials", "logging", "monitoring", "storage",
-	} {
+	}
+	if b.google.Budget != nil {
+		names = append(names, "billingbudgets")
+	}
+	for _, name := range names {
 		api, err := projects.NewService(b.ctx, name, &projects.ServiceArgs{
 			Project: b.project,
 			Service: pulumi.String(name + ".googleapis.com"),
@@ -93,7 +108,4 @@ func (b *builder) enableAPIs() ([]pulumi.Resource, error) {
 	return apis, nil
 }
 
-// labels let a bill be split by stack.
-func (b *builder) labels() pulumi.StringMap {
-	return pulumi.StringMap{"managed-by": pulumi.String("pulumi"), "stack": pulumi.String(b.google.Stack)}
-}
+func (b *builder) labels() pulumi.StringMap { return pulumi.ToStringMap(b.plan.GoogleLabels()) }

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/projects"
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/serviceaccount"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -42,22 +45,27 @@ func (b *builder) nodeAccount() (*serviceaccount.Account, []pulumi.Resource, err
 
 // letMembersSignIn lets teams' members connect to the cluster. Their rights inside it come from RBAC, by namespace.
 func (b *builder) letMembersSignIn() error {
-	granted := map[settings.Member]bool{}
-	for _, namespace := range b.plan.Namespaces {
-		for _, member := range namespace.Members {
-			if granted[member] {
-				continue
-			}
-			granted[member] = true
-			_, err := projects.NewIAMMember(b.ctx, "sign-in-"+member.String(), &projects.IAMMemberArgs{
-				Project: b.project, Role: pulumi.String("roles/container.clusterViewer"), Member: pulumi.String(member.String()),
-				// The title makes the binding this stack's own, so that destroying dev locks no one out of prod.
-				Condition: projects.IAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix), Expression: alwaysTrue},
-			}, b.options)
-			if err != nil {
-				return err
-			}
+	for _, member := range iamMembers(b.plan.Namespaces...) {
+		_, err := projects.NewIAMMember(b.ctx, "sign-in-"+member, &projects.IAMMemberArgs{
+			Project: b.project, Role: pulumi.String("roles/container.clusterViewer"), Member: pulumi.String(member),
+			// The title makes the binding this stack's own, so that destroying dev locks no one out of prod.
+			Condition: projects.IAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix), Expression: alwaysTrue},
+		}, b.options)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// iamMembers lists the namespaces' members once each. IAM ignores an address's letter case.
+func iamMembers(namespaces ...settings.Namespace) (members []string) {
+	for _, namespace := range namespaces {
+		for _, member := range namespace.Members {
+			member.Address = strings.ToLower(member.Address)
+			members = append(members, member.String())
+		}
+	}
+	slices.Sort(members)
+	return slices.Compact(members)
 }

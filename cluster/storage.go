@@ -4,8 +4,6 @@ import (
 	"strings"
 
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/artifactregistry"
-	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/container"
-	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/organizations"
 	"github.com/pulumi/pulumi-gcp/sdk/v7/go/gcp/storage"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -13,11 +11,7 @@ import (
 )
 
 // buckets gives each namespace a bucket that its pods and members can use, and no one else's can.
-func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
-	// The Workload Identity pool exists only once a cluster does. Waiting for the cluster's ID also keeps a first preview from calling Google.
-	projectID := gke.ID().ApplyT(func(pulumi.ID) string { return b.google.Project }).(pulumi.StringOutput)
-	projectNumber := organizations.LookupProjectOutput(b.ctx, organizations.LookupProjectOutputArgs{ProjectId: projectID}).Number()
-
+func (b *builder) buckets(projectNumber pulumi.StringOutput) (pulumi.StringMap, error) {
 	names := pulumi.StringMap{}
 	for _, namespace := range b.plan.Namespaces {
 		bucket, err := b.bucket(namespace)
@@ -33,8 +27,8 @@ func (b *builder) buckets(gke *container.Cluster) (pulumi.StringMap, error) {
 		}
 		// Another team or stack may give a member the same bucket, so a member's binding gets a title of its own. See alwaysTrue.
 		ownBinding := storage.BucketIAMMemberConditionArgs{Title: pulumi.String(b.google.Prefix + "-" + namespace.Key), Expression: alwaysTrue}
-		for _, member := range namespace.Members {
-			if err := b.letUseBucket(namespace.Key+"/"+member.String(), bucket, pulumi.String(member.String()), ownBinding); err != nil {
+		for _, member := range iamMembers(namespace) {
+			if err := b.letUseBucket(namespace.Key+"/"+member, bucket, pulumi.String(member), ownBinding); err != nil {
 				return nil, err
 			}
 		}

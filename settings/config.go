@@ -30,6 +30,15 @@ type Config struct {
 	AuthorizedNetworks []string               `key:"authorizedNetworks" only:"google" secret:"kept"`
 	DeletionProtection *bool                  `key:"deletionProtection"`
 	ExistingCluster    *ExistingClusterConfig `key:"existingCluster"`
+
+	Network        NetworkConfig     `key:"network" only:"google"`
+	ClusterName    string            `key:"clusterName" as:"name" only:"google"`
+	ReleaseChannel string            `key:"releaseChannel" as:"name" oneOf:"rapid,regular,stable" only:"google"`
+	Labels         map[string]string `key:"labels" as:"text"`
+	Maintenance    MaintenanceConfig `key:"maintenance" only:"google"`
+	SecurityGroup  string            `key:"securityGroup" as:"name" only:"google"`
+	Monitoring     MonitoringConfig  `key:"monitoring" only:"google"`
+	Budget         *BudgetConfig     `key:"budget" only:"google"`
 }
 
 // PoolConfig describes a GPU pool.
@@ -56,7 +65,9 @@ type NamespaceConfig struct {
 // TeamConfig is one entry of teams.
 type TeamConfig struct {
 	NamespaceConfig
-	Members []string `key:"members"`
+	Members      []string `key:"members"`
+	HFToken      string   `key:"hfToken" secret:"kept"`
+	RegistryAuth string   `key:"registryAuth" secret:"kept"`
 }
 
 // Names that every stack has.
@@ -72,13 +83,15 @@ const (
 // These limits are well above real use.
 const (
 	maxPools      = 100
-	maxTotalNodes = 4000 // what the VPC's ranges have room for
+	maxTotalNodes = 4000
 )
 
 func (c *Config) setDefaults() {
 	c.Namespace, c.DeletionProtection = "llm", new(true)
 	c.PoolConfig.setDefaults()
 	c.Tuning.setDefaults()
+	c.Maintenance.setDefaults()
+	c.Monitoring.setDefaults()
 	for _, section := range c.workloadSections() {
 		section.setDefaults()
 	}

@@ -8,23 +8,34 @@ import (
 // Cost is an estimate in whole US dollars a month. It is all zero on an existing cluster.
 type Cost = cost.Estimate
 
+// NodeHourly is what one of the pool's nodes costs an hour, in US dollars, or 0 when that is unknown.
+func (p Pool) NodeHourly() float64 { return p.priced().NodeHourly() }
+
+func (p Pool) priced() cost.Pool {
+	return cost.Pool{
+		Name: p.Name, Machine: p.Machine, GPU: p.GPU, Capacity: string(p.Capacity), IsSpot: p.Capacity == Spot,
+		DiskType: p.DiskType, DiskSizeGB: p.DiskSizeGB, MinNodes: p.MinNodes, MaxNodes: p.MaxNodes,
+	}
+}
+
 func (r onGKE) estimateCost() {
 	plan, loadBalancers := &r.plan, 0
 	var pools []cost.Pool
 	for _, pool := range plan.poolsWithSystem() {
-		pools = append(pools, cost.Pool{
-			Name: pool.Name, Machine: pool.Machine, GPU: pool.GPU, Capacity: string(pool.Capacity), IsSpot: pool.Capacity == Spot,
-			DiskType: pool.DiskType, DiskSizeGB: pool.DiskSizeGB,
-			MinNodes: pool.MinNodes, RunningNodes: max(pool.MinNodes, plan.nodesNeeded(pool, plan.Deployments())), MaxNodes: pool.MaxNodes,
-		})
+		priced := pool.priced()
+		priced.RunningNodes = max(pool.MinNodes, plan.nodesNeeded(pool, plan.Deployments()))
+		pools = append(pools, priced)
 	}
 	for _, workload := range plan.Workloads() {
 		if workload.HasLoadBalancer {
 			loadBalancers++
 		}
 	}
-	plan.Cost, plan.RequiredQuota = cost.Of(pools, loadBalancers), cost.RequiredQuota(pools)
+	plan.Cost, plan.RequiredQuota = cost.Of(pools, loadBalancers, !plan.Google.Network.WithoutNAT), cost.RequiredQuota(pools)
 
+	if budget := plan.Google.Budget; budget != nil && budget.Monthly < plan.Cost.Running {
+		r.Warn("budget.monthly", "$%d is less than the $%d that the stack is estimated to cost, so it will warn every month", budget.Monthly, plan.Cost.Running)
+	}
 	switch budget := r.config.MaxMonthlyCost; {
 	case budget == nil:
 	case len(plan.Cost.Unpriced) > 0:

@@ -34,6 +34,8 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 			keysWithDefaults(prefix+name+".NAME.", reflect.New(field.Type.Elem()).Elem(), into)
 		case value.IsZero() || reflect.Indirect(value).IsZero():
 			into[prefix+name] = ""
+		case kind == reflect.Slice:
+			into[prefix+name] = strings.ReplaceAll(fmt.Sprint(value), " ", ", ")
 		default:
 			into[prefix+name] = fmt.Sprint(reflect.Indirect(value))
 		}

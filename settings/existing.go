@@ -38,7 +38,9 @@ func (r onExistingCluster) resolveCluster() {
 	r.config.Pools = nil
 	given := r.config.ExistingCluster
 	for _, key := range r.googleKeys {
-		if !strings.HasPrefix(key, "pools.") {
+		if key == "monitoring" {
+			r.Warn(key, "has no effect on an existing cluster; give the files in monitoring/ to its own Prometheus and Grafana")
+		} else if !strings.HasPrefix(key, "pools.") {
 			r.Warn(key, "has no effect on an existing cluster")
 		}
 	}
@@ -86,7 +88,7 @@ func (r onExistingCluster) completeNamespace(namespace *Namespace, keyPrefix str
 }
 
 // The cluster has user names of its own, in which letter case may matter.
-func (onExistingCluster) memberAddress(given string) (string, bool) {
+func (onExistingCluster) memberAddress(_, given string) (string, bool) {
 	return given, given != "" && !strings.ContainsAny(given, "<>")
 }
 

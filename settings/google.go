@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -15,6 +16,9 @@ var (
 	zonePattern    = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+-[a-z]$`)
 	notInNames     = regexp.MustCompile(`[^a-z0-9]+`)
 )
+
+// GKE reads people's groups only from a group of this name.
+const securityGroupPrefix = "gke-security-groups@"
 
 type onGKE struct {
 	*resolver
@@ -40,8 +44,10 @@ func (r onGKE) resolveCluster() {
 	} else if len(google.AuthorizedNetworks) > 100 {
 		r.Fail("authorizedNetworks", "has %d ranges; GKE takes 100", len(google.AuthorizedNetworks))
 	}
+	google.SignIn = map[string]Secret{}
 	for _, key := range []string{"gcp:credentials", "gcp:accessToken", "gcp:impersonateServiceAccount"} {
-		if r.source.Values[key] != "" {
+		if value := r.source.Values[key]; value != "" {
+			google.SignIn[strings.TrimPrefix(key, "gcp:")] = Secret(value)
 			r.Warn(key, "is used for Google Cloud only; the cluster is reached with application-default credentials, so give those the same identity")
 		}
 	}
@@ -57,7 +63,25 @@ func (r onGKE) resolveCluster() {
 	r.plan.CPU = Placement{NodeSelector: google.System.Labels}
 	r.plan.Storage = bucketStorage()
 	r.resolvePools()
+	r.resolveNetwork()
+	r.resolveNames()
+	r.resolveMaintenance()
+	r.resolveMonitoring()
 }
+
+func (r onGKE) resolveNames() {
+	google, name, group := r.plan.Google, r.config.ClusterName, strings.TrimPrefix(r.config.SecurityGroup, "group:")
+	if name != "" && (len(name) > 40 || !computeNamePattern.MatchString(name)) {
+		r.Fail("clusterName", "%q is not a cluster's name: up to 40 letters, digits and hyphens, a letter first and no hyphen last", name)
+	}
+	if group != "" && (!strings.HasPrefix(group, securityGroupPrefix) || !addressPattern.MatchString(group)) {
+		r.Fail("securityGroup", "%q is not %sYOUR_DOMAIN, the only name that GKE takes; make that group, and put the teams' groups in it", group, securityGroupPrefix)
+	}
+	google.ClusterName, google.SecurityGroup, google.releaseChannel = name, group, strings.ToUpper(r.config.ReleaseChannel)
+}
+
+// ReleaseChannel is the cluster's channel, as GKE spells it.
+func (g *Google) ReleaseChannel() string { return cmp.Or(g.releaseChannel, "REGULAR") }
 
 func (g *Google) regional() bool { return g.Location == g.Region }
 

@@ -36,6 +36,7 @@ func (r *resolver) resolveNamespaces() {
 		}
 		team := r.namespace(key, key+".", name, given.NamespaceConfig)
 		team.Key, team.Members = "team-"+name, r.members(key+".members", given.Members)
+		team.HFToken, team.RegistryAuth, _ = r.credentials(key+".", given.HFToken, given.RegistryAuth)
 		if other, taken := bucketUsers[team.Bucket]; taken && team.Bucket != "" {
 			r.Warn(key+".bucket", "%q is also the bucket of %s, so each can change the other's files", team.Bucket, other)
 		}
@@ -82,21 +83,29 @@ func isBucketName(name string) bool {
 	return len(name) >= 3 && len(name) <= 222 && parseErr != nil && !slices.ContainsFunc(strings.Split(name, "."), isBadPart)
 }
 
-func (onGKE) memberAddress(given string) (string, bool) {
+func (r onGKE) memberAddress(kind, given string) (string, bool) {
 	address := strings.ToLower(given)
-	return address, addressPattern.MatchString(address)
+	if kind != Group {
+		return address, addressPattern.MatchString(address)
+	}
+	if r.config.SecurityGroup == "" {
+		r.Fail("securityGroup", "is not set, and without it GKE knows nobody's groups, so a team's group: member would get no rights; give the address %sYOUR_DOMAIN", securityGroupPrefix)
+	}
+	// GKE matches a group's address in the letter case that Google Groups has, so the user's is kept.
+	return given, addressPattern.MatchString(address)
 }
 
 func (r *resolver) members(key string, given []string) []Member {
-	kinds := map[string]string{"user": "user", "serviceaccount": "serviceAccount"}
+	kinds := map[string]string{"user": "user", "group": Group, "serviceaccount": "serviceAccount"}
 	// The decoder splits lists at spaces, which cuts "user: ADDRESS" in two. This joins the halves again.
 	given = strings.Fields(strings.ReplaceAll(strings.Join(given, " "), ": ", ":"))
 	var members []Member
 	for i, text := range given {
 		kind, address, _ := strings.Cut(text, ":")
-		address, valid := r.target.memberAddress(address)
-		if kind = kinds[strings.ToLower(kind)]; kind == "" || !valid {
-			r.Fail(fmt.Sprintf("%s[%d]", key, i), "%q is not a member; write user:ADDRESS or serviceAccount:ADDRESS", text)
+		kind = kinds[strings.ToLower(kind)]
+		address, valid := r.target.memberAddress(kind, address)
+		if kind == "" || !valid {
+			r.Fail(fmt.Sprintf("%s[%d]", key, i), "%q is not a member; write user:ADDRESS, group:ADDRESS or serviceAccount:ADDRESS", text)
 			continue
 		}
 		members = append(members, Member{kind, address})
@@ -104,6 +113,9 @@ func (r *resolver) members(key string, given []string) []Member {
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.String(), b.String()) })
 	return slices.Compact(members)
 }
+
+// Group is the Kind of a member that is a group of people.
+const Group = "group"
 
 // String is the member as IAM spells it.
 func (m Member) String() string { return m.Kind + ":" + m.Address }

@@ -27,6 +27,7 @@ type Plan struct {
 	HFToken            Secret
 	RegistryAuth       Secret
 	RegistryLogins     map[string]authn.Authenticator // the logins in RegistryAuth, by registry host
+	Labels             map[string]string              // the user's, which are valid on Google Cloud and in Kubernetes
 	Paused             bool
 	DeletionProtection bool
 
@@ -49,6 +50,17 @@ type Google struct {
 	AuthorizedNetworks []string
 	NetworksAreSecret  bool
 	System             Nodes
+
+	Network       Network
+	ClusterName   string // empty for a generated one
+	Maintenance   *Maintenance
+	SecurityGroup string
+	Monitoring    *Monitoring // nil when it is off
+	Budget        *Budget
+	// SignIn has those of the Google provider's keys for signing in that are set, by their names without "gcp:".
+	SignIn map[string]Secret
+
+	releaseChannel string
 }
 
 // Existing is a cluster that is managed elsewhere.
@@ -115,9 +127,11 @@ type Namespace struct {
 	Bucket         string // the name of an existing bucket, or empty if the stack makes one
 	ServiceAccount string
 	Members        []Member
+	// A team's own secrets. The main namespace has the plan's.
+	HFToken, RegistryAuth Secret
 }
 
-// Member is a person or a Google service account.
+// Member is a person, a group or a Google service account.
 type Member struct{ Kind, Address string }
 
 // Storage describes the claim that each namespace gets.
@@ -164,7 +178,7 @@ const (
 	ReadWriteMany   = "ReadWriteMany"
 )
 
-// The VPC's address ranges. Each stack has a VPC of its own, so they need not differ between stacks.
+// The default address ranges of a VPC that the stack makes.
 const (
 	NodeCIDR         = "10.16.0.0/20"
 	ServiceCIDR      = "10.17.0.0/20"

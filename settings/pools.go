@@ -63,7 +63,7 @@ func (r *resolver) resolvePools() {
 		total += pool.MaxNodes
 	}
 	if total > maxTotalNodes {
-		r.Fail("pools", "the pools' maxNodes add up to %d; the network has room for %d", total, maxTotalNodes)
+		r.Fail("pools", "the pools' maxNodes add up to %d; the limit is %d", total, maxTotalNodes)
 	}
 }
 

@@ -28,8 +28,21 @@ func named(count int) string {
 	return "{" + strings.Join(entries, ", ") + "}"
 }
 
+type refusal struct{ config, key, says string }
+
+func assertRefusals(t *testing.T, refusals []refusal) {
+	for _, c := range refusals {
+		t.Run(c.key, func(t *testing.T) {
+			problems := problemsOf(t, c.config)
+			require.Len(t, problems, 1, "%.100s: %v", c.config, problems)
+			assert.Equal(t, c.key, problems[0].Key)
+			assert.Contains(t, problems[0].Message, c.says)
+		})
+	}
+}
+
 func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
-	for _, c := range []struct{ config, key, says string }{
+	assertRefusals(t, []refusal{
 		// Where.
 		{`gcp:project: ""`, "gcp:project", "pulumi config set gcp:project"},
 		{`gcp:project: My Project`, "gcp:project", `"my project" is not a project ID`},
@@ -152,15 +165,8 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{"pools: " + named(101), "pools", "the limit is 100"},
 		{"teams: " + named(201), "teams", "the limit is 200"},
 		{"llm: {args: [" + strings.Repeat("x", 70000) + "]}", "llm.args[0]", "the limit is 65536"},
-		{"maxNodes: 1000\npools: {a: {maxNodes: 1000}, b: {maxNodes: 1000}, c: {maxNodes: 1000}, d: {}}", "pools", "room for 4000"},
-	} {
-		t.Run(c.key, func(t *testing.T) {
-			problems := problemsOf(t, c.config)
-			require.Len(t, problems, 1, "%.100s: %v", c.config, problems)
-			assert.Equal(t, c.key, problems[0].Key)
-			assert.Contains(t, problems[0].Message, c.says)
-		})
-	}
+		{"maxNodes: 1000\npools: {a: {maxNodes: 1000}, b: {maxNodes: 1000}, c: {maxNodes: 1000}, d: {}}", "pools", "the limit is 4000"},
+	})
 }
 
 func TestAllProblemsComeAtOnce(t *testing.T) {

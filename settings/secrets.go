@@ -11,15 +11,20 @@ import (
 )
 
 func (r *resolver) resolveSecrets() {
-	r.plan.HFToken, r.plan.RegistryAuth = Secret(r.config.HFToken), Secret(r.config.RegistryAuth)
-	for _, key := range []string{"hfToken", "registryAuth"} {
+	r.plan.HFToken, r.plan.RegistryAuth, r.plan.RegistryLogins = r.credentials("", r.config.HFToken, r.config.RegistryAuth)
+}
+
+// credentials checks the keys hfToken and registryAuth of the stack, or of a team.
+func (r *resolver) credentials(keyPrefix, hfToken, registryAuth string) (token, auth Secret, logins map[string]authn.Authenticator) {
+	for _, key := range []string{keyPrefix + "hfToken", keyPrefix + "registryAuth"} {
 		if r.GivenKeys[key] {
 			r.warnUnlessSecret(key)
 		}
 	}
-	if r.config.RegistryAuth != "" {
-		r.plan.RegistryLogins = r.registryLogins(r.config.RegistryAuth)
+	if registryAuth != "" {
+		logins = r.registryLogins(keyPrefix+"registryAuth", registryAuth)
 	}
+	return Secret(hfToken), Secret(registryAuth), logins
 }
 
 func (r *resolver) warnUnlessSecret(key string) {
@@ -40,10 +45,10 @@ func (r *resolver) warnOfSecretsThatShow(kept map[string]bool) {
 }
 
 // registryLogins never quotes the parser's error, which may hold a password.
-func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenticator {
+func (r *resolver) registryLogins(key, dockerConfig string) map[string]authn.Authenticator {
 	var docker struct{ Auths map[string]authn.AuthConfig }
 	if json.Unmarshal([]byte(dockerConfig), &docker) != nil {
-		r.Fail("registryAuth", "is not a Docker config JSON in which each auth is USER:PASSWORD in base64; use the file that docker login writes")
+		r.Fail(key, "is not a Docker config JSON in which each auth is USER:PASSWORD in base64; use the file that docker login writes")
 	}
 	logins := map[string]authn.Authenticator{}
 	for address, login := range docker.Auths {
@@ -58,7 +63,7 @@ func (r *resolver) registryLogins(dockerConfig string) map[string]authn.Authenti
 		logins[host] = authn.FromConfig(login)
 	}
 	if len(logins) == 0 {
-		r.Fail("registryAuth", "has no login under auths; a Docker config that only names a credential helper cannot be used in a cluster")
+		r.Fail(key, "has no login under auths; a Docker config that only names a credential helper cannot be used in a cluster")
 	}
 	return logins
 }

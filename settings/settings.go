@@ -50,6 +50,7 @@ func Resolve(source Source) (*Plan, error) {
 	r.target.resolveCluster()
 	r.warnNearSizeLimit(source)
 	r.resolveSecrets()
+	r.resolveLabels()
 	r.resolveWorkloads()
 	r.target.checkCapacity()
 	r.resolveNamespaces()
@@ -95,6 +96,9 @@ func (r *resolver) decode(source Source) []string {
 		values = decode.Encode(source.Typed)
 		// Go has no --secret, so the keys that hold credentials are always treated as if they had it.
 		r.SecretKeys["hfToken"], r.SecretKeys["registryAuth"], r.SecretKeys["existingCluster"] = true, true, true
+		for _, team := range source.Typed.Teams {
+			r.SecretKeys["teams"] = r.SecretKeys["teams"] || team.HFToken+team.RegistryAuth != ""
+		}
 	}
 	d.Decode(values, &r.config)
 	r.warnOfSecretsThatShow(d.KeptSecret)

@@ -25,7 +25,7 @@ func (p *Plan) Target() Target {
 		return Target{Kind: ExistingCluster, MetricsNamespace: "monitoring"}
 	}
 	internal := map[string]string{"networking.gke.io/load-balancer-type": "Internal"}
-	return Target{Kind: GKE, MetricsNamespace: "gmp-system", InternalLoadBalancer: internal, NodeRanges: []string{NodeCIDR}}
+	return Target{Kind: GKE, MetricsNamespace: "gmp-system", InternalLoadBalancer: internal, NodeRanges: []string{p.Google.Network.Ranges().Nodes}}
 }
 
 // target has the steps of Resolve that differ between the kinds of target.
@@ -37,6 +37,6 @@ type target interface {
 	// completeNamespace sets a namespace's GPU limits, and its bucket if it has one.
 	completeNamespace(namespace *Namespace, keyPrefix string, given NamespaceConfig)
 	// memberAddress gives the name by which the cluster knows a team's member.
-	memberAddress(given string) (address string, valid bool)
+	memberAddress(kind, given string) (address string, valid bool)
 	estimateCost()
 }

@@ -27,6 +27,7 @@ func (p *Platform) export(ctx *pulumi.Context, target *target) {
 	ctx.Export("estimated_cost", pulumi.ToMap(target.cost))
 	ctx.Export("required_gcp_quota", pulumi.ToIntMap(p.Plan.RequiredQuota))
 	ctx.Export("model_buckets", target.buckets)
+	ctx.Export("dashboard_url", target.dashboardURL)
 }
 
 func describeGKEPool(pool settings.Pool) map[string]any {

@@ -9,6 +9,7 @@ import (
 	"gke-gpu-platform/cluster"
 	"gke-gpu-platform/crds"
 	"gke-gpu-platform/kubeconfig"
+	"gke-gpu-platform/monitoring"
 	"gke-gpu-platform/operatorimage"
 	"gke-gpu-platform/settings"
 	"gke-gpu-platform/workloads"
@@ -25,6 +26,8 @@ type Platform struct {
 	Access    *kubeconfig.Access
 	CRDs      *crds.CRDs
 	Workloads *workloads.Workloads
+	// Monitoring is nil on an existing cluster.
+	Monitoring *monitoring.Monitoring
 }
 
 // Run builds the platform from the stack's config. It refuses keys that it does not know, other than the program's ownKeys.
@@ -58,6 +61,9 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 	if p.Workloads, err = workloads.New(ctx, plan, inputs); err != nil {
 		return nil, err
 	}
+	if err := target.finish(ctx, p); err != nil {
+		return nil, err
+	}
 	p.export(ctx, target)
-	return p, p.guardAgainstDestroy(ctx)
+	return p, p.guardAgainstDestroy(ctx, target.topLayer)
 }

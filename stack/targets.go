@@ -7,6 +7,7 @@ import (
 
 	"gke-gpu-platform/cluster"
 	"gke-gpu-platform/kubeconfig"
+	"gke-gpu-platform/monitoring"
 	"gke-gpu-platform/nodepools"
 	"gke-gpu-platform/settings"
 )
@@ -20,6 +21,11 @@ type target struct {
 	// These make the outputs whose fields depend on what is known of the nodes.
 	describePool func(settings.Pool) map[string]any
 	cost         map[string]any
+
+	// finish builds what comes after the workloads on this kind of cluster, and sets the next two fields.
+	finish       func(*pulumi.Context, *Platform) error
+	topLayer     []pulumi.Resource
+	dashboardURL pulumi.StringInput
 }
 
 var targets = map[settings.TargetKind]func(*pulumi.Context, *settings.Plan) (*target, error){
@@ -48,13 +54,26 @@ func buildGKE(ctx *pulumi.Context, plan *settings.Plan) (*target, error) {
 		ID: gke.ID, Name: gke.Name, Endpoint: gke.Endpoint, CACertificate: gke.CACertificate,
 		Namespace: plan.Namespaces[0].Name, Needs: slices.Concat(gke.Resources(), pools.Resources()),
 	})
-	return &target{
+	t := &target{
 		cluster: gke, access: access, buckets: gke.Buckets, imageRepository: gke.ImageRepository, describePool: describeGKEPool,
 		cost: map[string]any{"idle": plan.Cost.Idle, "running": plan.Cost.Running, "max": plan.Cost.Max, "date": plan.Cost.Date},
-	}, err
+	}
+	t.finish = t.monitorGKE
+	return t, err
+}
+
+func (t *target) monitorGKE(ctx *pulumi.Context, p *Platform) (err error) {
+	p.Monitoring, err = monitoring.New(ctx, p.Plan, monitoring.Inputs{
+		Provider: p.Provider, Workloads: p.Workloads, ClusterName: t.cluster.Name, ProjectNumber: t.cluster.ProjectNumber, Needs: t.cluster.Resources(),
+	})
+	t.topLayer, t.dashboardURL = p.Monitoring.Resources(), p.Monitoring.DashboardURL
+	return err
 }
 
 func reachExistingCluster(ctx *pulumi.Context, plan *settings.Plan) (*target, error) {
 	access, err := kubeconfig.ForExisting(ctx, plan.Existing)
-	return &target{access: access, buckets: pulumi.StringMap{}, describePool: describeExistingPool, cost: map[string]any{}}, err
+	return &target{
+		access: access, buckets: pulumi.StringMap{}, describePool: describeExistingPool, cost: map[string]any{},
+		finish: func(*pulumi.Context, *Platform) error { return nil }, dashboardURL: pulumi.String(""),
+	}, err
 }

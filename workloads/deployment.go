@@ -13,23 +13,21 @@ import (
 const progressDeadlineSeconds = 3600
 
 func appLabels(app string) pulumi.StringMap {
-	return pulumi.StringMap{"app.kubernetes.io/name": pulumi.String(app)}
+	return pulumi.StringMap{contract.AppLabel: pulumi.String(app)}
 }
 
 // deploy runs a pod as a Deployment that listens on one port.
 func (b *builder) deploy(p *pod, port int) error {
 	p.container.Ports = containerPort("http", port)
-	labels := appLabels(p.app)
+	labels := b.withUsersLabels(appLabels(p.app))
 	labels[contract.ReservedLabel] = pulumi.String("true")
 	template := metav1.ObjectMetaArgs{Labels: labels}
 	if len(p.annotations) > 0 {
 		template.Annotations = pulumi.ToStringMap(p.annotations)
 	}
-	meta := objectMeta(b.main.name, p.app)
-	meta.Annotations = overridingHandEdits(skipReadyWait())
 
 	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
-		Metadata: meta,
+		Metadata: b.deploymentMeta(b.main.name, p.app, skipReadyWait()),
 		Spec: appsv1.DeploymentSpecArgs{
 			Replicas:                pulumi.Int(p.workload.Replicas),
 			Selector:                metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
@@ -40,6 +38,20 @@ func (b *builder) deploy(p *pod, port int) error {
 	}, b.options, pulumi.DependsOn(b.main.ready))
 	b.gpuUsers = append(b.gpuUsers, deployment)
 	return err
+}
+
+func (b *builder) deploymentMeta(namespace pulumi.StringPtrInput, app string, annotations pulumi.StringMap) metav1.ObjectMetaArgs {
+	meta := objectMeta(namespace, app)
+	meta.Annotations = overridingHandEdits(annotations)
+	// An admission policy that wants labels on pods often wants them on their Deployment too.
+	if len(b.plan.Labels) > 0 {
+		meta.Labels = pulumi.ToStringMap(b.plan.Labels)
+	}
+	return meta
+}
+
+func (b *builder) offerMetrics(namespace pulumi.StringPtrOutput, app, port string) {
+	b.layer.MetricsPorts = append(b.layer.MetricsPorts, MetricsPort{App: app, Namespace: namespace, Selector: appLabels(app), Port: port})
 }
 
 // rollout never adds a GPU pod before it has removed one: with every GPU in use, the new pod would wait for ever.

@@ -19,7 +19,7 @@ func (b *builder) gpuPod(listed settings.ListedWorkload) error {
 	spec.RestartPolicy = pulumi.String("Never")
 	// Pulumi chooses the name. With a fixed one, a preview would try the replacement as an edit of the old pod, and fail.
 	meta := objectMeta(b.main.name, "")
-	meta.Labels, meta.Annotations = appLabels(gpuPodApp), skipReadyWait()
+	meta.Labels, meta.Annotations = b.withUsersLabels(appLabels(gpuPodApp)), skipReadyWait()
 
 	gpuPod, err := corev1.NewPod(b.ctx, gpuPodApp, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
 		pulumi.DependsOn(b.main.ready),

@@ -55,6 +55,7 @@ func (b *builder) llm(settings.ListedWorkload) error {
 	if err := b.deploy(p, llmPort); err != nil {
 		return err
 	}
+	b.offerMetrics(b.main.name, llmApp, "http")
 
 	meta := objectMeta(b.main.name, llmApp)
 	// Without this annotation, Pulumi would wait until the Service has a ready pod.

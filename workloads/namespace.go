@@ -26,6 +26,8 @@ type tenant struct {
 	name  pulumi.StringPtrOutput
 	claim pulumi.StringOutput
 	ready []pulumi.Resource // what must be in place before its first pod
+
+	hfToken, pullSecret pulumi.StringInput // the names of its Secrets, or nil
 }
 
 // resource names one of the tenant's objects in the state.
@@ -49,7 +51,7 @@ func (b *builder) namespaces() error {
 
 func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev1.Namespace, error) {
 	// The level is baseline and not restricted, because the default LLM and trainer images run as root.
-	labels := podSecurity("baseline")
+	labels := b.withUsersLabels(podSecurity("baseline"))
 	labels[tenantLabel] = pulumi.String("true")
 	labels[gpuCapLabel] = pulumi.String(strconv.Itoa(t.MaxGPUsPerPod))
 	if b.isMain(t) {
@@ -102,6 +104,20 @@ func (b *builder) quotaAndDefaults(t *tenant) error {
 		}}},
 	}, b.options)
 	t.ready = append(t.ready, quota, defaults)
+	return err
+}
+
+// capDefaultNamespace allows no GPU in the namespace default, where a pod would escape every quota. It is where
+// a pod lands when its author forgets the namespace. On an existing cluster, that namespace is not the stack's to cap.
+func (b *builder) capDefaultNamespace() error {
+	if b.plan.Target().Kind != settings.GKE {
+		return nil
+	}
+	_, err := corev1.NewResourceQuota(b.ctx, "default/no-gpus", &corev1.ResourceQuotaArgs{
+		// The API server's refusal quotes this name, and nothing else that could explain it.
+		Metadata: objectMeta(pulumi.String("default"), "no-gpus-in-default-use-a-team-namespace"),
+		Spec:     corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String("0")}},
+	}, b.options)
 	return err
 }
 

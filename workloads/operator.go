@@ -24,7 +24,7 @@ var operatorRules []byte
 
 func (b *builder) operator() (pulumi.Resource, error) {
 	namespace, err := corev1.NewNamespace(b.ctx, "operator", &corev1.NamespaceArgs{
-		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(settings.OperatorNamespace), Labels: podSecurity("restricted")},
+		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(settings.OperatorNamespace), Labels: b.withUsersLabels(podSecurity("restricted"))},
 	}, b.options)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 	if err != nil {
 		return nil, err
 	}
-	pullSecret, err := b.registryAuth("operator-registry-auth", name)
+	pullSecret, err := b.registryAuth("operator-registry-auth", objectMeta(name, ""), b.plan.RegistryAuth)
 	if err != nil {
 		return nil, err
 	}
@@ -45,9 +45,9 @@ func (b *builder) operator() (pulumi.Resource, error) {
 	spec := placedPodSpec(b.plan.CPU, pullSecret, b.operatorContainer())
 	spec.ServiceAccountName = pulumi.String(operatorApp)
 	spec.PriorityClassName = pulumi.String(operatorClass)
-	meta := objectMeta(name, operatorApp)
+	b.offerMetrics(name, operatorApp, "metrics")
 	// The update fails unless the new pod gets ready in time. Once it is ready, it acts on the new config.
-	meta.Annotations = overridingHandEdits(pulumi.StringMap{"pulumi.com/timeoutSeconds": pulumi.String("300")})
+	meta := b.deploymentMeta(name, operatorApp, pulumi.StringMap{"pulumi.com/timeoutSeconds": pulumi.String("300")})
 	return appsv1.NewDeployment(b.ctx, "operator", &appsv1.DeploymentArgs{
 		Metadata: meta,
 		Spec: appsv1.DeploymentSpecArgs{
@@ -56,7 +56,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 			// The old pod goes first, since the new one is ready only once it has the leader lease. Recreate would do that too, but an
 			// existing Deployment with the default strategy refuses a server-side apply that changes it to Recreate.
 			Strategy: rollingUpdate(0, 1),
-			Template: corev1.PodTemplateSpecArgs{Metadata: metav1.ObjectMetaArgs{Labels: appLabels(operatorApp)}, Spec: spec},
+			Template: corev1.PodTemplateSpecArgs{Metadata: metav1.ObjectMetaArgs{Labels: b.withUsersLabels(appLabels(operatorApp))}, Spec: spec},
 		},
 	}, b.options,
 		// The operator cannot start without the CRD, or without its rights in every namespace.

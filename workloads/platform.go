@@ -3,6 +3,7 @@ package workloads
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -11,16 +12,20 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// platformDocument resolves once the Secrets have their generated names.
+// platformDocument resolves once the Secrets have their names.
 func (b *builder) platformDocument() pulumi.StringOutput {
-	none := pulumi.StringInput(pulumi.String(""))
-	return pulumi.All(cmp.Or(b.hfToken, none), cmp.Or(b.pullSecret, none)).ApplyT(func(secrets []any) (string, error) {
-		document, err := json.Marshal(describePlatform(b.plan, secrets[0].(string), secrets[1].(string)))
+	none, hfTokens, pullSecrets := pulumi.StringInput(pulumi.String("")), pulumi.StringMap{}, pulumi.StringMap{}
+	for _, t := range b.tenants {
+		hfTokens[t.Name], pullSecrets[t.Name] = cmp.Or(t.hfToken, none), cmp.Or(t.pullSecret, none)
+	}
+	return pulumi.All(hfTokens, pullSecrets).ApplyT(func(secrets []any) (string, error) {
+		document, err := json.Marshal(describePlatform(b.plan, secrets[0].(map[string]string), secrets[1].(map[string]string)))
 		return string(document), err
 	}).(pulumi.StringOutput)
 }
 
-func describePlatform(plan *settings.Plan, hfTokenSecret, imagePullSecret string) contract.Platform {
+// describePlatform takes the Secrets' names by namespace.
+func describePlatform(plan *settings.Plan, hfTokens, pullSecrets map[string]string) contract.Platform {
 	document := contract.Platform{
 		Paused: plan.Paused, TrainerImage: plan.Tuning.TrainerImage,
 		PodAnnotations: plan.Storage.PodAnnotations, Sidecar: contract.Amount(plan.Storage.Sidecar),
@@ -34,12 +39,11 @@ func describePlatform(plan *settings.Plan, hfTokenSecret, imagePullSecret string
 			MaxNodes: pool.MaxNodes, ReservedGPUs: pool.ReservedUnits, Amount: contract.Amount(pool.Usable),
 		}
 	}
-	for i, namespace := range plan.Namespaces {
-		entry := contract.Namespace{ServiceAccount: namespace.ServiceAccount, ReservedGPUs: namespace.ReservedGPUs}
-		if i == 0 {
-			entry.HFTokenSecret, entry.ImagePullSecret = hfTokenSecret, imagePullSecret
+	for _, namespace := range plan.Namespaces {
+		document.Namespaces[namespace.Name] = contract.Namespace{
+			ServiceAccount: namespace.ServiceAccount, ReservedGPUs: namespace.ReservedGPUs,
+			HFTokenSecret: hfTokens[namespace.Name], ImagePullSecret: pullSecrets[namespace.Name],
 		}
-		document.Namespaces[namespace.Name] = entry
 	}
 	return document
 }
@@ -49,12 +53,20 @@ func platformDetails(plan *settings.Plan) string {
 		MainNamespace:   plan.Namespaces[0].Name,
 		OwnTrainerImage: plan.Tuning.TrainerImage != settings.DefaultTrainerImage,
 		ReplicaGPUs:     map[string][]int{},
+		Labels:          plan.Labels,
+		NodeHourly:      map[string]float64{},
+	}
+	for _, pool := range plan.Pools {
+		if price := pool.NodeHourly(); price > 0 {
+			document.NodeHourly[pool.Name] = math.Round(price*1e4) / 1e4
+		}
 	}
 	for _, workload := range plan.Deployments() {
+		document.Apps = append(document.Apps, workload.Key)
 		if workload.GPUs > 0 && workload.Replicas > 0 {
 			document.ReplicaGPUs[workload.Pool] = append(document.ReplicaGPUs[workload.Pool], slices.Repeat([]int{workload.GPUs}, workload.Replicas)...)
 		}
 	}
-	text, _ := json.Marshal(document) // Strings and whole numbers always encode.
+	text, _ := json.Marshal(document) // Strings and finite numbers always encode.
 	return string(text)
 }

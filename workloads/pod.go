@@ -55,13 +55,13 @@ func (b *builder) setEnvironment(p *pod, defaultEnv map[string]string) error {
 	var own pulumi.StringInput
 	if len(p.workload.Env) > 0 {
 		var err error
-		if own, err = b.secret(p.app+"-env", b.main.name, "Opaque", p.workload.Env); err != nil {
+		if own, err = b.secret(p.app+"-env", objectMeta(b.main.name, ""), "Opaque", p.workload.Env); err != nil {
 			return err
 		}
 	}
 	// The user's Secret comes last, so its values win. The kubelet does not expand $(NAME) in values from a Secret.
 	var sources corev1.EnvFromSourceArray
-	for _, secret := range []pulumi.StringInput{b.hfToken, own} {
+	for _, secret := range []pulumi.StringInput{b.main.hfToken, own} {
 		if secret != nil {
 			sources = append(sources, corev1.EnvFromSourceArgs{SecretRef: corev1.SecretEnvSourceArgs{Name: secret}})
 		}
@@ -119,7 +119,7 @@ func (b *builder) mountProgram(p *pod, path string, files map[string]string) err
 
 func (b *builder) podSpec(p *pod, priorityClass string) corev1.PodSpecArgs {
 	p.container.VolumeMounts = p.mounts
-	spec := placedPodSpec(p.workload.Placement, b.pullSecret, p.container)
+	spec := placedPodSpec(p.workload.Placement, b.main.pullSecret, p.container)
 	spec.ServiceAccountName = pulumi.String(b.main.ServiceAccount)
 	spec.Volumes = p.volumes
 	spec.PriorityClassName = pulumi.String(priorityClass)

@@ -8,15 +8,17 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// podOfObject is CEL for the spec of a pod, or of a Job's pods. A Job is checked too, since it would
+// podOfObject is CEL for the spec of a pod, or of a Job's or a Deployment's pods. Those are checked too, since they would
 // otherwise be accepted and then never get a pod.
-const podOfObject = `request.kind.kind == 'Job' ? dyn(object.spec).template.spec : dyn(object.spec)`
+const podOfObject = `request.kind.kind == 'Pod' ? dyn(object.spec) : dyn(object.spec).template.spec`
+
+var newJobs, newDeployments = onRequests("batch", "jobs", "CREATE"), onRequests("apps", "deployments", "CREATE")
 
 // podRules refuses the ways in which a pod could cost money that its namespace's quota does not count.
 func (b *builder) podRules() error {
 	const gpu, pool = `'` + settings.GPUResource + `'`, `'` + settings.PoolLabel + `'`
 	return b.enforce("pod-rules", "pod-rules", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
-		MatchConstraints: matching(onRequests("", "pods", "CREATE", "UPDATE"), onRequests("batch", "jobs", "CREATE")),
+		MatchConstraints: matching(onRequests("", "pods", "CREATE", "UPDATE"), newJobs, newDeployments),
 		// An update is checked only if it adds a toleration. Other edits pass, so that a pod from before these rules can still be cleaned up.
 		MatchConditions: admissionv1.MatchConditionArray{admissionv1.MatchConditionArgs{
 			Name:       pulumi.String("new-pod-or-toleration"),
@@ -46,13 +48,13 @@ func (b *builder) podRules() error {
 func (b *builder) priorityRule() error {
 	return b.enforce("pod-priority", "pod-priority", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
 		ParamKind:        admissionv1.ParamKindArgs{ApiVersion: pulumi.String("scheduling.k8s.io/v1"), Kind: pulumi.String("PriorityClass")},
-		MatchConstraints: matching(onRequests("", "pods", "CREATE"), onRequests("batch", "jobs", "CREATE")),
+		MatchConstraints: matching(onRequests("", "pods", "CREATE"), newJobs, newDeployments),
 		Variables: admissionv1.VariableArray{
 			variable("pod", podOfObject),
 			variable("outranksOthers", `variables.pod.?priorityClassName.orValue('') == params.metadata.name && `+
 				`params.?value.orValue(0) > 0 && !params.?globalDefault.orValue(false)`),
 			// The caller must be allowed to edit ReplicaSets here, as their controller and Pulumi are. Such a caller can already change the stack's pods.
-			variable("isTheStacks", `request.kind.kind == 'Pod' && params.metadata.name in ['`+servingClass+`', '`+gpuPodClass+`'] && `+
+			variable("isTheStacks", `request.kind.kind != 'Job' && params.metadata.name in ['`+servingClass+`', '`+gpuPodClass+`'] && `+
 				`'`+mainLabel+`' in namespaceObject.metadata.labels && `+
 				`authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('update').allowed()`),
 		},

@@ -17,14 +17,18 @@ var (
 	write = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
 )
 
-// memberRules is narrower than the built-in edit role, which would let a member open the network, buy a load balancer or delete the claim.
+// memberRules is narrower than the built-in edit role, which would let a member open the network or delete the claim.
+// serviceRule keeps their Services inside the cluster.
 var memberRules = []rule{
 	{APIGroups: []string{crds.Group}, Resources: []string{crds.Plural}, Verbs: write},
-	{APIGroups: []string{""}, Resources: []string{"pods", "configmaps", "secrets"}, Verbs: write},
+	{APIGroups: []string{""}, Resources: []string{"pods", "configmaps", "secrets", "services"}, Verbs: write},
 	{APIGroups: []string{""}, Resources: []string{"pods/exec", "pods/attach", "pods/portforward"}, Verbs: []string{"get", "create"}},
 	{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: write},
+	{APIGroups: []string{"apps"}, Resources: []string{"deployments", "deployments/scale"}, Verbs: write},
+	{APIGroups: []string{"apps"}, Resources: []string{"replicasets"}, Verbs: read},
+	{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, Verbs: read},
 	{APIGroups: []string{""}, Verbs: read, Resources: []string{
-		"pods/log", "events", "services", "serviceaccounts", "resourcequotas", "limitranges", "persistentvolumeclaims",
+		"pods/log", "events", "serviceaccounts", "resourcequotas", "limitranges", "persistentvolumeclaims",
 	}},
 	{APIGroups: []string{"events.k8s.io"}, Resources: []string{"events"}, Verbs: read},
 }
@@ -37,11 +41,15 @@ func (b *builder) admitMembers(t *tenant) error {
 	return err
 }
 
-// memberSubjects makes every member a User, since Kubernetes also sees a Google service account as one.
+// memberSubjects makes a Google service account a User, since that is how Kubernetes sees one.
 func memberSubjects(members []settings.Member) rbacv1.SubjectArray {
 	var subjects rbacv1.SubjectArray
 	for _, member := range members {
-		subjects = append(subjects, rbacv1.SubjectArgs{ApiGroup: pulumi.String(rbacGroup), Kind: pulumi.String("User"), Name: pulumi.String(member.Address)})
+		kind := "User"
+		if member.Kind == settings.Group {
+			kind = "Group"
+		}
+		subjects = append(subjects, rbacv1.SubjectArgs{ApiGroup: pulumi.String(rbacGroup), Kind: pulumi.String(kind), Name: pulumi.String(member.Address)})
 	}
 	return subjects
 }

@@ -40,6 +40,7 @@ func (b *builder) rl(settings.ListedWorkload) error {
 	if err := b.deploy(p, rlPort); err != nil {
 		return err
 	}
+	b.offerMetrics(b.main.name, rlApp, "http")
 	return b.rlService(rl.AllowedCIDRs)
 }
 

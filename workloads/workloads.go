@@ -3,6 +3,8 @@
 package workloads
 
 import (
+	"maps"
+
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -21,6 +23,16 @@ type Workloads struct {
 	GPUPodName    pulumi.StringInput
 	RLServiceIP   pulumi.StringInput
 	SampleName    string
+	// MetricsPorts lists the Deployments that serve /metrics.
+	MetricsPorts []MetricsPort
+}
+
+// MetricsPort is where a Deployment's pods serve /metrics.
+type MetricsPort struct {
+	App       string
+	Namespace pulumi.StringPtrOutput
+	Selector  pulumi.StringMap
+	Port      string // the name of a container port
 }
 
 // Inputs is what the layer needs from those below it.
@@ -39,12 +51,10 @@ type builder struct {
 	layer   *Workloads
 	options pulumi.ResourceOption
 
-	admission  []pulumi.Resource // the priority classes and policies
-	tenants    []*tenant
-	main       *tenant
-	hfToken    pulumi.StringInput // the names of Secrets in the main namespace, or nil
-	pullSecret pulumi.StringInput
-	gpuUsers   []pulumi.Resource // the workloads registered so far
+	admission []pulumi.Resource // the priority classes and policies
+	tenants   []*tenant
+	main      *tenant
+	gpuUsers  []pulumi.Resource // the workloads registered so far
 }
 
 // New builds the layer.
@@ -53,7 +63,7 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
 		for _, step := range []func() error{
-			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.namespaces, b.secrets, b.workloads, b.tuning,
+			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.capDefaultNamespace, b.namespaces, b.secrets, b.workloads, b.tuning,
 		} {
 			if err := step(); err != nil {
 				return err
@@ -86,6 +96,12 @@ func objectMeta(namespace pulumi.StringPtrInput, name string) metav1.ObjectMetaA
 		meta.Name = pulumi.String(name)
 	}
 	return meta
+}
+
+// withUsersLabels adds the config's labels to an object's own.
+func (b *builder) withUsersLabels(own pulumi.StringMap) pulumi.StringMap {
+	maps.Copy(own, pulumi.ToStringMap(b.plan.Labels))
+	return own
 }
 
 func (b *builder) configMap(resource string, meta metav1.ObjectMetaArgs, data pulumi.StringMap) (*corev1.ConfigMap, error) {

@@ -24,6 +24,14 @@ const (
 	Suffix        = "-a1b2c3d"
 )
 
+// companySubnet is the one that examples/company.yaml names.
+var companySubnet = map[string]any{
+	"network": "global/networks/company", "ipCidrRange": "10.8.0.0/24", "privateIpGoogleAccess": true,
+	"secondaryIpRanges": []any{
+		map[string]any{"rangeName": "ml-pods", "ipCidrRange": "10.9.0.0/20"}, map[string]any{"rangeName": "ml-services", "ipCidrRange": "10.10.0.0/24"},
+	},
+}
+
 // Graph is what a program registered.
 type Graph struct {
 	Resources []*Resource
@@ -100,5 +108,8 @@ func (g *Graph) Call(args pulumi.MockCallArgs) (resource.PropertyMap, error) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	g.Invokes = append(g.Invokes, args.Token)
+	if args.Token == "gcp:compute/getSubnetwork:getSubnetwork" {
+		return resource.NewPropertyMapFromMap(companySubnet), nil
+	}
 	return resource.NewPropertyMapFromMap(map[string]any{"number": ProjectNumber, "accessToken": "token"}), nil
 }

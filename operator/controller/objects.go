@@ -15,7 +15,6 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/attempt"
-	"gke-gpu-platform/operator/job"
 )
 
 // withDependents deletes a Job's pods with it. By default they would keep running.
@@ -79,7 +78,7 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 		r.trainerCreatedAt.Store(r.run.Namespace, r.now)
 	}
 	if r.run.Spec.Nodes > 1 {
-		if err := r.client.Create(ctx, job.Service(r.run)); client.IgnoreAlreadyExists(err) != nil {
+		if err := r.client.Create(ctx, r.builder.Service(r.run)); client.IgnoreAlreadyExists(err) != nil {
 			return err
 		}
 	}

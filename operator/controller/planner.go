@@ -6,7 +6,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -25,9 +24,6 @@ import (
 func planDelay(runs int64) time.Duration {
 	return min(max(time.Duration(runs)*3*time.Millisecond, 200*time.Millisecond), 3*time.Second)
 }
-
-var runsByState = prometheus.NewGaugeVec(
-	prometheus.GaugeOpts{Name: "modeltuning_runs", Help: "ModelTunings by state."}, []string{"state"})
 
 // planner feeds the queue from the cache, and wakes the runs whose verdict changed.
 type planner struct {
@@ -60,7 +56,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	}
 	p.knownRuns.Store(int64(len(runs.Items)))
 	p.planned.Store(true)
-	countStates(runs.Items)
+	p.metrics.observe(cluster)
 
 	// No event marks the end of a deleted pod's grace period, when its GPUs count as free. So plan again soon.
 	for i := range pods.Items {
@@ -69,16 +65,6 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		}
 	}
 	return reconcile.Result{}, nil
-}
-
-func countStates(runs []v1.ModelTuning) {
-	counts := map[v1.State]float64{v1.Pending: 0, v1.Queued: 0, v1.Running: 0, v1.Suspended: 0, v1.Succeeded: 0, v1.Failed: 0}
-	for i := range runs {
-		counts[runs[i].Status.State]++
-	}
-	for state, count := range counts {
-		runsByState.WithLabelValues(string(state)).Set(count)
-	}
 }
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -112,7 +98,7 @@ func affectsPlan(before, after client.Object) bool {
 		was := before.(*v1.ModelTuning)
 		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
 			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts ||
-			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime)
+			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime) || withoutNode(was) != withoutNode(now)
 	case *corev1.Pod:
 		was := before.(*corev1.Pod)
 		return was.Status.Phase != now.Status.Phase || was.Spec.NodeName != now.Spec.NodeName

@@ -39,6 +39,7 @@ type reconciler struct {
 	clock    clock.PassiveClock
 	queue    *queue.Queue
 	builder  job.Builder
+	metrics  *stackMetrics
 
 	knownRuns        atomic.Int64
 	planned          atomic.Bool // the queue has made its first plan
@@ -79,6 +80,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if run.DeletionTimestamp != nil || run.ResourceVersion == current.supersededVersion {
 		return reconcile.Result{}, nil
 	}
+	r.metrics.noteIfFailed(run)
 	before := run.Status.DeepCopy()
 	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err

@@ -63,6 +63,7 @@ func newRig(t *testing.T, spec v1.Spec) *rig {
 func (r *rig) restart() {
 	r.reconciler = &reconciler{
 		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &queue.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
+		metrics: newStackMetrics(r.time.Now),
 		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
 		builder: job.Builder{
 			Platform: &platform.Platform{Namespaces: map[string]platform.Namespace{key.Namespace: {}}, Pools: map[string]platform.Pool{"gpu": {}}},
@@ -229,7 +230,7 @@ func TestRunThatFittedWhileSuspendedOutlastsItsPool(t *testing.T) {
 	assert.Equal(t, v1.ReasonUnknownPool, r.run().Status.Reason)
 }
 
-func TestTeamIsNotToldThatTheStacksSecretsWouldHelp(t *testing.T) {
+func TestTeamIsToldOfItsOwnSecrets(t *testing.T) {
 	const gated = `{"reason":"ModelGated","message":"set the stack's hfToken"}`
 	for advice, state := range map[string]corev1.ContainerState{
 		"hfToken":      {Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: gated}},
@@ -245,7 +246,7 @@ func TestTeamIsNotToldThatTheStacksSecretsWouldHelp(t *testing.T) {
 			r.attemptWith(status)
 			r.step()
 			assert.Contains(t, r.run().Status.Message, advice)
-			assert.Equal(t, notes, strings.Count(r.run().Status.Message, advice+" does not reach a team's namespace"), r.run().Status.Message)
+			assert.Equal(t, notes, strings.Count(r.run().Status.Message, "teams.llm."+advice), r.run().Status.Message)
 		}
 	}
 }

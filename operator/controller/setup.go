@@ -43,10 +43,11 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		clock:    clock.RealClock{},
 		queue:    &queue.Queue{},
 		builder:  jobs,
+		metrics:  newStackMetrics(time.Now),
 	}
 	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
 	return errors.Join(
-		metrics.Registry.Register(runsByState),
+		metrics.Registry.Register(r.metrics),
 		mgr.AddReadyzCheck("acting", r.ready),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Pod{}, byRun, runOf),

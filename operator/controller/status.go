@@ -39,17 +39,15 @@ func (r *runReconciler) setState(state v1.State, reason, message string) {
 	status.State, status.Reason, status.Message = state, reason, message
 }
 
-// withTeamNote corrects a message that advises setting one of the stack's secrets, since teams do not get those.
+// withTeamNote corrects a message that advises setting one of the stack's secrets, since a team has secrets of its own.
 func (r *runReconciler) withTeamNote(message string) string {
-	const note = "%s. But the stack's %s does not reach a team's namespace: %s, or run this in namespace %s."
-	stack, advice := r.builder.Platform, strings.TrimSuffix(message, ".")
-	switch {
-	case !stack.IsTeam(r.run.Namespace) || message == r.run.Status.Message: // The status has the note already.
+	if !r.builder.Platform.IsTeam(r.run.Namespace) || message == r.run.Status.Message { // The status has the note already.
 		return message
-	case strings.Contains(message, "registryAuth"):
-		return fmt.Sprintf(note, advice, "registryAuth", "use an image that the nodes can pull with no login", stack.MainNamespace)
-	case strings.Contains(message, "hfToken"):
-		return fmt.Sprintf(note, advice, "hfToken", "copy the files to the team's volume and give their path", stack.MainNamespace)
+	}
+	for _, key := range []string{"registryAuth", "hfToken"} {
+		if strings.Contains(message, key) {
+			return fmt.Sprintf("%s. In this team's namespace, the key is teams.%s.%s.", strings.TrimSuffix(message, "."), r.run.Namespace, key)
+		}
 	}
 	return message
 }

@@ -24,7 +24,7 @@ type Builder struct {
 // the pods start again.
 func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 	job := &batchv1.Job{
-		ObjectMeta: ownedBy(run, run.Status.Job),
+		ObjectMeta: b.ownedBy(run, run.Status.Job),
 		Spec: batchv1.JobSpec{
 			Completions:  new(run.Spec.Nodes),
 			Parallelism:  new(run.Spec.Nodes),
@@ -44,9 +44,9 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 }
 
 // Service gives the pods of a run on several nodes their host names, before they are ready.
-func Service(run *v1.ModelTuning) *corev1.Service {
+func (b Builder) Service(run *v1.ModelTuning) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: ownedBy(run, serviceName(run)),
+		ObjectMeta: b.ownedBy(run, serviceName(run)),
 		Spec: corev1.ServiceSpec{
 			ClusterIP:                corev1.ClusterIPNone,
 			Selector:                 map[string]string{RunLabel: string(run.UID)},
@@ -59,7 +59,7 @@ func (b Builder) pod(run *v1.ModelTuning) corev1.PodTemplateSpec {
 	namespace, pool := b.Platform.Namespaces[run.Namespace], b.pool(run)
 	volumes, mounts := b.volumes(run)
 	pod := corev1.PodTemplateSpec{
-		ObjectMeta: runMetadata(run),
+		ObjectMeta: b.runMetadata(run),
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			TerminationGracePeriodSeconds: new(graceSeconds),
@@ -96,15 +96,15 @@ func (b Builder) pool(run *v1.ModelTuning) platform.Pool {
 	return b.Platform.Pools[run.Spec.Pool]
 }
 
-func runMetadata(run *v1.ModelTuning) metav1.ObjectMeta {
+func (b Builder) runMetadata(run *v1.ModelTuning) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Labels:      map[string]string{RunLabel: string(run.UID)},
+		Labels:      b.labels(run),
 		Annotations: map[string]string{RunAnnotation: run.Name},
 	}
 }
 
-func ownedBy(run *v1.ModelTuning, name string) metav1.ObjectMeta {
-	meta := runMetadata(run)
+func (b Builder) ownedBy(run *v1.ModelTuning, name string) metav1.ObjectMeta {
+	meta := b.runMetadata(run)
 	meta.Namespace, meta.Name = run.Namespace, name
 	meta.OwnerReferences = []metav1.OwnerReference{{
 		APIVersion: v1.GroupVersion.String(), Kind: "ModelTuning", Name: run.Name, UID: run.UID, Controller: new(true),

@@ -62,6 +62,21 @@ func TestGPUPodIsPlacedOnItsPoolWithNoAPIToken(t *testing.T) {
 	assert.False(t, *pod.Spec.AutomountServiceAccountToken)
 }
 
+func TestTheStacksAndTheRunsLabelsReachItsPodsExceptThoseThatOthersActOn(t *testing.T) {
+	b, run := builder(), runWith(v1.Spec{Nodes: 2})
+	b.Platform.Details = platform.Details{MainNamespace: "llm", Apps: []string{"llm", "rl"}, Labels: map[string]string{"cost-center": "42", "owner": "platform"}}
+	run.Labels = map[string]string{
+		"owner": "research", "example.com/ticket": "7", platform.AppLabel: "llm",
+		platform.ReservedLabel: "true", RunLabel: "other", "job-name": "x", "batch.kubernetes.io/controller-uid": "x",
+	}
+	want := map[string]string{"cost-center": "42", "owner": "research", "example.com/ticket": "7", RunLabel: string(run.UID)}
+	for _, labels := range []map[string]string{b.Job(run).Labels, b.Job(run).Spec.Template.Labels, b.Service(run).Labels} {
+		assert.Equal(t, want, labels)
+	}
+	run.Namespace = "research"
+	assert.Equal(t, "llm", b.Job(run).Spec.Template.Labels[platform.AppLabel], "a team's namespace has no Service of the stack's")
+}
+
 func TestCPUPodGetsNothingOfThePool(t *testing.T) {
 	pod := podOf(v1.Spec{GPUs: 0})
 	assert.NotContains(t, string(encode(pod.Spec)), "nvidia")
@@ -89,7 +104,7 @@ func TestCommand(t *testing.T) {
 
 func TestRanksMeetAtTheFirstPod(t *testing.T) {
 	run := runWith(v1.Spec{GPUs: 4, Nodes: 2})
-	pod, service := builder().Job(run).Spec.Template, Service(run)
+	pod, service := builder().Job(run).Spec.Template, builder().Service(run)
 	assert.Subset(t, envOf(pod), map[string]string{
 		"PET_NNODES": "2", "PET_NPROC_PER_NODE": "4", "PET_MASTER_ADDR": run.Status.Job + "-0." + service.Name,
 	})

@@ -13,6 +13,8 @@ const (
 	QuotaName         = "gpu-quota"
 	ClaimName         = "models"
 	ModelsMountPath   = "/models"
+	// AppLabel is the label by which the stack's Services and network policies find its pods.
+	AppLabel = "app.kubernetes.io/name"
 	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
 	ReservedLabel = "myorg.example.com/reserved"
 )
@@ -71,4 +73,10 @@ type Details struct {
 	OwnTrainerImage bool `json:"ownTrainerImage"`
 	// For each pool, how many GPUs each replica of the stack's Deployments has. They add up to the pool's ReservedGPUs.
 	ReplicaGPUs map[string][]int `json:"replicaGpus"`
+	// The values of AppLabel that the stack's Deployments have in the main namespace.
+	Apps []string `json:"apps,omitempty"`
+	// The user's labels, for every pod.
+	Labels map[string]string `json:"labels,omitempty"`
+	// What a node of each pool costs an hour, in US dollars. A pool with no known price is left out.
+	NodeHourly map[string]float64 `json:"nodeHourly,omitempty"`
 }

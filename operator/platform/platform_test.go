@@ -25,7 +25,9 @@ func TestDetailsAreReadAndMayBeAbsentOrNewer(t *testing.T) {
 	golden, err := os.ReadFile("../testdata/platform-details.json")
 	require.NoError(t, err)
 	for document, want := range map[string]Details{
-		string(golden):                           {MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}},
+		string(golden): {
+			MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}, Apps: []string{"llm", "rl"}, NodeHourly: map[string]float64{"gpu": 0.7239},
+		},
 		``:                                       {},
 		`{"ownTrainerImage": true, "colour": 1}`: {OwnTrainerImage: true},
 	} {

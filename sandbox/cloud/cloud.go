@@ -29,6 +29,12 @@ const (
 	Bucket         = "gcp:storage/bucket:Bucket"
 	BucketMember   = "gcp:storage/bucketIAMMember:BucketIAMMember"
 	Repository     = "gcp:artifactregistry/repository:Repository"
+
+	SubnetworkMember    = "gcp:compute/subnetworkIAMMember:SubnetworkIAMMember"
+	Dashboard           = "gcp:monitoring/dashboard:Dashboard"
+	AlertPolicy         = "gcp:monitoring/alertPolicy:AlertPolicy"
+	NotificationChannel = "gcp:monitoring/notificationChannel:NotificationChannel"
+	Budget              = "gcp:billing/budget:Budget"
 )
 
 // AccessToken is what the stand-in hands out for Google's OAuth token, and its registry accepts.
@@ -61,6 +67,8 @@ type Faults struct {
 	PoolStaysEmpty []string
 	// HoldCreate lists resource types whose creation waits for as long as they are listed.
 	HoldCreate []string
+	// ReadOnlyProjects lists projects in which nothing may be created, such as a Shared VPC's host.
+	ReadOnlyProjects []string
 	// IdleSeconds, unless 0, is how long the autoscaler keeps an empty node.
 	IdleSeconds int
 }

@@ -17,13 +17,17 @@ import (
 )
 
 // account does, and refuses, what Google Cloud would. Its methods add computed properties to r.Props.
-type account struct{ workspace.Workspace }
+type account struct {
+	workspace.Workspace
+	// billingProject is the project whose quota the provider's calls use, if it names one.
+	billingProject string
+}
 
 func (a account) create(ctx context.Context, r cloud.Resource) error {
 	if err := a.waitWhileHeld(ctx, r.Type); err != nil {
 		return err
 	}
-	if err := a.checkCreate(r); err != nil {
+	if err := a.checkCreate(ctx, r); err != nil {
 		return err
 	}
 	switch r.Type {
@@ -37,9 +41,10 @@ func (a account) create(ctx context.Context, r cloud.Resource) error {
 }
 
 // checkCreate refuses a name that is taken, and a resource that comes before what it needs.
-func (a account) checkCreate(r cloud.Resource) error {
-	all, err := a.Cloud().List("")
-	if err != nil {
+func (a account) checkCreate(ctx context.Context, r cloud.Resource) error {
+	all, listErr := a.Cloud().List("")
+	faults, faultsErr := a.Cloud().Faults()
+	if err := errors.Join(listErr, faultsErr); err != nil {
 		return err
 	}
 	exists := func(resourceType, id string) bool {
@@ -49,6 +54,8 @@ func (a account) checkCreate(r cloud.Resource) error {
 	}
 	k, project := kinds[r.Type], r.Props.Text("project")
 	switch {
+	case slices.Contains(faults.ReadOnlyProjects, project):
+		return fmt.Errorf("error 403: the caller has no permission to change project %q", project)
 	case !k.mayExist && exists(r.Type, r.ID):
 		return fmt.Errorf("error 409: %s already exists", r.ID)
 	case k.api != "" && !exists(cloud.Service, project+"/"+k.api):
@@ -57,6 +64,31 @@ func (a account) checkCreate(r cloud.Resource) error {
 		return errors.New("error 400: the Workload Identity pool does not exist until a cluster does")
 	case r.Props["condition"] != nil:
 		return a.checkCondition(r.Props)
+	case r.Type == cloud.Cluster:
+		if err := a.checkClusterNetwork(r.Props, all); err != nil {
+			return err
+		}
+	}
+	return a.checkSettings(ctx, r, nil, all)
+}
+
+// checkSettings refuses what Google does in a creation and in an update alike. old is nil in a creation.
+func (a account) checkSettings(ctx context.Context, r cloud.Resource, old cloud.Props, all []cloud.Resource) error {
+	switch r.Type {
+	case cloud.Cluster:
+		return errors.Join(checkLabels(r.Props.Object("resourceLabels")), checkCluster(r.Props, old))
+	case cloud.Subnetwork:
+		return checkSubnet(r.Props)
+	case cloud.Bucket, cloud.Repository:
+		return checkLabels(r.Props.Object("labels"))
+	case cloud.NotificationChannel:
+		return checkLabels(r.Props.Object("userLabels"))
+	case cloud.AlertPolicy:
+		return errors.Join(checkLabels(r.Props.Object("userLabels")), a.checkAlertPolicy(ctx, r.Props, all))
+	case cloud.Budget:
+		return a.checkBudget(r.Props, all)
+	case cloud.Dashboard:
+		return storeDashboard(r.Props)
 	}
 	return nil
 }
@@ -84,14 +116,23 @@ func (a account) waitWhileHeld(ctx context.Context, resourceType string) error {
 	})
 }
 
-func (a account) update(r cloud.Resource) error {
-	if old, err := a.Cloud().Get(r.Type, r.ID); old == nil {
+func (a account) update(ctx context.Context, r cloud.Resource) error {
+	old, err := a.Cloud().Get(r.Type, r.ID)
+	if old == nil {
 		return errors.Join(fmt.Errorf("error 404: %s was not found; run `pulumi refresh`", r.ID), err)
 	}
-	if r.Type == cloud.NodePool {
-		if err := a.fillPool(r.Props); err != nil {
-			return err
-		}
+	all, err := a.Cloud().List("")
+	if err := errors.Join(err, a.checkSettings(ctx, r, old, all)); err != nil {
+		return err
+	}
+	switch r.Type {
+	case cloud.NodePool:
+		err = a.fillPool(r.Props)
+	case cloud.Cluster:
+		err = a.installManagedPrometheus(ctx, r)
+	}
+	if err != nil {
+		return err
 	}
 	return a.Cloud().Put(r)
 }
@@ -126,13 +167,13 @@ func (a account) delete(ctx context.Context, r cloud.Resource) error {
 		if err := (registry.Registry{Cloud: a.Cloud()}).RemoveImages(images); err != nil {
 			return err
 		}
-	case cloud.Network, cloud.Subnetwork:
+	case cloud.Network, cloud.Subnetwork, cloud.NotificationChannel:
 		all, err := a.Cloud().List("")
 		if err != nil {
 			return err
 		}
 		for _, other := range all {
-			if other.Props["network"] == r.ID || other.Props["subnetwork"] == r.ID {
+			if other.Props["network"] == r.ID || other.Props["subnetwork"] == r.ID || slices.Contains(other.Props.List("notificationChannels"), any(r.ID)) {
 				return fmt.Errorf("error 400: %s is in use by %s", r.ID, other.ID)
 			}
 		}

@@ -18,7 +18,7 @@ const generatedName = "__defaults"
 func (k kind) changes(state, inputs cloud.Props, ignored []string) []string {
 	paths := differences("", map[string]any(state), map[string]any(inputs))
 	return slices.DeleteFunc(paths, func(path string) bool {
-		return path == generatedName || covers(ignored, path) || covers(k.computed, path) && inputs.At(path) == nil
+		return path == generatedName || covers(ignored, path) || (covers(k.computed, path) || covers(k.kept, path)) && inputs.At(path) == nil
 	})
 }
 

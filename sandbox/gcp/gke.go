@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/controlplane"
 	"gke-gpu-platform/sandbox/simulator"
 )
 
@@ -34,9 +35,23 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 			return a.leaveBehind(r, err)
 		}
 	}
+	if err := a.installManagedPrometheus(ctx, r); err != nil {
+		return a.leaveBehind(r, err)
+	}
 	r.Props["endpoint"] = strings.TrimPrefix(plane.Config.Host, "https://")
 	r.Props["masterAuth"] = map[string]any{"clusterCaCertificate": base64.StdEncoding.EncodeToString(plane.Config.CAData)}
 	return a.Cloud().Put(r)
+}
+
+func (a account) installManagedPrometheus(ctx context.Context, cluster cloud.Resource) error {
+	if cluster.Props.At("monitoringConfig.managedPrometheus.enabled") != true {
+		return nil
+	}
+	plane := controlplane.At(a.ClusterDir(cluster.ID))
+	if err := plane.Connect(); err != nil {
+		return err
+	}
+	return simulator.InstallPrometheusKinds(ctx, plane)
 }
 
 // leaveBehind fails a creation as Google does once it has accepted the request: the resource stays, and is billed. This

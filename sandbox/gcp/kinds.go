@@ -3,6 +3,7 @@ package gcp
 import (
 	"fmt"
 	"hash/crc32"
+	"math/rand/v2"
 	"path"
 	"regexp"
 	"strings"
@@ -12,7 +13,7 @@ import (
 
 // kind is how pulumi-gcp v7.38.0 treats a resource type. A path such as a.b also covers every property below it.
 type kind struct {
-	// id is the pattern of the resource's ID, with {path} for a property.
+	// id is the pattern of the resource's ID, with {path} for a property, and {number} where Google chooses one.
 	id string
 	// name is the property that holds the name. If it is "name", an omitted one is generated.
 	name    string
@@ -27,9 +28,14 @@ type kind struct {
 	oneWay []string
 	// computed lists the properties that the cloud fills in, so that leaving them out is no change.
 	computed []string
+	// kept lists the properties whose last value stays when they are left out, which is no change either.
+	kept []string
 }
 
-const computeAPI, containerAPI = "compute.googleapis.com", "container.googleapis.com"
+const (
+	computeAPI, containerAPI, monitoringAPI = "compute.googleapis.com", "container.googleapis.com", MonitoringHost
+	selfLinkPrefix                          = "https://www.googleapis.com/compute/v1/"
+)
 
 var kinds = map[string]kind{
 	cloud.Service: {id: "{project}/{service}", mayExist: true, replaces: []string{"project", "service"}},
@@ -39,6 +45,17 @@ var kinds = map[string]kind{
 	cloud.BucketMember: {
 		id: "b/{bucket}/{role}/{member}/{condition.title}/{condition.expression}", mayExist: true,
 	},
+	cloud.SubnetworkMember: {
+		id: "projects/{project}/regions/{region}/subnetworks/{subnetwork}/{role}/{member}/{condition.title}", mayExist: true, api: computeAPI,
+	},
+	cloud.Dashboard: {id: "projects/{project}/dashboards/{number}", api: monitoringAPI, replaces: []string{"project"}},
+	cloud.AlertPolicy: {
+		id: "projects/{project}/alertPolicies/{number}", api: monitoringAPI, replaces: []string{"project"}, computed: []string{"name"},
+	},
+	cloud.NotificationChannel: {
+		id: "projects/{project}/notificationChannels/{number}", api: monitoringAPI, replaces: []string{"project"}, computed: []string{"name"},
+	},
+	cloud.Budget: {id: "billingAccounts/{billingAccount}/budgets/{number}", replaces: []string{"billingAccount"}, computed: []string{"name"}},
 	cloud.Network: {
 		id: "projects/{project}/global/networks/{name}", name: "name", maxName: 63, api: computeAPI,
 		computed: []string{"selfLink"},
@@ -74,6 +91,7 @@ var kinds = map[string]kind{
 		},
 		oneWay:   []string{"enableL4IlbSubsetting"},
 		computed: []string{"endpoint", "masterAuth"},
+		kept:     []string{"authenticatorGroupsConfig", "costManagementConfig", "privateClusterConfig.masterGlobalAccessConfig"},
 	},
 	cloud.NodePool: {
 		id: "{cluster}/nodePools/{name}", name: "name", maxName: 39,
@@ -91,7 +109,8 @@ var kinds = map[string]kind{
 var placeholder = regexp.MustCompile(`\{[\w.]+\}`)
 
 func (k kind) idOf(props cloud.Props) string {
-	id := placeholder.ReplaceAllStringFunc(k.id, func(field string) string { return props.Text(field[1 : len(field)-1]) })
+	id := strings.Replace(k.id, "{number}", fmt.Sprint(rand.Int64()), 1)
+	id = placeholder.ReplaceAllStringFunc(id, func(field string) string { return props.Text(field[1 : len(field)-1]) })
 	// A binding's ID ends early when it has no condition.
 	return strings.TrimRight(id, "/")
 }
@@ -100,13 +119,15 @@ func (k kind) idOf(props cloud.Props) string {
 func fillFromID(r cloud.Resource) {
 	switch r.Type {
 	case cloud.Network, cloud.Subnetwork:
-		r.Props["selfLink"] = "https://www.googleapis.com/compute/v1/" + r.ID
+		r.Props["selfLink"] = selfLinkPrefix + r.ID
 	case cloud.ServiceAccount:
 		r.Props["name"], r.Props["email"], r.Props["member"] = r.ID, path.Base(r.ID), "serviceAccount:"+path.Base(r.ID)
 	case cloud.Bucket:
 		r.Props["url"] = "gs://" + r.ID
-	case cloud.Repository:
+	case cloud.Repository, cloud.Budget:
 		r.Props["name"] = path.Base(r.ID)
+	case cloud.AlertPolicy, cloud.NotificationChannel:
+		r.Props["name"] = r.ID
 	}
 }
 

@@ -37,7 +37,7 @@ type provider struct {
 // Serve runs the provider until the engine ends it.
 func Serve(w workspace.Workspace) error {
 	server, err := rpcutil.ServeWithOptions(rpcutil.ServeOptions{Init: func(server *grpc.Server) error {
-		rpc.RegisterResourceProviderServer(server, &provider{account: account{w}})
+		rpc.RegisterResourceProviderServer(server, &provider{account: account{Workspace: w}})
 		return nil
 	}})
 	if err != nil {
@@ -52,12 +52,18 @@ func (*provider) GetPluginInfo(context.Context, *emptypb.Empty) (*rpc.PluginInfo
 }
 
 func (p *provider) Configure(_ context.Context, request *rpc.ConfigureRequest) (*rpc.ConfigureResponse, error) {
-	p.project = cloud.Props(request.GetArgs().AsMap()).Text("project")
+	config := cloud.Props(request.GetArgs().AsMap())
+	p.project = config.Text("project")
+	// A provider's settings may arrive as text.
+	if fmt.Sprint(config["userProjectOverride"]) == "true" {
+		p.account.billingProject = config.Text("billingProject")
+	}
 	return &rpc.ConfigureResponse{SupportsPreview: true}, nil
 }
 
 func (p *provider) Invoke(_ context.Context, request *rpc.InvokeRequest) (*rpc.InvokeResponse, error) {
 	result := request.GetArgs().AsMap()
+	var err error
 	switch request.GetTok() {
 	case "gcp:organizations/getProject:getProject":
 		if result["projectId"] == nil {
@@ -66,8 +72,15 @@ func (p *provider) Invoke(_ context.Context, request *rpc.InvokeRequest) (*rpc.I
 		result["number"] = projectNumber(cloud.Props(result).Text("projectId"))
 	case "gcp:organizations/getClientConfig:getClientConfig":
 		result["project"], result["accessToken"] = p.project, cloud.AccessToken
+	case "gcp:compute/getNetwork:getNetwork":
+		result, err = p.account.lookUp(cloud.Network, result)
+	case "gcp:compute/getSubnetwork:getSubnetwork":
+		result, err = p.account.lookUp(cloud.Subnetwork, result)
 	default:
-		return nil, fmt.Errorf("the gcp stand-in does not know %s; add it to sandbox/gcp/provider.go", request.GetTok())
+		err = fmt.Errorf("the gcp stand-in does not know %s; add it to sandbox/gcp/provider.go", request.GetTok())
+	}
+	if err != nil {
+		return nil, err
 	}
 	encoded, err := structpb.NewStruct(result)
 	return &rpc.InvokeResponse{Return: encoded}, err
@@ -139,7 +152,7 @@ func (p *provider) Create(ctx context.Context, request *rpc.CreateRequest) (*rpc
 	return &rpc.CreateResponse{Id: r.ID, Properties: state}, err
 }
 
-func (p *provider) Update(_ context.Context, request *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
+func (p *provider) Update(ctx context.Context, request *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
 	r := cloud.Resource{Type: typeOf(request), ID: request.GetId(), Props: cloud.Props{}, Stack: stackOf(request)}
 	old := request.GetOlds().AsMap()
 	for _, property := range kinds[r.Type].computed {
@@ -148,7 +161,7 @@ func (p *provider) Update(_ context.Context, request *rpc.UpdateRequest) (*rpc.U
 	maps.Copy(r.Props, request.GetNews().AsMap())
 	delete(r.Props, generatedName)
 	if !request.GetPreview() {
-		if err := p.account.update(r); err != nil {
+		if err := p.account.update(ctx, r); err != nil {
 			return nil, fmt.Errorf("gcp stand-in: %w", err)
 		}
 	}

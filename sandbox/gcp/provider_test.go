@@ -15,7 +15,7 @@ import (
 )
 
 func newProvider(t *testing.T) *provider {
-	return &provider{account: account{workspace.Workspace{Project: t.TempDir()}}}
+	return &provider{account: account{Workspace: workspace.Workspace{Project: t.TempDir()}}}
 }
 
 func urnOf(resourceType string) string { return "urn:pulumi:dev::project::" + resourceType + "::gpu" }

@@ -35,6 +35,7 @@ func TestRealPodsTuneAndServe(t *testing.T) {
 		{"every listener is on loopback", u.assertOnLoopback},
 		{"the manual's commands tune a model and serve it", u.followManual},
 		{"the trainer's failures reach the status", u.trainerFailures},
+		{"a real Prometheus finds what the rules and the dashboard ask for", u.metricsAreExported},
 		{"a run on two nodes loses one and resumes", u.loseNode},
 		{"after a reboot the pods answer again", func(t *testing.T) { u.reboot(t); u.showsResults(t) }},
 		{"a model that can't be fetched fails make up, and the stack stays", u.missingModel},

@@ -22,9 +22,9 @@ import (
 	"gke-gpu-platform/sandbox/relay"
 )
 
-// Proxy starts an HTTP proxy on loopback that answers for every host with this registry, and forwards nothing. It runs
-// until the process ends. The result is the environment that makes a Go program use the proxy.
-func (r Registry) Proxy() ([]string, error) {
+// Proxy starts an HTTP proxy on loopback that answers for every host with this registry, except for those in otherHosts.
+// It forwards nothing, and runs until the process ends. The result is the environment that makes a Go program use the proxy.
+func (r Registry) Proxy(otherHosts map[string]http.Handler) ([]string, error) {
 	handler, err := r.Handler()
 	if err != nil {
 		return nil, err
@@ -49,6 +49,10 @@ func (r Registry) Proxy() ([]string, error) {
 	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.Method == http.MethodConnect {
 			relay.Tunnel(w, secure.Addr().String())
+			return
+		}
+		if other, found := otherHosts[request.Host]; found {
+			other.ServeHTTP(w, request)
 			return
 		}
 		handler.ServeHTTP(w, request)

@@ -43,7 +43,7 @@ func TestEveryProxyIsTrustedThroughTheAuthorityThatTheFirstOneMade(t *testing.T)
 	r := Registry{Cloud: cloud.Cloud{Dir: t.TempDir()}}
 	trusted := x509.NewCertPool()
 	for i := range 2 {
-		env, err := r.Proxy()
+		env, err := r.Proxy(nil)
 		require.NoError(t, err)
 		if i == 0 {
 			authority, err := os.ReadFile(r.path("authority.pem"))

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,6 +33,8 @@ func TestTheReleasedProgramBuildsWhatTodaysDoesFromEachReleasedStackFile(t *test
 		t.Run(file, func(t *testing.T) {
 			today = previewedURNs(t, config, func(ctx *pulumi.Context) error { _, err := stack.Run(ctx); return err })
 		})
+		// The released program names its layers itself, so it lacks the one that came later.
+		today = slices.DeleteFunc(today, func(urn string) bool { return strings.HasPrefix(urn, "gpuplatform:monitoring:") })
 		assert.Equal(t, today, released, file)
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,15 +13,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gke-gpu-platform/sandbox/cloud"
+	"gke-gpu-platform/sandbox/gcp"
 	"gke-gpu-platform/sandbox/registry"
 	"gke-gpu-platform/sandbox/toolchain"
 	"gke-gpu-platform/sandbox/workspace"
 )
 
 // hostLanguage runs Pulumi's real Go language host, such that whatever the program sends to a
-// registry ends in the local one.
+// registry or to Cloud Monitoring ends in a stand-in.
 func hostLanguage(w workspace.Workspace, args []string) error {
-	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy()
+	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy(map[string]http.Handler{gcp.MonitoringHost: gcp.MonitoringAPI(w)})
 	if err != nil {
 		return err
 	}

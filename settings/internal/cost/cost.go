@@ -21,7 +21,7 @@ type Estimate struct {
 
 const basis = "Estimate from list prices in " + catalog.PriceRegion + ", 730 hours a month, with no discounts: nodes, boot disks, " +
 	"cluster fee, NAT and load balancer. Spot is counted at the on-demand price where its own is unknown. " +
-	"Charges that depend on use are left out: traffic, bucket and image storage, logs, metrics, Hyperdisk performance."
+	"Charges that depend on use are left out: traffic, bucket and image storage, logs, metrics, alerts, Hyperdisk performance."
 
 // Summary is the line that every preview and update shows.
 func (c Estimate) Summary() string {
@@ -45,12 +45,12 @@ type Pool struct {
 	MinNodes, RunningNodes, MaxNodes int
 }
 
-// Of estimates a cluster with these pools and this many load balancers.
-func Of(pools []Pool, loadBalancers int) Estimate {
+// Of estimates a cluster with these pools, this many load balancers, and perhaps a NAT.
+func Of(pools []Pool, loadBalancers int, hasNAT bool) Estimate {
 	estimate := Estimate{
-		Idle:    monthly(pools, loadBalancers, func(pool Pool) int { return pool.MinNodes }),
-		Running: monthly(pools, loadBalancers, func(pool Pool) int { return pool.RunningNodes }),
-		Max:     monthly(pools, loadBalancers, func(pool Pool) int { return pool.MaxNodes }),
+		Idle:    monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.MinNodes }),
+		Running: monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.RunningNodes }),
+		Max:     monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.MaxNodes }),
 		Date:    catalog.Date, Basis: basis, Unpriced: []string{},
 	}
 	for _, pool := range pools {
@@ -61,7 +61,19 @@ func Of(pools []Pool, loadBalancers int) Estimate {
 	return estimate
 }
 
-// hourly is a node's price, or 0 when it is unknown. An unknown Spot price counts as the on-demand one, which is never lower.
+// NodeHourly is what one node costs an hour with its boot disk, or 0 when its price is unknown.
+func (p Pool) NodeHourly() float64 {
+	if p.hourly() == 0 {
+		return 0
+	}
+	return p.hourly() + p.diskMonthly()/catalog.HoursPerMonth
+}
+
+func (p Pool) diskMonthly() float64 {
+	return float64(p.DiskSizeGB) * catalog.DiskMonthlyPerGB[p.DiskType]
+}
+
+// hourly is a machine's price, or 0 when it is unknown. An unknown Spot price counts as the on-demand one, which is never lower.
 func (p Pool) hourly() float64 {
 	if p.IsSpot && p.Machine.SpotHourly > 0 {
 		return p.Machine.SpotHourly
@@ -69,15 +81,17 @@ func (p Pool) hourly() float64 {
 	return p.Machine.Hourly
 }
 
-func monthly(pools []Pool, loadBalancers int, nodesOf func(Pool) int) int {
-	hourly := catalog.ClusterHourly + catalog.NATAddressHourly + float64(loadBalancers)*catalog.LoadBalancerHourly
+func monthly(pools []Pool, loadBalancers int, hasNAT bool, nodesOf func(Pool) int) int {
+	hourly := catalog.ClusterHourly + float64(loadBalancers)*catalog.LoadBalancerHourly
 	var disks, allNodes float64
 	for _, pool := range pools {
 		nodes := float64(nodesOf(pool))
 		allNodes += nodes
 		hourly += nodes * pool.hourly()
-		disks += nodes * float64(pool.DiskSizeGB) * catalog.DiskMonthlyPerGB[pool.DiskType]
+		disks += nodes * pool.diskMonthly()
 	}
-	hourly += min(allNodes*catalog.NATPerNodeHourly, catalog.NATMaxHourly)
+	if hasNAT {
+		hourly += catalog.NATAddressHourly + min(allNodes*catalog.NATPerNodeHourly, catalog.NATMaxHourly)
+	}
 	return int(math.Ceil(hourly*catalog.HoursPerMonth + disks))
 }
