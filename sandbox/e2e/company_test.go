@@ -92,7 +92,8 @@ func TestACompanysStack(t *testing.T) {
 	s.step("the first update passes, though no metric has been written, and the second changes nothing", func(t *testing.T) {
 		output := s.up()
 		s.settled()
-		assert.NotContains(t, output, "warning")
+		// The Kubernetes provider may pass on a pod's wait for its node as a warning, so only the program's own count.
+		assert.NotRegexp(t, `pulumi:pulumi:Stack .*warning`, output)
 		assert.Len(t, s.cloudIDs(cloud.AlertPolicy), 5)
 		assert.Len(t, s.cloudIDs(cloud.Budget, cloud.Dashboard, cloud.NotificationChannel), 3)
 		assert.Equal(t, []string{"llm", "modeltuning-operator", "rl"}, s.get("podmonitorings -A", ".metadata.name"))
