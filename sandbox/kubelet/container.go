@@ -78,30 +78,33 @@ func (c *container) keepRunning(stopping context.Context, policy corev1.RestartP
 		if !ready {
 			return false
 		}
+		restarts := c.status.container(c.spec.Name).RestartCount
 		if last != nil {
-			c.edit(func(status *corev1.ContainerStatus) { status.RestartCount++ })
+			restarts++
 		}
-		last = c.runOnce(stopping, process)
+		last = c.runOnce(stopping, process, restarts)
 	}
 }
 
 // runOnce starts the process, probes it, and returns how it ended.
-func (c *container) runOnce(stopping context.Context, process Process) *corev1.ContainerStateTerminated {
+func (c *container) runOnce(stopping context.Context, process Process, restarts int32) *corev1.ContainerStateTerminated {
 	end := &corev1.ContainerStateTerminated{StartedAt: metav1.Now(), Reason: "Error"}
 	running, exited := context.WithCancel(context.Background())
-	output, err := newLog(c.Plane.LogFile(c.pod, c.spec.Name, c.status.container(c.spec.Name).RestartCount))
+	output, err := newLog(c.Plane.LogFile(c.pod, c.spec.Name, restarts))
 	if err == nil {
 		process.Output = output
 		end.ExitCode, err = c.place.Run(process, func(pid int) {
 			c.edit(func(status *corev1.ContainerStatus) {
 				status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: end.StartedAt}}
-				status.ContainerID = fmt.Sprint("process://", pid)
+				// The count changes together with the state, since the two say which log is the previous one.
+				status.ContainerID, status.RestartCount = fmt.Sprint("process://", pid), restarts
 			})
 			go c.supervise(running, stopping, pid)
 		})
 		err = errors.Join(err, output.Close())
 	}
 	exited()
+	c.edit(func(status *corev1.ContainerStatus) { status.RestartCount = restarts }) // It may never have started.
 	end.FinishedAt = metav1.Now()
 	if err != nil {
 		end.ExitCode, end.Reason, end.Message = startErrorCode, "StartError", err.Error()
