@@ -39,6 +39,10 @@ var keysKeptSecret = map[string]secretCase{
 	"rl.env":             {config: `rl: {env: {A: marker}}`},
 	"rl.allowedCidrs":    {`rl: {allowedCidrs: 203.0.113.77}`, "203.0.113.77"},
 
+	"models.NAME": {config: "gateway: {enabled: true}\nmodels: {a: {minReplicas: 0, model: runs/marker, adapters: {b: runs/marker}, args: [--api-key=marker]}}"},
+	// Only a key's digest reaches the cluster, and this is the start of that of "marker".
+	"gateway.apiKeys": {`gateway: {enabled: true, apiKeys: {a: marker}}`, "ed5b8120601641c5"},
+
 	"teams.NAME.hfToken":      {config: `teams: {a: {hfToken: marker}}`},
 	"teams.NAME.registryAuth": {config: `teams: {a: {registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'}}`},
 
@@ -68,6 +72,12 @@ var keysThatShow = map[string]string{
 	"rl.enabled": "rl: {enabled: true}", "rl.replicas": "rl: {replicas: 1}", "rl.gpus": "rl: {gpus: 0}", "rl.pool": "rl: {pool: gpu}",
 	"tuning.enabled": "tuning: {enabled: true}", "tuning.sample": "tuning: {sample: true}",
 
+	"llm.minReplicas": "llm: {minReplicas: 0}", "llm.maxReplicas": "llm: {maxReplicas: 2}", "llm.targetRequests": "llm: {targetRequests: 8}",
+	"llm.idleSeconds": "llm: {idleSeconds: 60}", "llm.checkFit": "llm: {checkFit: false}",
+	"gateway.enabled": "gateway: {enabled: true}", "gateway.replicas": "gateway: {replicas: 3}", "gateway.holdSeconds": "gateway: {holdSeconds: 0}",
+	"gateway.expose": "gateway: {expose: internal}", "gateway.domain": "gateway: {domain: example.com}",
+	"gateway.allowedCidrs": "gateway: {allowedCidrs: 10.0.0.0/8}",
+
 	"network.name": theirNetwork, "network.subnet": theirNetwork, "network.podRange": theirNetwork, "network.serviceRange": theirNetwork,
 	"network.project": theirNetwork, "network.grantAccess": theirNetwork, "network.nat": "network: {nat: true}",
 	"network.nodeCidr": "network: {nodeCidr: 10.1.0.0/20}", "network.podCidr": "network: {podCidr: 10.1.0.0/16}",
@@ -85,10 +95,10 @@ const (
 	budget       = "budget: {billingAccount: 01A2B3-C4D5E6-F7A8B9, monthly: 1000}"
 )
 
-// These show too, but always stand beside the kubeconfig, so the preview can't tell that one of them was meant.
-var keysBesideTheKubeconfig = []string{
+// These show too, but always stand beside a key that is kept secret, so the preview can't tell that one of them was meant.
+var keysBesideASecret = []string{
 	"existingCluster.nodeSelector", "existingCluster.runtimeClass", "existingCluster.storageClass",
-	"existingCluster.storageSize", "existingCluster.accessMode",
+	"existingCluster.storageSize", "existingCluster.accessMode", "gateway.requestsPerMinute",
 }
 
 func topLevelKey(key string) string {
@@ -105,7 +115,7 @@ func TestEveryKeyIsEitherKeptSecretOrKnownToShow(t *testing.T) {
 	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w[^`]*)` \\|").FindAllStringSubmatch(keysPart, -1) {
 		documented = append(documented, row[1])
 	}
-	covered := slices.Concat(slices.Collect(maps.Keys(keysKeptSecret)), slices.Collect(maps.Keys(keysThatShow)), keysBesideTheKubeconfig)
+	covered := slices.Concat(slices.Collect(maps.Keys(keysKeptSecret)), slices.Collect(maps.Keys(keysThatShow)), keysBesideASecret)
 	assert.ElementsMatch(t, documented, covered)
 }
 
@@ -157,7 +167,7 @@ func TestASecretKeyThatWouldShowGivesAWarning(t *testing.T) {
 }
 
 func TestNoMessageQuotesAnyKeysSecretValue(t *testing.T) {
-	keys := slices.Concat(slices.Collect(maps.Keys(keysKeptSecret)), slices.Collect(maps.Keys(keysThatShow)), keysBesideTheKubeconfig)
+	keys := slices.Concat(slices.Collect(maps.Keys(keysKeptSecret)), slices.Collect(maps.Keys(keysThatShow)), keysBesideASecret)
 	keys = append(keys, "pools.a.gpuType", "tuning.sampleSpec.baseModel", "tuning.sampleSpec.dataSetName", "tuning.sampleSpec.method",
 		"tuning.sampleSpec.parameters.learningRate", "tuning.sampleSpec.parameters.schedule", "llm.env.A", "llm.adapters.a")
 	for _, key := range keys {

@@ -23,6 +23,7 @@ type Cluster struct {
 	ProjectNumber   pulumi.StringOutput
 	Buckets         pulumi.StringMap   // by namespace
 	ImageRepository pulumi.StringInput // nil unless the stack keeps the operator's image itself
+	Public          *PublicAddress     // nil unless the gateway is public
 }
 
 // builder holds what every resource of the layer shares.
@@ -79,6 +80,9 @@ func (b *builder) build(cluster *Cluster) error {
 		return err
 	}
 	if cluster.ImageRepository, err = b.imageRepository(); err != nil {
+		return err
+	}
+	if cluster.Public, err = b.publicAddress(); err != nil {
 		return err
 	}
 	return b.letMembersSignIn()

@@ -69,6 +69,10 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 	if name := b.google.ClusterName; name != "" {
 		args.Name = pulumi.String(name)
 	}
+	// It is on only where it is needed, since GKE would overwrite Gateway CRDs that the user has installed. Once on, it stays on.
+	if b.plan.Gateway.IsPublic() {
+		args.GatewayApiConfig = container.ClusterGatewayApiConfigArgs{Channel: pulumi.String("CHANNEL_STANDARD")}
+	}
 	if group := b.google.SecurityGroup; group != "" {
 		args.AuthenticatorGroupsConfig = container.ClusterAuthenticatorGroupsConfigArgs{SecurityGroup: pulumi.String(group)}
 	}

@@ -36,6 +36,10 @@ spec:
       name: Attempts
       priority: 1
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Served")].reason
+      name: Served
+      priority: 1
+      type: string
     - jsonPath: .status.output
       name: Output
       priority: 1
@@ -68,7 +72,7 @@ spec:
             type: object
           spec:
             description: |-
-              Spec defines a run. Only suspend, retries, activeDeadlineSeconds and ttlSecondsAfterFinished
+              Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished and serveAs
               can change later: a checkpoint is only good for the settings that made it.
             properties:
               activeDeadlineSeconds:
@@ -197,13 +201,20 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              serveAs:
+                description: When the run has succeeded, the gateway serves its adapter
+                  under this name. It can be set, changed or cleared at any time.
+                maxLength: 128
+                pattern: ^(\w[\w./-]*)?$
+                type: string
               suspend:
                 description: Stops the run and frees its GPUs. It goes on from its
                   last checkpoint when this is false again.
                 type: boolean
               ttlSecondsAfterFinished:
-                description: The ModelTuning is deleted this long after it finishes.
-                  Its results stay on the volume.
+                description: The ModelTuning is deleted this long after it finishes,
+                  unless it has succeeded and has serveAs. Its results stay on the
+                  volume.
                 format: int32
                 minimum: 0
                 type: integer
@@ -244,7 +255,8 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: Running, Succeeded and Failed, for kubectl wait.
+                description: Running, Succeeded and Failed, for kubectl wait; with
+                  spec.serveAs, also Served.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -18,6 +18,7 @@ type doctor struct {
 	out                    io.Writer
 	account, projectNumber string
 	failed, unsure         int
+	isPublic               bool // the gateway is
 }
 
 func (d *doctor) pass(format string, args ...any) { d.print("ok    " + fmt.Sprintf(format, args...)) }
@@ -39,7 +40,7 @@ func examine(out io.Writer, plan *settings.Plan) error {
 	if plan.Target().Kind != settings.GKE {
 		return errors.New("this stack uses an existing cluster, so there is no Google Cloud project to check")
 	}
-	d := &doctor{Google: plan.Google, out: out}
+	d := &doctor{Google: plan.Google, out: out, isPublic: plan.Gateway.IsPublic()}
 	signedIn := d.checkSignIn()
 	if err := kubeconfig.FindAuthPlugin(); err != nil {
 		d.fail("gke-gcloud-auth-plugin is not on PATH", "gcloud components install gke-gcloud-auth-plugin")

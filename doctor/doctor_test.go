@@ -149,7 +149,7 @@ func TestEachFindingComesWithItsRemedy(t *testing.T) {
 			"", replies{ancestors: denied, "projects get-iam-policy test-project": bindings("roles/owner user:lead@example.com")}, false, "is ready",
 		},
 		"no GPU quota": {
-			"", replies{global: `{"quotas": [{"metric": "GPUS_ALL_REGIONS", "limit": 0.0, "usage": 0.0}]}`}, true, "GPUS_ALL_REGIONS: the pools need 2.*\n.*request 2 at https://",
+			"", replies{global: `{"quotas": [{"metric": "GPUS_ALL_REGIONS", "limit": 0.0, "usage": 0.0}]}`}, true, "GPUS_ALL_REGIONS: the stack needs 2.*\n.*request 2 at https://",
 		},
 		"quota that others use": {
 			"", replies{regional: regionWith(`{"metric": "NVIDIA_L4_GPUS", "limit": 4.0, "usage": 3.0}`)}, true, "1 of 4 are free\n.*request 5 at",
@@ -157,10 +157,10 @@ func TestEachFindingComesWithItsRemedy(t *testing.T) {
 		"Spot on the standard quota": {
 			"pools: {spot: {capacity: spot}}",
 			replies{regional: regionWith(`{"metric": "NVIDIA_L4_GPUS", "limit": 3.0, "usage": 0.0}, {"metric": "PREEMPTIBLE_NVIDIA_L4_GPUS", "limit": 0.0, "usage": 0.0}`)},
-			true, "NVIDIA_L4: the pools need 4",
+			true, "NVIDIA_L4: the stack needs 4",
 		},
 		"a family's quota":      {h100, replies{familyQuota: familyLimits(`"value": "8"`)}, false, "ok    quota GPU_FAMILY:NVIDIA_H100: 8 needed, 8 free"},
-		"a family's quota of 0": {h100, replies{familyQuota: familyLimits("")}, true, "NVIDIA_H100: the pools need 8 at maxNodes, and 0 of 0"},
+		"a family's quota of 0": {h100, replies{familyQuota: familyLimits("")}, true, "NVIDIA_H100: the stack needs 8 at maxNodes, and 0 of 0"},
 		"Cloud Quotas off":      {h100, replies{familyQuota: denied}, false, "see that 8 are free at https://"},
 		"no right to a budget": {
 			budget, replies{"billing accounts get-iam-policy 01A2B3-C4D5E6-F7A8B9": bindings("roles/billing.viewer user:lead@example.com")}, true, "--role roles/billing.costsManager",

@@ -30,7 +30,7 @@ func main() {
 	}
 }
 
-// readPlan gives the stack's config the same checks as a preview does.
+// readPlan checks the stack's config as a preview does, but for the models' sizes.
 func readPlan(stack string) (*settings.Plan, error) {
 	var project struct{ Name string }
 	file, err := os.ReadFile("Pulumi.yaml")

@@ -51,7 +51,7 @@ func (d *doctor) checkQuota(required map[string]int) {
 		case found.Limit < 0:
 			d.pass("quota %s has no limit", name)
 		case free < need:
-			d.fail(fmt.Sprintf("quota %s: the pools need %d at maxNodes, and %d of %.0f are free", name, need, free, found.Limit),
+			d.fail(fmt.Sprintf("quota %s: the stack needs %d at maxNodes, and %d of %.0f are free", name, need, free, found.Limit),
 				fmt.Sprintf("lower maxNodes, or request %d at %s", need+int(found.Usage), page))
 		default:
 			d.pass("quota %s: %d needed, %d free", name, need, free)

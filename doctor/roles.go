@@ -54,14 +54,15 @@ func (p policy) gives(member string, roles ...string) (certain bool, perhaps []s
 
 // widerRoles has, for a role that the stack needs, the others that allow as much. roles/owner always does.
 var widerRoles = map[string][]string{
-	"compute.networkAdmin":   {"compute.admin", "editor"},
-	"compute.networkViewer":  {"compute.networkUser", "compute.networkAdmin", "compute.viewer", "compute.admin", "viewer", "editor"},
-	"compute.networkUser":    {"compute.admin", "editor"},
-	"compute.securityAdmin":  {"compute.admin", "editor"},
-	"compute.admin":          {"iam.securityAdmin"},
-	"iam.serviceAccountUser": {"editor"},
-	"monitoring.editor":      {"monitoring.admin", "editor"},
-	"billing.costsManager":   {"billing.admin"},
+	"compute.loadBalancerAdmin": {"compute.securityAdmin", "compute.admin", "editor"},
+	"compute.networkAdmin":      {"compute.admin", "editor"},
+	"compute.networkViewer":     {"compute.networkUser", "compute.networkAdmin", "compute.viewer", "compute.admin", "viewer", "editor"},
+	"compute.networkUser":       {"compute.admin", "editor"},
+	"compute.securityAdmin":     {"compute.admin", "editor"},
+	"compute.admin":             {"iam.securityAdmin"},
+	"iam.serviceAccountUser":    {"editor"},
+	"monitoring.editor":         {"monitoring.admin", "editor"},
+	"billing.costsManager":      {"billing.admin"},
 
 	"serviceusage.serviceUsageAdmin":  {"editor"},
 	"resourcemanager.projectIamAdmin": {"iam.securityAdmin"},
@@ -108,6 +109,9 @@ func (d *doctor) neededRoles() []string {
 	}
 	if d.Monitoring != nil || d.Budget != nil && len(d.Budget.AlertEmails) > 0 {
 		roles = append(roles, "monitoring.editor")
+	}
+	if d.isPublic {
+		roles = append(roles, "compute.loadBalancerAdmin")
 	}
 	return roles
 }

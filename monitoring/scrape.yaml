@@ -9,7 +9,7 @@ scrape_configs:
         namespaces: {names: [llm, modeltuning-system]}
     relabel_configs:
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name, __meta_kubernetes_pod_container_port_name]
-        regex: llm;http|rl;http|modeltuning-operator;metrics
+        regex: llm;http|model-.+;http|gateway;metrics|rl;http|modeltuning-operator;metrics
         action: keep
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name]
         target_label: job

@@ -1,7 +1,9 @@
 // The operator runs ModelTunings as Kubernetes Jobs. The stack deploys it and gives it its flags.
+// The same binary has two more commands: gateway, and adapter-export.
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,8 +22,12 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/controller"
+	"gke-gpu-platform/operator/export"
+	"gke-gpu-platform/operator/gateway/pod"
 	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/scaler"
+	"gke-gpu-platform/operator/serveas"
 	"gke-gpu-platform/operator/trainer"
 )
 
@@ -34,16 +40,28 @@ var (
 
 func main() {
 	flag.Parse()
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	logger := logr.FromSlogHandler(slog.Default().Handler())
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
-	if err := run(); err != nil {
+	var err error
+	switch ctx := signals.SetupSignalHandler(); flag.Arg(0) {
+	case "":
+		err = run(ctx)
+	case platform.GatewayName:
+		err = pod.Run(ctx)
+	case export.Command:
+		err = export.Run(ctx, flag.Args()[1:])
+	default:
+		err = fmt.Errorf("there is no command %q; use %s, %s or none", flag.Arg(0), platform.GatewayName, export.Command)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run() error {
+func run(ctx context.Context) error {
 	stack, err := platform.Parse(*document)
 	if err != nil {
 		return err
@@ -59,8 +77,12 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	ctx := signals.SetupSignalHandler()
+	if stack.Gateway {
+		err = mgr.Add(&scaler.Scaler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(platform.OperatorName), Namespace: stack.MainNamespace})
+	}
 	if err := errors.Join(
+		err,
+		serveas.Setup(ctx, mgr, stack),
 		controller.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
 		mgr.Add(controller.NewHandover(mgr, stack, *leaseNamespace)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

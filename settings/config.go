@@ -22,6 +22,9 @@ type Config struct {
 	GPUPod GPUPodConfig `key:"gpuPod"`
 	RL     RLConfig     `key:"rl"`
 
+	Models  map[string]LLMConfig `key:"models" as:"text"`
+	Gateway GatewayConfig        `key:"gateway"`
+
 	Tuning             TuningConfig           `key:"tuning"`
 	HFToken            string                 `key:"hfToken" secret:"kept"`
 	RegistryAuth       string                 `key:"registryAuth" secret:"kept"`
@@ -90,6 +93,7 @@ func (c *Config) setDefaults() {
 	c.Namespace, c.DeletionProtection = "llm", new(true)
 	c.PoolConfig.setDefaults()
 	c.Tuning.setDefaults()
+	c.Gateway.setDefaults()
 	c.Maintenance.setDefaults()
 	c.Monitoring.setDefaults()
 	for _, section := range c.workloadSections() {

@@ -20,18 +20,28 @@ func (p Pool) priced() cost.Pool {
 
 func (r onGKE) estimateCost() {
 	plan, loadBalancers := &r.plan, 0
+	gateway := ListedWorkload{Workload: &Workload{}}
+	if plan.Gateway != nil {
+		gateway.Replicas, gateway.Requests, gateway.HasLoadBalancer = plan.Gateway.Replicas, plan.Gateway.Requests, plan.Gateway.Expose != InCluster
+	}
 	var pools []cost.Pool
 	for _, pool := range plan.poolsWithSystem() {
 		priced := pool.priced()
-		priced.RunningNodes = max(pool.MinNodes, plan.nodesNeeded(pool, plan.Deployments()))
+		nodesFor := func(deployments []ListedWorkload) int {
+			return min(max(pool.MinNodes, plan.nodesNeeded(pool, append(deployments, gateway))), pool.MaxNodes)
+		}
+		priced.RunningNodes, priced.AwakeNodes = nodesFor(plan.Deployments()), nodesFor(plan.awake(everyOne))
 		pools = append(pools, priced)
 	}
-	for _, workload := range plan.Workloads() {
+	for _, workload := range append(plan.Workloads(), gateway) {
 		if workload.HasLoadBalancer {
 			loadBalancers++
 		}
 	}
 	plan.Cost, plan.RequiredQuota = cost.Of(pools, loadBalancers, !plan.Google.Network.WithoutNAT), cost.RequiredQuota(pools)
+	if plan.Gateway.IsPublic() {
+		plan.RequiredQuota["SSL_CERTIFICATES"], plan.RequiredQuota["TARGET_HTTPS_PROXIES"], plan.RequiredQuota["URL_MAPS"] = 1, 1, 1
+	}
 
 	if budget := plan.Google.Budget; budget != nil && budget.Monthly < plan.Cost.Running {
 		r.Warn("budget.monthly", "$%d is less than the $%d that the stack is estimated to cost, so it will warn every month", budget.Monthly, plan.Cost.Running)

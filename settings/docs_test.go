@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again, and the sample's are the CRD's.
+// keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again, models' are llm's, and the sample's are the CRD's.
 func keysWithDefaults(prefix string, section reflect.Value, into map[string]string) {
 	if defaulted, ok := section.Addr().Interface().(interface{ setDefaults() }); ok {
 		defaulted.setDefaults()
@@ -22,8 +22,8 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 	for name, field := range decode.Fields(section.Type()) {
 		value := section.FieldByIndex(field.Index)
 		switch kind := field.Type.Kind(); {
-		case name == "pools":
-			into["pools.NAME"] = ""
+		case name == "pools" || name == "models":
+			into[name+".NAME"] = ""
 		case name == "sampleSpec":
 			into["tuning.sampleSpec.*"] = ""
 		case kind == reflect.Struct:

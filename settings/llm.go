@@ -21,70 +21,94 @@ const (
 	DefaultLLMImage = "vllm/vllm-openai:v0.30.0"
 )
 
-// LLMConfig is the section llm.
+// LLMConfig is the section llm, or an entry of models.
 type LLMConfig struct {
 	DeploymentConfig
 	Model    string            `key:"model" secret:"kept"`
 	Args     []string          `key:"args" as:"verbatim" secret:"kept"`
 	Adapters map[string]string `key:"adapters" secret:"kept"`
+
+	MinReplicas    *int  `key:"minReplicas" range:"0,1000"`
+	MaxReplicas    *int  `key:"maxReplicas" range:"0,1000"`
+	TargetRequests int   `key:"targetRequests" range:"1,100000"`
+	IdleSeconds    int   `key:"idleSeconds" range:"5,604800"`
+	CheckFit       *bool `key:"checkFit"`
 }
 
-// LLM is the language model server.
+// LLM is a language model's server.
 type LLM struct {
 	Workload
 	Adapters        map[string]string // from the name that clients use to the adapter's folder in the pod
 	ShutdownSeconds int               // how long the server goes on with its requests after SIGTERM
+
+	Key, App string   // its section of the config, and its Deployment
+	Base     string   // what vLLM loads: a Hugging Face id, or a folder in the pod
+	Names    []string // what the server answers to, other than Adapters
+	// With LiveAdapters, the gateway has the launcher load adapters while vLLM runs, up to MaxRank for a run's.
+	LiveAdapters                bool
+	MaxRank                     int
+	NamedBuckets                []string // those of the config's gs:// paths
+	TargetRequests, IdleSeconds int
 }
 
 func (c *LLMConfig) setDefaults() {
 	c.Enabled, c.Image, c.GPUs, c.Pool, c.Replicas, c.Model = new(true), DefaultLLMImage, new(1), MainPool, new(1), DefaultModel
+	c.TargetRequests, c.IdleSeconds, c.CheckFit = 32, 600, new(true)
 }
 
 func (*LLMConfig) minimum() Resources { return Resources{MilliCPU: 1000, MemoryMiB: 8192} }
 
-func (c *LLMConfig) resolve(r *resolver) {
-	llm := &LLM{Adapters: map[string]string{}}
-	model := r.modelLocation(c.Model)
+func (c *LLMConfig) resolve(r *resolver) { r.plan.LLM = c.resolveAs(r, &LLM{Key: "llm", App: "llm"}) }
+
+// resolveAs completes a server that has its Key and App. It returns nil if the server can't be placed on a pool.
+func (c LLMConfig) resolveAs(r *resolver, llm *LLM) *LLM {
+	c.Model = r.fromBucketURL(llm, llm.Key+".model", c.Model)
+	llm.Base, llm.Adapters = r.modelLocation(llm.Key, c.Model), map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Adapters)) {
-		key := "llm.adapters." + name
-		if !adapterNamePattern.MatchString(name) || name == c.Model || name == model {
+		key := llm.Key + ".adapters." + name
+		if !adapterNamePattern.MatchString(name) || name == c.Model || name == llm.Base || slices.Contains(llm.Names, name) {
 			r.Fail(key, "%q cannot name an adapter; use letters, digits, dots and hyphens, and not the model's own name", name)
 		}
-		llm.Adapters[name] = r.volumePath(key, c.Adapters[name])
+		llm.Adapters[name] = r.volumePath(key, r.fromBucketURL(llm, key, c.Adapters[name]))
+	}
+	if *c.GPUs == 0 {
+		r.Fail(llm.Key+".gpus", "0 leaves the LLM server without a GPU; use 1 or more, or set %s.enabled to false", llm.Key)
+		return nil
 	}
 	// A ReadWriteOnce volume ties its pods to one node, so it is mounted only when it is needed.
-	needsVolume := path.IsAbs(model) || len(llm.Adapters) > 0
+	needsVolume := path.IsAbs(llm.Base) || len(llm.Adapters) > 0
 	llm.MountsModels = needsVolume || r.plan.Storage.AccessMode == ReadWriteMany
-	if needsVolume && r.plan.Storage.AccessMode != ReadWriteMany && *c.Replicas > 1 {
-		r.Warn("llm.replicas", "all %d must fit on one node, since they share a ReadWriteOnce volume", *c.Replicas)
+	pool, placed := r.placeDeployment(llm.Key, c.DeploymentConfig, &llm.Workload, c.minimum())
+	r.resolveScaling(llm, c)
+	if most := max(llm.Replicas, llm.MaxReplicas); needsVolume && r.plan.Storage.AccessMode != ReadWriteMany && most > 1 {
+		r.Warn(llm.Key+".replicas", "all %d must fit on one node, since they share a ReadWriteOnce volume", most)
 	}
-
-	if *c.GPUs == 0 {
-		r.Fail("llm.gpus", "0 leaves the LLM server without a GPU; use 1 or more, or set llm.enabled to false")
-		return
+	if !placed {
+		return nil
 	}
-	if pool, placed := r.placeDeployment("llm", c.DeploymentConfig, &llm.Workload, c.minimum()); placed {
-		r.resolveServerArgs(llm, *c, model, pool)
-		r.plan.LLM = llm
-	}
+	llm.ReplaceAtOnce = llm.Replicas <= 1
+	flags := r.resolveServerArgs(llm, c, pool)
+	r.resolveServedNames(llm, c, flags)
+	r.noteFitQuestion(llm, c, flags, pool)
+	return llm
 }
 
-// modelLocation turns llm.model into what vLLM loads: a Hugging Face id, or a folder in the pod.
-func (r *resolver) modelLocation(model string) string {
-	id := strings.TrimRight(model, "/")
+// modelLocation turns a section's model into what vLLM loads: a Hugging Face id, or a folder in the pod.
+func (r *resolver) modelLocation(section, model string) string {
+	key, id := section+".model", strings.TrimRight(model, "/")
 	switch address := hubAddressPattern.FindStringSubmatch(model); {
 	case address != nil && modelIDPattern.MatchString(address[1]):
 		return address[1]
 	case address != nil:
-		r.Fail("llm.model", "%q is not a model's own page; give its id, such as %s, and a branch as --revision=NAME in llm.args", model, DefaultModel)
+		r.Fail(key, "%q is not a model's own page; give its id, such as %s, and a branch as --revision=NAME in %s.args", model, DefaultModel, section)
 		return model
 	// One name and a slash, as in my-model/, is a folder.
 	case modelIDPattern.MatchString(id) && !strings.HasPrefix(model, "runs/") && (id == model || strings.Contains(id, "/")):
 		return id
 	case strings.Contains(model, "/") && !strings.Contains(model, "://"):
-		return r.volumePath("llm.model", model)
+		return r.volumePath(key, model)
 	}
-	r.Fail("llm.model", "%q is neither a Hugging Face id such as %s nor a path such as %s/my-model", model, DefaultModel, ModelsMountPath)
+	r.Fail(key, "%q is neither a Hugging Face id such as %s nor a path such as %s/my-model", model, DefaultModel, ModelsMountPath)
 	return model
 }
 

@@ -17,12 +17,14 @@ type Plan struct {
 	CPU        Placement   // where pods without a GPU go
 	Storage    Storage
 
-	// Each of these is nil when it is off. The method Workloads lists all of them but Tuning.
-	LLM    *LLM
-	GPUPod *Workload
-	RL     *RL
-	Others []ListedWorkload
-	Tuning *Tuning
+	// Each of these is nil when it is off. The method Workloads lists all of them but Gateway and Tuning.
+	LLM     *LLM
+	Models  []*LLM
+	Gateway *Gateway
+	GPUPod  *Workload
+	RL      *RL
+	Others  []ListedWorkload
+	Tuning  *Tuning
 
 	HFToken            Secret
 	RegistryAuth       Secret
@@ -151,6 +153,7 @@ type Workload struct {
 	Env              map[string]Secret
 	HoldsSecret      bool // the image, command, arguments or allowed ranges may be secret
 	Replicas, GPUs   int
+	MaxReplicas      int    // 0 unless the operator scales it, from Replicas up to this
 	Pool             string // empty without a GPU
 	Placement        Placement
 	Requests, Limits Resources

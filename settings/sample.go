@@ -45,6 +45,7 @@ type SampleConfig struct {
 	Retries                 *int              `key:"retries" range:"0,2147483647"`
 	ActiveDeadlineSeconds   int               `key:"activeDeadlineSeconds" range:"1,2147483647"`
 	TTLSecondsAfterFinished *int              `key:"ttlSecondsAfterFinished" range:"0,2147483647"`
+	ServeAs                 string            `key:"serveAs"`
 	Image                   string            `key:"image"`
 	Command                 []string          `key:"command" as:"verbatim"`
 }
@@ -77,6 +78,9 @@ func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 func (r *resolver) checkSample(given SampleConfig) {
 	r.checkSampleSizes(given)
 	r.checkImage(sampleKey+"image", given.Image)
+	if given.ServeAs != "" && !adapterNamePattern.MatchString(given.ServeAs) {
+		r.Fail(sampleKey+"serveAs", "%q cannot name an adapter; use up to 128 letters, digits, dots and hyphens", given.ServeAs)
+	}
 	if given.Image == "" && len(given.Command) == 0 {
 		r.checkTrainerInput(given)
 	}

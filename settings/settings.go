@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gke-gpu-platform/internal/hub"
 	"gke-gpu-platform/settings/internal/decode"
 )
 
@@ -20,6 +21,8 @@ type Source struct {
 	OwnKeys []string
 	// Typed, unless nil, takes the place of the project's keys in Values. The gcp: keys still come from there.
 	Typed *Config
+	// Hub, unless nil, is asked for the served models' sizes, so that one which can't fit its GPUs is refused.
+	Hub func(hub.Query) hub.Model
 }
 
 type (
@@ -35,6 +38,8 @@ type resolver struct {
 	config Config
 	target target
 	plan   Plan
+
+	fitQuestions []fitQuestion
 }
 
 // Resolve checks the whole config. Its error is always Problems.
@@ -51,10 +56,14 @@ func Resolve(source Source) (*Plan, error) {
 	r.warnNearSizeLimit(source)
 	r.resolveSecrets()
 	r.resolveLabels()
+	r.resolveGateway()
 	r.resolveWorkloads()
+	r.checkNamesDiffer()
 	r.target.checkCapacity()
 	r.resolveNamespaces()
+	r.checkRoomToWake()
 	r.resolveTuning()
+	r.checkFit(source.Hub)
 	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
 	if r.plan.Paused {
 		r.plan.pause()
@@ -96,6 +105,7 @@ func (r *resolver) decode(source Source) []string {
 		values = decode.Encode(source.Typed)
 		// Go has no --secret, so the keys that hold credentials are always treated as if they had it.
 		r.SecretKeys["hfToken"], r.SecretKeys["registryAuth"], r.SecretKeys["existingCluster"] = true, true, true
+		r.SecretKeys["gateway"] = len(source.Typed.Gateway.APIKeys) > 0
 		for _, team := range source.Typed.Teams {
 			r.SecretKeys["teams"] = r.SecretKeys["teams"] || team.HFToken+team.RegistryAuth != ""
 		}

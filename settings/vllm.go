@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gke-gpu-platform/internal/contract"
 )
 
 const (
 	llmPort = "8000"
-	// Long enough for a long answer, and short enough that an update of the only replica is not held up for minutes.
-	defaultShutdownSeconds = 60
+	// Without the gateway, an update of the only replica is an outage, which a long answer should not prolong by minutes.
+	shutdownSecondsWithoutGateway = 60
 	// The compute capability of the first GPUs that support bfloat16.
 	ampereCapability = 8.0
 
@@ -22,6 +24,7 @@ const (
 	contextParallel   = "--prefill-context-parallel-size"
 	dataParallel      = "--data-parallel-size"
 	localDataParallel = "--data-parallel-size-local"
+	servedName        = "--served-model-name"
 	shutdownTimeout   = "--shutdown-timeout"
 )
 
@@ -40,30 +43,35 @@ var (
 	vllmBefore09Pattern = regexp.MustCompile(`vllm[^/]*:v?0\.[0-8]\.`)
 )
 
-// vllmFlag is a flag that the user gave, with the config key of its place in llm.args.
-type vllmFlag struct{ key, value string }
+// vllmFlag is a flag that the user gave, with the config key of its place in args.
+type vllmFlag struct {
+	key, value string
+	more       []string // the further values of a flag that takes several
+}
 
 // vllmFlags is keyed by each flag's full name, with hyphens.
 type vllmFlags map[string]vllmFlag
 
-// resolveServerArgs adds what the pool calls for, unless the user's own arguments set it.
-func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, model string, pool *Pool) {
-	flags := r.readFlags(given.Args)
+// resolveServerArgs adds what the pool calls for, unless the user's own arguments set it. It returns all the flags.
+func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, pool *Pool) vllmFlags {
+	flags := r.readFlags(llm.Key, given.Args)
 	r.checkServerIsReachable(flags)
 	if flag, isGiven := flags["--model"]; isGiven {
-		r.Fail(flag.key, "--model would give vLLM two models; remove it, and set llm.model to %q", flag.value)
+		r.Fail(flag.key, "--model would give vLLM two models; remove it, and set %s.model to %q", llm.Key, flag.value)
 	}
 
-	args := []string{model}
+	args := []string{llm.Base}
 	add := func(name, value string) {
 		if _, isGiven := flags[name]; !isGiven {
-			args = append(args, name+"="+value)
+			args, flags[name] = append(args, name+"="+value), vllmFlag{value: value}
 		}
 	}
-	if path.IsAbs(model) {
-		add("--served-model-name", given.Model)
+	if len(llm.Names) > 0 {
+		add(servedName, llm.Names[0])
+	} else if path.IsAbs(llm.Base) {
+		add(servedName, given.Model)
 	}
-	if size := r.tensorParallelSize(flags, llm.GPUs); size > 1 {
+	if size := r.tensorParallelSize(llm.Key, flags, llm.GPUs); size > 1 {
 		add(tensorParallel, strconv.Itoa(size))
 	}
 	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < ampereCapability && vllmBefore09Pattern.MatchString(given.Image) {
@@ -71,25 +79,29 @@ func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, model string, po
 	}
 	if pool.TimeSharing > 0 {
 		// Time-sharing does not divide memory, and vLLM would take nearly all of it.
-		add("--gpu-memory-utilization", fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
+		add(memoryShareFlag, fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
 	}
 	// Only the default image gets these two flags, since older releases of vLLM would refuse them.
 	if given.Image == DefaultLLMImage {
 		// Without this flag, vLLM exits when the model's full context does not fit in GPU memory.
 		add("--max-model-len", "auto")
 		// Without this flag, vLLM aborts the requests in flight when its pod stops.
-		add(shutdownTimeout, strconv.Itoa(defaultShutdownSeconds))
-		llm.ShutdownSeconds = defaultShutdownSeconds
+		llm.ShutdownSeconds = contract.LongestAnswerSeconds
+		if r.plan.Gateway == nil {
+			llm.ShutdownSeconds = shutdownSecondsWithoutGateway
+		}
+		add(shutdownTimeout, strconv.Itoa(llm.ShutdownSeconds))
 	}
 	llm.ShutdownSeconds = r.flagNumber(flags, shutdownTimeout, 0, llm.ShutdownSeconds)
 	llm.Args = append(args, given.Args...)
+	return flags
 }
 
 // readFlags reads arguments as vLLM does: an underscore is a hyphen, a value follows = or is the next argument, and the last one counts.
-func (r *resolver) readFlags(args []string) vllmFlags {
+func (r *resolver) readFlags(section string, args []string) vllmFlags {
 	flags := vllmFlags{}
 	for i, arg := range args {
-		key := fmt.Sprintf("llm.args[%d]", i)
+		key := fmt.Sprintf("%s.args[%d]", section, i)
 		switch parts := flagAndValuePattern.FindStringSubmatch(arg); {
 		case parts != nil && !strings.Contains(parts[2], " -"):
 			r.Fail(key, "%q would reach vLLM as one word; write %q, or give the flag and each value an item of its own", arg, parts[1]+"="+parts[2])
@@ -97,11 +109,15 @@ func (r *resolver) readFlags(args []string) vllmFlags {
 			r.Fail(key, "%q would reach vLLM as one word, spaces included; give each flag an item of its own, as --FLAG=VALUE", arg)
 		case flagPattern.MatchString(arg):
 			name, value, hasValue := strings.Cut(arg, "=")
-			if !hasValue && i+1 < len(args) && !flagPattern.MatchString(args[i+1]) {
-				value = args[i+1]
+			var more []string
+			for next := i + 1; !hasValue && next < len(args) && !flagPattern.MatchString(args[next]); next++ {
+				more = append(more, args[next])
+			}
+			if len(more) > 0 {
+				value, more = more[0], more[1:]
 			}
 			name = strings.ReplaceAll(name, "_", "-")
-			flags[cmp.Or(fullFlagNames[name], name)] = vllmFlag{key, value}
+			flags[cmp.Or(fullFlagNames[name], name)] = vllmFlag{key, value, more}
 		}
 	}
 	return flags
@@ -138,7 +154,8 @@ func (r *resolver) checkServerIsReachable(flags vllmFlags) {
 }
 
 // tensorParallelSize is the pod's GPUs divided by the parallel sizes in the user's flags. vLLM uses as many GPUs as the product of all sizes.
-func (r *resolver) tensorParallelSize(flags vllmFlags, gpus int) int {
+func (r *resolver) tensorParallelSize(section string, flags vllmFlags, gpus int) int {
+	gpusKey := section + ".gpus"
 	names := []string{tensorParallel, pipelineParallel, contextParallel, dataParallel}
 	if _, isGiven := flags[localDataParallel]; isGiven {
 		names[3] = localDataParallel
@@ -156,15 +173,15 @@ func (r *resolver) tensorParallelSize(flags vllmFlags, gpus int) int {
 	switch size := gpus / product; {
 	case r.Failed(key):
 	case product > gpus:
-		r.Fail(key, "%q needs %d GPUs, but llm.gpus is %d; raise llm.gpus, or lower the size", sizes, product, gpus)
+		r.Fail(key, "%q needs %d GPUs, but %s is %d; raise that, or lower the size", sizes, product, gpusKey, gpus)
 	case tensorGiven && product < gpus:
-		r.Warn(key, "%q leaves %d of the %d in llm.gpus idle; lower llm.gpus, or remove %s", sizes, gpus-product, gpus, tensorParallel)
+		r.Warn(key, "%q leaves %d of the %d in %s idle; lower that, or remove %s", sizes, gpus-product, gpus, gpusKey, tensorParallel)
 	case gpus%product != 0:
-		r.Fail(key, "%q does not divide llm.gpus, which is %d; make llm.gpus a multiple of %d, or change the size", sizes, gpus, product)
+		r.Fail(key, "%q does not divide %s, which is %d; make that a multiple of %d, or change the size", sizes, gpusKey, gpus, product)
 	default:
 		if isPowerOfTwo := size&(size-1) == 0; !isPowerOfTwo {
-			r.Warn("llm.gpus", "vLLM exits unless %d divides the model's attention heads, which few models allow; use 2, 4 or 8, or split it by layers with %s=%d in llm.args",
-				size, pipelineParallel, size*r.flagNumber(flags, pipelineParallel, 1, 1))
+			r.Warn(gpusKey, "vLLM exits unless %d divides the model's attention heads, which few models allow; use 2, 4 or 8, or split it by layers with %s=%d in %s.args",
+				size, pipelineParallel, size*r.flagNumber(flags, pipelineParallel, 1, 1), section)
 		}
 		return size
 	}

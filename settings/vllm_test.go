@@ -11,7 +11,7 @@ import (
 )
 
 func TestServerArgumentsFollowThePoolUnlessTheUserSetsThem(t *testing.T) {
-	const model, usual = "Qwen/Qwen3-0.6B ", "--max-model-len=auto --shutdown-timeout=60"
+	const model, usual = "Qwen/Qwen3-0.6B ", "--max-model-len=auto --shutdown-timeout=600"
 	for config, want := range map[string]string{
 		``:                            model + usual,
 		`gpuType: t4`:                 model + usual,
@@ -21,7 +21,7 @@ func TestServerArgumentsFollowThePoolUnlessTheUserSetsThem(t *testing.T) {
 		"gpuType: t4\nllm: {image: 'vllm/vllm-openai:v0.8.5'}":  model + "--dtype=half",
 		"gpuType: t4\nllm: {image: 'vllm/vllm-openai:v0.10.1'}": "Qwen/Qwen3-0.6B",
 
-		`llm: {args: [--max_model_len, 512]}`:            model + "--shutdown-timeout=60 --max_model_len 512",
+		`llm: {args: [--max_model_len, 512]}`:            model + "--shutdown-timeout=600 --max_model_len 512",
 		`llm: {args: [--port=8000, --host, 0.0.0.0]}`:    model + usual + " --port=8000 --host 0.0.0.0",
 		`llm: {args: ['--hf-overrides={"a": -1}']}`:      model + usual + ` --hf-overrides={"a": -1}`,
 		`llm: {model: runs/a-1/model, image: "vllm:v1"}`: "/models/runs/a-1/model --served-model-name=runs/a-1/model",
@@ -93,9 +93,10 @@ func TestArgumentsThatWouldKeepTheServerDownAreRefused(t *testing.T) {
 
 func TestShutdownSecondsAreThoseThatTheServerIsGiven(t *testing.T) {
 	for llm, seconds := range map[string]int{
-		``: 60, `args: [--shutdown_timeout, 300]`: 300, `args: [--shutdown-timeout=0]`: 0,
+		``: 600, `args: [--shutdown_timeout, 300]`: 300, `args: [--shutdown-timeout=0]`: 0,
 		`image: own`: 0, `image: own, args: [--shutdown-timeout=5]`: 5,
 	} {
 		assert.Equal(t, seconds, stacktest.Plan(t, "llm: {"+llm+"}").LLM.ShutdownSeconds, llm)
 	}
+	assert.Equal(t, 60, stacktest.Plan(t, "gateway: {enabled: false}").LLM.ShutdownSeconds)
 }

@@ -26,7 +26,7 @@ func (c *Config) workloadSections() (sections []workloadSection) {
 			sections = append(sections, section)
 		}
 	}
-	return sections
+	return append(sections, c.modelSections()...)
 }
 
 func (r *resolver) resolveWorkloads() {
@@ -44,15 +44,18 @@ func (r *resolver) resolveWorkloads() {
 
 // ListedWorkload is an entry of Plan.Workloads.
 type ListedWorkload struct {
-	Key string // its section of the config, which also chooses the function that builds it
+	Key string // its section of the config, whose first part chooses the function that builds it
 	*Workload
-	Details any // for an entry of Plan.Others, whatever else that function needs
+	Details any // for an entry of Plan.Models or Plan.Others, whatever else that function needs
 }
 
 // Workloads lists every workload that is on. Sizing, quota, cost, pausing and the operator's reservation read only this list.
 func (p *Plan) Workloads() (workloads []ListedWorkload) {
 	if p.LLM != nil {
 		workloads = append(workloads, ListedWorkload{Key: "llm", Workload: &p.LLM.Workload})
+	}
+	for _, model := range p.Models {
+		workloads = append(workloads, ListedWorkload{Key: model.Key, Workload: &model.Workload, Details: model})
 	}
 	if p.RL != nil {
 		workloads = append(workloads, ListedWorkload{Key: "rl", Workload: &p.RL.Workload})
@@ -76,7 +79,7 @@ func (p *Plan) pause() {
 		p.Pools[i].MinNodes, p.Pools[i].InitialNodesPerZone = 0, 0
 	}
 	for _, workload := range p.Workloads() {
-		workload.Replicas = 0
+		workload.Replicas, workload.MaxReplicas = 0, 0
 	}
 	// A bare pod can't be scaled to zero, so it is left out.
 	p.GPUPod, p.Others = nil, slices.DeleteFunc(p.Others, runsOnce)

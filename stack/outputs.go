@@ -1,6 +1,9 @@
 package stack
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/crds"
@@ -19,6 +22,9 @@ func (p *Platform) export(ctx *pulumi.Context, target *target) {
 	ctx.Export("cluster_name", p.Access.ClusterName)
 	ctx.Export("llm_namespace", pulumi.String(p.Plan.Namespaces[0].Name))
 	ctx.Export("llm_endpoint", pulumi.String(p.Workloads.LLMEndpoint))
+	ctx.Export("gateway_endpoint", p.Workloads.GatewayEndpoint)
+	ctx.Export("gateway_ip", p.Workloads.GatewayIP)
+	ctx.Export("served_models", describeModels(p.Plan))
 	ctx.Export("gpu_pod_name", p.Workloads.GPUPodName)
 	ctx.Export("rl_service_ip", p.Workloads.RLServiceIP)
 	ctx.Export("crd_name", pulumi.String(crds.Name))
@@ -28,6 +34,22 @@ func (p *Platform) export(ctx *pulumi.Context, target *target) {
 	ctx.Export("required_gcp_quota", pulumi.ToIntMap(p.Plan.RequiredQuota))
 	ctx.Export("model_buckets", target.buckets)
 	ctx.Export("dashboard_url", target.dashboardURL)
+}
+
+// describeModels is keyed by the name that a request gives.
+func describeModels(plan *settings.Plan) pulumi.Input {
+	models, secret := map[string]any{}, false
+	for _, llm := range plan.Served() {
+		secret = secret || llm.HoldsSecret
+		models[llm.Names[0]] = map[string]any{
+			"model": llm.Base, "deployment": llm.App, "pool": llm.Pool, "gpus": llm.GPUs, "adapters": append([]string{}, slices.Sorted(maps.Keys(llm.Adapters))...),
+			"minReplicas": llm.Replicas, "maxReplicas": max(llm.Replicas, llm.MaxReplicas),
+		}
+	}
+	if secret {
+		return pulumi.ToSecret(pulumi.ToMap(models))
+	}
+	return pulumi.ToMap(models)
 }
 
 func describeGKEPool(pool settings.Pool) map[string]any {

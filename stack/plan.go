@@ -8,12 +8,13 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/hub"
 	"gke-gpu-platform/settings"
 )
 
 // readPlan does every check before the first resource, and shows the warnings and the cost.
 func readPlan(ctx *pulumi.Context, source settings.Source) (*settings.Plan, error) {
-	source.Project, source.Stack = ctx.Project(), ctx.Stack()
+	source.Project, source.Stack, source.Hub = ctx.Project(), ctx.Stack(), hub.LookUp
 	// Pulumi's context cannot list the config's keys. They are read from the environment, so that a misspelt one is seen and refused.
 	if values := os.Getenv(pulumi.EnvConfig); values != "" {
 		if err := json.Unmarshal([]byte(values), &source.Values); err != nil {

@@ -55,6 +55,9 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		return nil, err
 	}
 	inputs := workloads.Inputs{Provider: p.Provider, CRDs: p.CRDs.Resources(), Buckets: target.buckets}
+	if p.Cluster != nil {
+		inputs.Public = (*workloads.PublicAddress)(p.Cluster.Public)
+	}
 	if plan.Tuning != nil {
 		inputs.OperatorImage = operatorimage.Publish(ctx, plan, target.imageRepository)
 	}

@@ -56,7 +56,7 @@ func buildGKE(ctx *pulumi.Context, plan *settings.Plan) (*target, error) {
 	})
 	t := &target{
 		cluster: gke, access: access, buckets: gke.Buckets, imageRepository: gke.ImageRepository, describePool: describeGKEPool,
-		cost: map[string]any{"idle": plan.Cost.Idle, "running": plan.Cost.Running, "max": plan.Cost.Max, "date": plan.Cost.Date},
+		cost: map[string]any{"idle": plan.Cost.Idle, "running": plan.Cost.Running, "awake": plan.Cost.Awake, "max": plan.Cost.Max, "date": plan.Cost.Date},
 	}
 	t.finish = t.monitorGKE
 	return t, err

@@ -25,17 +25,29 @@ func (b *builder) deploy(p *pod, port int) error {
 	if len(p.annotations) > 0 {
 		template.Annotations = pulumi.ToStringMap(p.annotations)
 	}
+	annotations, options := skipReadyWait(), []pulumi.ResourceOption{b.options, pulumi.DependsOn(b.main.ready)}
+	class := servingClass
+	if p.served != nil {
+		class = modelClass
+		labels[contract.ModelLabel], annotations[contract.ModelAnnotation] = pulumi.String("true"), p.served
+		// A model's launcher asks the gateway for its adapters before it starts vLLM.
+		options = append(options, pulumi.DependsOn(b.gatewayReady))
+	}
+	if p.workload.MaxReplicas > 0 {
+		// The operator sets the replicas. A paused stack has no MaxReplicas, and so sets them to 0 itself.
+		options = append(options, pulumi.IgnoreChanges([]string{"spec.replicas"}))
+	}
 
 	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
-		Metadata: b.deploymentMeta(b.main.name, p.app, skipReadyWait()),
+		Metadata: b.deploymentMeta(b.main.name, p.app, annotations),
 		Spec: appsv1.DeploymentSpecArgs{
 			Replicas:                pulumi.Int(p.workload.Replicas),
 			Selector:                metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
 			Strategy:                rollout(p),
 			ProgressDeadlineSeconds: pulumi.Int(progressDeadlineSeconds),
-			Template:                corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, servingClass)},
+			Template:                corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, class)},
 		},
-	}, b.options, pulumi.DependsOn(b.main.ready))
+	}, options...)
 	b.gpuUsers = append(b.gpuUsers, deployment)
 	return err
 }
@@ -55,7 +67,11 @@ func (b *builder) offerMetrics(namespace pulumi.StringPtrOutput, app, port strin
 }
 
 // rollout never adds a GPU pod before it has removed one: with every GPU in use, the new pod would wait for ever.
+// A model behind the gateway is the exception, since the operator then stops an old replica for it.
 func rollout(p *pod) appsv1.DeploymentStrategyArgs {
+	if p.served != nil {
+		return rollingUpdate(1, 0)
+	}
 	if p.workload.ReplaceAtOnce {
 		return appsv1.DeploymentStrategyArgs{Type: pulumi.String("Recreate")}
 	}
@@ -84,6 +100,11 @@ func httpProbe(path string, port, tries int) corev1.ProbeArgs {
 		TimeoutSeconds:   pulumi.Int(5),
 		FailureThreshold: pulumi.Int(tries),
 	}
+}
+
+func everyTwoSeconds(probe corev1.ProbeArgs) corev1.ProbeArgs {
+	probe.PeriodSeconds = pulumi.Int(2)
+	return probe
 }
 
 // serviceSpec forwards port 80 to an app's port.

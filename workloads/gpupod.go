@@ -4,10 +4,11 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
-const gpuPodApp = "gpu-pod"
+const gpuPodApp = contract.GPUPodApp
 
 func (b *builder) gpuPod(listed settings.ListedWorkload) error {
 	p, err := b.newPod(gpuPodApp, *listed.Workload, nil)

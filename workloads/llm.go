@@ -1,99 +1,139 @@
 package workloads
 
 import (
+	"cmp"
 	_ "embed"
-	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
-	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
-	networkingv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/networking/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
 
 const (
-	llmApp, llmPort = "llm", 8000
+	llmApp, llmPort = "llm", contract.ModelPort
 	llmCache        = "/var/cache/llm"
-	// Time for the Service to stop sending requests to a pod: after SIGTERM, vLLM aborts those that are new.
+	// Time for the Service and the gateway to stop sending requests to a pod: after SIGTERM, vLLM aborts those that are new.
 	llmUnrouteSeconds = 5
 	// Time for vLLM to exit once it has finished its requests.
 	llmExitSeconds = 15
 )
 
-//go:embed llm/launch.py
-var llmLauncher string
+var (
+	//go:embed llm/launch.py
+	llmLauncher string
+	//go:embed llm/live.py
+	llmLiveLauncher string
+	//go:embed llm/keeper.py
+	llmKeeper string
+	//go:embed llm/adapter_guard.py
+	llmGuard string
+)
 
+// llm is a model like any other, with a Service of its own.
 func (b *builder) llm(settings.ListedWorkload) error {
 	llm := b.plan.LLM
-	p, err := b.newPod(llmApp, llm.Workload, llmEnvironment(llm.Image))
+	if err := b.model(llm); err != nil {
+		return err
+	}
+	spec := serviceSpec(llmApp, llmPort)
+	// Only the gateway can check a key or wake the model.
+	if b.plan.Gateway.HasKeys() || llm.MaxReplicas > 0 {
+		spec = serviceSpec(gatewayApp, contract.GatewayPort)
+	}
+	_, err := b.clusterService(llmApp, spec)
+	b.layer.LLMEndpoint = b.inClusterURL(llmApp)
+	if !b.plan.Gateway.HasKeys() {
+		err = errors.Join(err, b.allowIngress(llmApp, llmPort, teamsAndTunnel()))
+	}
+	return errors.Join(err, b.letMembersCall(llmApp))
+}
+
+func (b *builder) namedModel(listed settings.ListedWorkload) error {
+	return b.model(listed.Details.(*settings.LLM))
+}
+
+func (b *builder) model(llm *settings.LLM) error {
+	app := cmp.Or(llm.App, llmApp)
+	p, err := b.newPod(app, llm.Workload, b.llmEnvironment(llm))
 	if err != nil {
 		return err
 	}
-	// Half an hour to download and load a model.
-	p.container.StartupProbe = httpProbe("/health", llmPort, 180)
+	// Half an hour to download and load a model. The tries are close together, since a request may be waiting.
+	p.container.StartupProbe = everyTwoSeconds(httpProbe("/health", llmPort, 900))
 	p.container.ReadinessProbe = httpProbe("/health", llmPort, 3)
 	p.container.LivenessProbe = httpProbe("/health", llmPort, 6)
 	p.container.Lifecycle = corev1.LifecycleArgs{PreStop: corev1.LifecycleHandlerArgs{Sleep: corev1.SleepActionArgs{Seconds: pulumi.Int(llmUnrouteSeconds)}}}
 	p.graceSeconds = llmUnrouteSeconds + llm.ShutdownSeconds + llmExitSeconds
-	// The cache volume outlasts a restart of the container, which would otherwise download and compile the model again.
+	// The cache volume outlasts a restart of the container, which would otherwise compile the model again.
 	p.mount("cache", llmCache, corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
-
-	// vLLM exits if a single adapter is missing or too large, so the launcher checks the adapters first.
-	// A user's own image keeps its entrypoint unless there are adapters.
-	if len(llm.Adapters) > 0 || llm.Image == settings.DefaultLLMImage {
-		adapters, err := json.Marshal(llm.Adapters)
-		if err != nil {
-			return err
-		}
-		p.container.Command = p.literals([]string{"python3", "/opt/launch/launch.py", string(adapters)})
-		if err := b.mountProgram(p, "/opt/launch", map[string]string{"launch.py": llmLauncher}); err != nil {
-			return err
-		}
-	}
-	if err := b.deploy(p, llmPort); err != nil {
+	if err := b.addLauncher(p, llm); err != nil {
 		return err
 	}
-	b.offerMetrics(b.main.name, llmApp, "http")
-
-	meta := objectMeta(b.main.name, llmApp)
-	// Without this annotation, Pulumi would wait until the Service has a ready pod.
-	meta.Annotations = skipAwait()
-	if _, err := corev1.NewService(b.ctx, llmApp, &corev1.ServiceArgs{Metadata: meta, Spec: serviceSpec(llmApp, llmPort)}, b.options); err != nil {
-		return err
+	if len(llm.NamedBuckets) > 0 {
+		p.container.Image = b.ifBucketIsOurs(llm, layer.SecretIf(llm.HoldsSecret, pulumi.String(llm.Image)))
 	}
-	b.layer.LLMEndpoint = "http://" + llmApp + "." + b.main.Name + ".svc.cluster.local"
-	return b.shareLLMWithTeams()
+	if b.plan.Gateway != nil {
+		p.served = layer.SecretIf(llm.HoldsSecret, pulumi.String(toJSON(contract.Model{
+			Names: llm.Names, Base: llm.Base, LiveAdapters: llm.LiveAdapters, Adapters: llm.Adapters, MaxRank: llm.MaxRank, MountsVolume: llm.MountsModels,
+			Paused: b.plan.Paused, MinReplicas: llm.Replicas, MaxReplicas: max(llm.Replicas, llm.MaxReplicas),
+			TargetRequests: llm.TargetRequests, IdleSeconds: llm.IdleSeconds, Pool: llm.Pool, GPUs: llm.GPUs,
+		})))
+	}
+	b.offerMetrics(b.main.name, app, "http")
+	return b.deploy(p, llmPort)
 }
 
-func llmEnvironment(image string) map[string]string {
+// addLauncher puts a program before vLLM, which would exit if a single adapter were missing or too large.
+// A user's own image keeps its entrypoint unless there are adapters.
+func (b *builder) addLauncher(p *pod, llm *settings.LLM) error {
+	files := map[string]string{"launch.py": llmLauncher}
+	switch {
+	case llm.LiveAdapters:
+		files["live.py"], files["keeper.py"], files["adapter_guard.py"] = llmLiveLauncher, llmKeeper, llmGuard
+		p.container.Command = p.literals([]string{"python3", "/opt/launch/live.py"})
+		// The launcher knows whether the adapters have been loaded too.
+		p.container.ReadinessProbe = everyTwoSeconds(httpProbe("/ready", contract.LauncherPort, 10))
+	case len(llm.Adapters) > 0 || llm.Image == settings.DefaultLLMImage:
+		p.container.Command = p.literals([]string{"python3", "/opt/launch/launch.py", toJSON(llm.Adapters)})
+	default:
+		return nil
+	}
+	return b.mountProgram(p, "/opt/launch", files)
+}
+
+func (b *builder) llmEnvironment(llm *settings.LLM) map[string]string {
 	env := map[string]string{"VLLM_NO_USAGE_STATS": "1", "VLLM_CACHE_ROOT": llmCache + "/vllm"}
-	// Only vLLM's official image gets a new HF_HOME. Any other image may have a model built into its own Hugging Face cache.
-	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); strings.HasPrefix(image, repository+":") {
-		env["HF_HOME"] = llmCache + "/huggingface"
+	if llm.LiveAdapters {
+		env["LAUNCHER_ADDRESS"], env["LAUNCHER_SCRATCH"] = fmt.Sprint(":", contract.LauncherPort), llmCache+"/launcher"
+		env["LAUNCHER_RANK"] = strconv.Itoa(llm.MaxRank)
+	}
+	// Only vLLM's official image gets a new cache. Any other image may have a model built into its own.
+	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); !strings.HasPrefix(llm.Image, repository+":") {
+		return env
+	}
+	env["HF_HOME"] = llmCache + "/huggingface"
+	// The weights stay on a shared volume, so that a model is downloaded once and not at each wake.
+	if _, usersOwn := llm.Env["HF_HOME"]; !usersOwn && b.plan.Storage.AccessMode == settings.ReadWriteMany {
+		env["HF_HUB_CACHE"] = settings.ModelsMountPath + "/cache/huggingface"
 	}
 	return env
 }
 
-// shareLLMWithTeams lets teams call the LLM from their pods, and from a laptop through the API server.
-func (b *builder) shareLLMWithTeams() error {
-	apiServerTunnel := namespacesLabelled(namespaceNameLabel, pulumi.String("kube-system"))
-	apiServerTunnel.PodSelector = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{"k8s-app": pulumi.String("konnectivity-agent")}}
-	teams := namespacesLabelled(tenantLabel, pulumi.String("true"))
-	if err := b.allowIngress(llmApp, llmPort, networkingv1.NetworkPolicyPeerArray{teams, apiServerTunnel}); err != nil {
-		return err
-	}
-
-	var members []settings.Member
-	for _, t := range b.tenants {
-		members = append(members, t.Members...)
-	}
-	if len(members) == 0 {
-		return nil
-	}
-	// Port-forwarding cannot be limited to one Deployment's pods; the proxy can be limited to one Service.
-	call := rule{APIGroups: []string{""}, Resources: []string{"services/proxy"}, ResourceNames: []string{llmApp + ":http"}, Verbs: []string{"get", "create"}}
-	_, err := b.grant("llm-callers", b.main.name, "llm-callers", []rule{call}, memberSubjects(members))
-	return err
+// ifBucketIsOurs passes a value on unless the model's gs:// paths name another stack's bucket.
+// The config's checks can't tell, since Pulumi generates the end of a bucket's name.
+func (b *builder) ifBucketIsOurs(llm *settings.LLM, value pulumi.StringInput) pulumi.StringOutput {
+	return b.Buckets[b.main.Name].ToStringOutput().ApplyT(func(ours string) (pulumi.StringOutput, error) {
+		if slices.ContainsFunc(llm.NamedBuckets, func(named string) bool { return named != ours }) {
+			return pulumi.StringOutput{}, fmt.Errorf("%s: a gs:// path is not in this stack's bucket, %s; copy the folder there", llm.Key, ours)
+		}
+		return value.ToStringOutput(), nil
+	}).(pulumi.StringOutput)
 }

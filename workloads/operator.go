@@ -3,6 +3,7 @@ package workloads
 import (
 	_ "embed"
 	"encoding/json"
+	"slices"
 
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
@@ -30,7 +31,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 		return nil, err
 	}
 	name := namespace.Metadata.Name()
-	if err := b.isolateNamespace("operator/isolation", name); err != nil {
+	if err := b.isolateNamespace("operator/isolation", name, metav1.LabelSelectorArgs{}); err != nil {
 		return nil, err
 	}
 	rights, err := b.operatorRights(name)
@@ -60,7 +61,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 		},
 	}, b.options,
 		// The operator cannot start without the CRD, or without its rights in every namespace.
-		pulumi.DependsOn(append(rights, b.CRDs...)),
+		pulumi.DependsOn(slices.Concat(rights, b.CRDs, b.fixedSecrets)),
 		// When a stack is unpaused, its own pods get their GPUs before the operator starts the waiting runs.
 		pulumi.DependsOn(b.gpuUsers),
 	)
@@ -69,8 +70,7 @@ func (b *builder) operator() (pulumi.Resource, error) {
 func (b *builder) operatorContainer() corev1.ContainerArgs {
 	platformFlag := b.platformDocument().ApplyT(func(document string) string { return "--" + contract.PlatformFlag + "=" + literal(document) }).(pulumi.StringOutput)
 	// Readiness is probed often, since each update waits for it.
-	readiness := httpProbe("/readyz", operatorHealthPort, 3)
-	readiness.PeriodSeconds = pulumi.Int(2)
+	readiness := everyTwoSeconds(httpProbe("/readyz", operatorHealthPort, 3))
 	return corev1.ContainerArgs{
 		Name:  pulumi.String("operator"),
 		Image: b.OperatorImage,
@@ -92,7 +92,7 @@ func (b *builder) operatorContainer() corev1.ContainerArgs {
 
 // operatorRights lets the operator see every ModelTuning, but make pods only in the stack's namespaces.
 func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Resource, error) {
-	var rules struct{ Cluster, Namespace, Own []rule }
+	var rules struct{ Cluster, Namespace, Serving, Own []rule }
 	if err := json.Unmarshal(operatorRules, &rules); err != nil {
 		return nil, err
 	}
@@ -119,7 +119,11 @@ func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Res
 	}
 	rights := []pulumi.Resource{everywhere, own}
 	for _, t := range b.tenants {
-		binding, err := b.grant(t.resource("operator"), t.name, operatorApp, rules.Namespace, subjects)
+		granted := rules.Namespace
+		if t == b.main && b.plan.Gateway != nil {
+			granted = slices.Concat(granted, rules.Serving)
+		}
+		binding, err := b.grant(t.resource("operator"), t.name, operatorApp, granted, subjects)
 		if err != nil {
 			return nil, err
 		}

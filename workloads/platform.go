@@ -55,6 +55,10 @@ func platformDetails(plan *settings.Plan) string {
 		ReplicaGPUs:     map[string][]int{},
 		Labels:          plan.Labels,
 		NodeHourly:      map[string]float64{},
+		Gateway:         plan.Gateway != nil,
+	}
+	if document.Gateway {
+		document.Apps = []string{gatewayApp}
 	}
 	for _, pool := range plan.Pools {
 		if price := pool.NodeHourly(); price > 0 {
@@ -62,11 +66,14 @@ func platformDetails(plan *settings.Plan) string {
 		}
 	}
 	for _, workload := range plan.Deployments() {
-		document.Apps = append(document.Apps, workload.Key)
+		app := workload.Key
+		if model, isModel := workload.Details.(*settings.LLM); isModel {
+			app = model.App
+		}
+		document.Apps = append(document.Apps, app)
 		if workload.GPUs > 0 && workload.Replicas > 0 {
 			document.ReplicaGPUs[workload.Pool] = append(document.ReplicaGPUs[workload.Pool], slices.Repeat([]int{workload.GPUs}, workload.Replicas)...)
 		}
 	}
-	text, _ := json.Marshal(document) // Strings and finite numbers always encode.
-	return string(text)
+	return toJSON(document)
 }

@@ -20,7 +20,8 @@ type pod struct {
 	volumes      corev1.VolumeArray
 	mounts       corev1.VolumeMountArray
 	annotations  map[string]string
-	graceSeconds int // 0 for Kubernetes' default
+	graceSeconds int                // 0 for Kubernetes' default
+	served       pulumi.StringInput // for a model behind the gateway, its contract.Model as JSON
 }
 
 // newPod starts a workload's pod. It gets the variables in defaultEnv and those of its pool, except any that the user's env sets.

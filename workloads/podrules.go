@@ -54,7 +54,7 @@ func (b *builder) priorityRule() error {
 			variable("outranksOthers", `variables.pod.?priorityClassName.orValue('') == params.metadata.name && `+
 				`params.?value.orValue(0) > 0 && !params.?globalDefault.orValue(false)`),
 			// The caller must be allowed to edit ReplicaSets here, as their controller and Pulumi are. Such a caller can already change the stack's pods.
-			variable("isTheStacks", `request.kind.kind != 'Job' && params.metadata.name in ['`+servingClass+`', '`+gpuPodClass+`'] && `+
+			variable("isTheStacks", `request.kind.kind != 'Job' && params.metadata.name in ['`+servingClass+`', '`+modelClass+`', '`+gpuPodClass+`'] && `+
 				`'`+mainLabel+`' in namespaceObject.metadata.labels && `+
 				`authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('update').allowed()`),
 		},

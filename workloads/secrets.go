@@ -73,5 +73,11 @@ func (b *builder) secret(resource string, meta metav1.ObjectMetaArgs, kind strin
 	if err != nil {
 		return nil, err
 	}
-	return secret.Metadata.Name().Elem(), nil
+	if meta.Name == nil {
+		return secret.Metadata.Name().Elem(), nil
+	}
+	// A new value deletes a Secret with a fixed name before it is made again. Pulumi would do the same to whatever
+	// takes the name from it, and deleting the operator stops every run.
+	b.fixedSecrets = append(b.fixedSecrets, secret)
+	return meta.Name.ToStringPtrOutput().Elem(), nil
 }

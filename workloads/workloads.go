@@ -1,9 +1,10 @@
 // Package workloads puts everything that runs onto the cluster: namespaces with their quota and storage,
-// the LLM server, the GPU Pod, the RL agent, the operator and the sample run. It works on any cluster.
+// the models and their gateway, the GPU Pod, the RL agent, the operator and the sample run. It works on any cluster.
 package workloads
 
 import (
 	"maps"
+	"strings"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
@@ -18,11 +19,12 @@ type Workloads struct {
 	layer.Component
 
 	// MainNamespace is the main namespace's name. An object that uses this output is made after the namespace, and deleted before it.
-	MainNamespace pulumi.StringPtrOutput
-	LLMEndpoint   string
-	GPUPodName    pulumi.StringInput
-	RLServiceIP   pulumi.StringInput
-	SampleName    string
+	MainNamespace              pulumi.StringPtrOutput
+	LLMEndpoint                string
+	GatewayEndpoint, GatewayIP pulumi.StringInput
+	GPUPodName                 pulumi.StringInput
+	RLServiceIP                pulumi.StringInput
+	SampleName                 string
 	// MetricsPorts lists the Deployments that serve /metrics.
 	MetricsPorts []MetricsPort
 }
@@ -41,6 +43,7 @@ type Inputs struct {
 	CRDs          []pulumi.Resource
 	Buckets       pulumi.StringMap // by namespace; empty on an existing cluster
 	OperatorImage pulumi.StringInput
+	Public        *PublicAddress // nil unless the gateway is public
 }
 
 // builder holds what every object of the layer shares.
@@ -51,19 +54,22 @@ type builder struct {
 	layer   *Workloads
 	options pulumi.ResourceOption
 
-	admission []pulumi.Resource // the priority classes and policies
-	tenants   []*tenant
-	main      *tenant
-	gpuUsers  []pulumi.Resource // the workloads registered so far
+	admission    []pulumi.Resource // the priority classes and policies
+	tenants      []*tenant
+	main         *tenant
+	gpuUsers     []pulumi.Resource // the workloads registered so far
+	gatewayReady []pulumi.Resource // empty without a gateway
+	fixedSecrets []pulumi.Resource // those whose names are not generated
 }
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
-	workloads := &Workloads{GPUPodName: pulumi.String(""), RLServiceIP: pulumi.String("")}
+	none := pulumi.String("")
+	workloads := &Workloads{GPUPodName: none, RLServiceIP: none, GatewayEndpoint: none, GatewayIP: none}
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
 		for _, step := range []func() error{
-			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.capDefaultNamespace, b.namespaces, b.secrets, b.workloads, b.tuning,
+			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.capDefaultNamespace, b.namespaces, b.secrets, b.gateway, b.workloads, b.tuning,
 		} {
 			if err := step(); err != nil {
 				return err
@@ -76,13 +82,15 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 // kinds has the function that builds each kind of workload, by its key in the config.
 var kinds = map[string]func(*builder, settings.ListedWorkload) error{
 	"llm":    (*builder).llm,
+	"models": (*builder).namedModel,
 	"rl":     (*builder).rl,
 	"gpuPod": (*builder).gpuPod,
 }
 
 func (b *builder) workloads() error {
 	for _, workload := range b.plan.Workloads() {
-		if err := kinds[workload.Key](b, workload); err != nil {
+		kind, _, _ := strings.Cut(workload.Key, ".")
+		if err := kinds[kind](b, workload); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	noGateway = "gateway: {enabled: false}\n"
 	podSpec   = "spec.template.spec."
 	container = podSpec + "containers[0]."
 	waitsFor  = `metadata.annotations["pulumi.com/waitFor"]`
@@ -46,13 +47,13 @@ func TestEveryContainerIsPinnedAndBounded(t *testing.T) {
 	for _, deployment := range graph.All("Deployment") {
 		containers[deployment] = container
 	}
-	require.Len(t, containers, 4)
+	require.Len(t, containers, 5)
 	for resource, path := range containers {
 		assert.Regexp(t, `:\S*[0-9]`, resource.Input(path+"image"))
 		for _, amount := range []string{"requests.cpu", "requests.memory", "limits.cpu", "limits.memory"} {
 			assert.NotEmpty(t, resource.Input(path+"resources."+amount), "%s %s", resource.Name, amount)
 		}
-		if resource.Name != "operator" {
+		if resource.Name != "operator" && resource.Name != "gateway" {
 			assert.Equal(t, "jsonpath={.metadata.uid}", resource.Input(waitsFor), "up must not wait for a GPU that is out of stock")
 		}
 	}
@@ -64,9 +65,10 @@ func TestLLMPodFollowsItsPool(t *testing.T) {
 	assert.JSONEq(t, `[{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]`, llm.JSON(podSpec+"tolerations"))
 	assert.Equal(t, "2", llm.Input(container+`resources.limits["nvidia.com/gpu"]`))
 	assert.Equal(t, false, llm.Input(podSpec+"enableServiceLinks"))
-	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
+	for _, probe := range []string{"startupProbe", "livenessProbe"} {
 		assert.JSONEq(t, `{"path": "/health", "port": 8000}`, llm.JSON(container+probe+".httpGet"))
 	}
+	assert.JSONEq(t, `{"path": "/ready", "port": 8001}`, llm.JSON(container+"readinessProbe.httpGet"))
 }
 
 func TestLLMHasTimeToStartAndToFinishItsRequests(t *testing.T) {
@@ -132,10 +134,10 @@ func TestCPUPodGetsNoGPUToleration(t *testing.T) {
 	assert.NotContains(t, graph.Get("LimitRange", "main/defaults").InTheClear(), "nvidia")
 }
 
-func TestGPURolloutNeverSurges(t *testing.T) {
-	assert.JSONEq(t, `{"type": "Recreate"}`, graphOf(t, "").Get("Deployment", "llm").JSON("spec.strategy"))
+func TestWithoutTheGatewayAGPURolloutNeverSurges(t *testing.T) {
+	assert.JSONEq(t, `{"type": "Recreate"}`, graphOf(t, noGateway).Get("Deployment", "llm").JSON("spec.strategy"))
 	assert.JSONEq(t, `{"maxSurge": 0, "maxUnavailable": 1}`,
-		graphOf(t, "maxNodes: 3\nllm: {replicas: 2}").Get("Deployment", "llm").JSON("spec.strategy.rollingUpdate"))
+		graphOf(t, noGateway+"maxNodes: 3\nllm: {replicas: 2}").Get("Deployment", "llm").JSON("spec.strategy.rollingUpdate"))
 }
 
 func TestDriverLibrariesAreFoundAndTheUsersPathIsKept(t *testing.T) {
@@ -174,7 +176,7 @@ teams: {a: {}}`, "llm", "rl", "gpuPod", "tuning")
 }
 
 func TestAdaptersGoThroughTheLauncher(t *testing.T) {
-	assert.Equal(t, []any{"python3", "/opt/launch/launch.py", "{}"}, graphOf(t, "").Get("Deployment", "llm").Input(container+"command"))
+	assert.Equal(t, []any{"python3", "/opt/launch/launch.py", "{}"}, graphOf(t, noGateway).Get("Deployment", "llm").Input(container+"command"))
 	assert.Nil(t, graphOf(t, "llm: {image: example.com/server:1}").Get("Deployment", "llm").Input(container+"command"), "it keeps its entrypoint")
 
 	graph := graphOf(t, stacktest.Existing("")+"llm: {adapters: {mine: runs/a-1/model}}")
@@ -229,7 +231,7 @@ func TestRLServiceIsPublicOnlyWhenAsked(t *testing.T) {
 }
 
 func TestNamespaceHasPodSecurityQuotaAndIsolation(t *testing.T) {
-	graph := graphOf(t, "teams: {a: {gpuQuota: 1}}")
+	graph := graphOf(t, noGateway+"teams: {a: {gpuQuota: 1}}")
 	assert.Equal(t, "baseline", graph.Get("Namespace", "team-a").Input(`metadata.labels["pod-security.kubernetes.io/enforce"]`))
 	assert.JSONEq(t, `{"requests.nvidia.com/gpu": "1"}`, graph.Get("ResourceQuota", "team-a/gpu-quota").JSON("spec.hard"))
 	assert.JSONEq(t, `{"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [

@@ -3,6 +3,7 @@ package stacktest
 import (
 	"encoding/json"
 	"maps"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -56,6 +57,11 @@ func Run(t testing.TB, source settings.Source, preview bool, program pulumi.RunF
 	values, err := json.Marshal(source.Values)
 	require.NoError(t, err)
 	t.Setenv(pulumi.EnvConfig, string(values))
+	// No test asks the real Hub. One that wants answers starts a server on loopback.
+	if !strings.HasPrefix(os.Getenv("HF_ENDPOINT"), "http://127.0.0.1:") {
+		t.Setenv("HF_ENDPOINT", "no://hub")
+	}
+	t.Setenv("GPU_PLATFORM_CACHE", t.TempDir())
 	graph := &Graph{t: t, preview: preview}
 	err = pulumi.RunErr(program, pulumi.WithMocks(source.Project, source.Stack, graph), func(info *pulumi.RunInfo) {
 		info.DryRun, info.Config, info.ConfigSecretKeys = preview, source.Values, source.SecretKeys
@@ -90,6 +96,8 @@ func (g *Graph) NewResource(args pulumi.MockResourceArgs) (string, resource.Prop
 	case "gcp:container/cluster:Cluster":
 		set("endpoint", Endpoint)
 		set("masterAuth", map[string]any{"clusterCaCertificate": CACertificate})
+	case "gcp:compute/globalAddress:GlobalAddress":
+		set("address", LoadBalancer)
 	case "gcp:serviceaccount/account:Account":
 		email := outputs["accountId"].StringValue() + "@test-project.iam.gserviceaccount.com"
 		set("email", email)

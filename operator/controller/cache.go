@@ -3,7 +3,9 @@ package controller
 import (
 	"maps"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -38,12 +40,18 @@ func CacheOptions(p *platform.Platform) (cache.Options, error) {
 	if err != nil {
 		return cache.Options{}, err
 	}
+	main := map[string]cache.Config{p.MainNamespace: {}}
 	return cache.Options{
 		DefaultNamespaces: namespaces,
 		DefaultTransform:  strip,
 		ByObject: map[client.Object]cache.ByObject{
 			&v1.ModelTuning{}: {Namespaces: map[string]cache.Config{cache.AllNamespaces: {}}},
 			&batchv1.Job{}:    {Label: labels.NewSelector().Add(*ofRuns)},
+			// These four are read only on a stack with a gateway.
+			&appsv1.Deployment{}:    {Namespaces: maps.Clone(main)},
+			&appsv1.ReplicaSet{}:    {Namespaces: maps.Clone(main)},
+			&coordinationv1.Lease{}: {Namespaces: maps.Clone(main)},
+			&corev1.ConfigMap{}:     {Namespaces: main, Field: fields.OneTermEqualSelector("metadata.name", platform.AdaptersName)},
 			// A field selector has no "or", so it can't list the useful events. It leaves out the common useless ones.
 			&corev1.Event{}: {Field: fields.ParseSelectorOrDie("involvedObject.kind!=ModelTuning,source!=default-scheduler," +
 				"reason!=SuccessfulCreate,reason!=Completed,reason!=Pulling,reason!=Pulled,reason!=Created,reason!=Started")},
@@ -62,6 +70,7 @@ func strip(cached any) (any, error) {
 		})
 		object.Spec = corev1.PodSpec{
 			NodeName:       object.Spec.NodeName,
+			Priority:       object.Spec.Priority,
 			NodeSelector:   object.Spec.NodeSelector,
 			Containers:     onlyGPUs(object.Spec.Containers),
 			InitContainers: onlyGPUs(object.Spec.InitContainers),

@@ -39,6 +39,7 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	}
 	r.recordProgress(outcome.Report)
 	outcome.Message = r.withTeamNote(outcome.Message)
+	verdict, judged := r.queue.Verdict(r.run)
 
 	switch {
 	case outcome.Phase == attempt.Succeeded:
@@ -49,6 +50,8 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	case r.suspendOrExpire():
 	case outcome.Phase == attempt.Errored:
 		r.retry(outcome.Message)
+	case judged && verdict == queue.GiveWay:
+		r.restart(verdict.Reason, verdict.Message, 0)
 	case outcome.Phase == attempt.Preempted:
 		r.restartAfterPreemption(outcome.Message)
 	case outcome.Phase == attempt.Incomplete:

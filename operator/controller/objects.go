@@ -107,7 +107,9 @@ func (r *runReconciler) orphaned(pod *corev1.Pod) bool {
 
 // cleanUpFinished frees what a finished run still holds, and deletes the run when its time to live is over.
 func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) error {
-	if r.elapsed(r.run.Status.CompletionTime, r.run.Spec.TTLSecondsAfterFinished) {
+	// Deleting a run takes its adapter out of service.
+	isServed := r.run.Spec.ServeAs != "" && r.run.Status.State == v1.Succeeded
+	if !isServed && r.elapsed(r.run.Status.CompletionTime, r.run.Spec.TTLSecondsAfterFinished) {
 		return client.IgnoreNotFound(r.client.Delete(ctx, r.run, withDependents, client.Preconditions{UID: &r.run.UID}))
 	}
 	if r.run.Status.State == v1.Succeeded || last == nil || jobStopped(last) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/attempt"
 	"gke-gpu-platform/operator/queue"
+	"gke-gpu-platform/operator/serving"
 )
 
 // planDelay is how long the planner waits after a change, so that one plan covers many changes. A plan reads every run,
@@ -48,6 +50,10 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		Platform: p.builder.Platform, Runs: runs.Items, Pods: pods.Items, Nodes: nodes.Items,
 		Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
 	}
+	var err error
+	if cluster.Awake, err = p.awakeReplicas(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
 	for _, run := range p.queue.Plan(cluster) {
 		select {
 		case p.wake <- event.GenericEvent{Object: run}:
@@ -65,6 +71,19 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		}
 	}
 	return reconcile.Result{}, nil
+}
+
+func (p planner) awakeReplicas(ctx context.Context) (awake []queue.Replica, err error) {
+	if !p.builder.Platform.Gateway {
+		return nil, nil
+	}
+	models, err := serving.Models(ctx, p.client, p.builder.Platform.MainNamespace)
+	for _, model := range models {
+		if model.Scales() && model.Replicas() > model.MinReplicas {
+			awake = append(awake, slices.Repeat([]queue.Replica{{Pool: model.Pool, GPUs: model.GPUs}}, model.Replicas()-model.MinReplicas)...)
+		}
+	}
+	return awake, err
 }
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]

@@ -119,6 +119,8 @@ func (r *runReconciler) advance(ctx context.Context) error {
 		return nil
 	}
 	verdict, judged := r.queue.Verdict(r.run)
+	// A run that has just given way must wait for the next plan.
+	judged = judged && verdict != queue.GiveWay
 	if judged && verdict.State != v1.Failed {
 		r.run.Status.Fitted = true
 	}

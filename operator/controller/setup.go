@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -46,14 +47,17 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		metrics:  newStackMetrics(time.Now),
 	}
 	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
+	plans := builder.ControllerManagedBy(mgr).Named("queue")
+	if jobs.Platform.Gateway {
+		plans.Watches(&appsv1.Deployment{}, replan)
+	}
 	return errors.Join(
 		metrics.Registry.Register(r.metrics),
 		mgr.AddReadyzCheck("acting", r.ready),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Pod{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Event{}, bySubject, subjectOf),
-		builder.ControllerManagedBy(mgr).Named("queue").
-			Watches(&v1.ModelTuning{}, replan).
+		plans.Watches(&v1.ModelTuning{}, replan).
 			Watches(&corev1.Pod{}, replan).
 			WatchesMetadata(&corev1.Node{}, replan).
 			Watches(&corev1.ResourceQuota{}, replan).

@@ -1,6 +1,6 @@
 package platform
 
-// This file and sizing.go are the contract between the stack and the operator. They import nothing,
+// This file, serving.go and sizing.go are the contract between the stack and the operator. They import nothing,
 // so that `make generate` can copy them into the stack's module, which may not import this one.
 
 // Names that both sides must spell alike.
@@ -14,7 +14,10 @@ const (
 	ClaimName         = "models"
 	ModelsMountPath   = "/models"
 	// AppLabel is the label by which the stack's Services and network policies find its pods.
-	AppLabel = "app.kubernetes.io/name"
+	AppLabel  = "app.kubernetes.io/name"
+	GPUPodApp = "gpu-pod"
+	// ServingPriority is the least priority of the stack's own pods.
+	ServingPriority = 10000
 	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
 	ReservedLabel = "myorg.example.com/reserved"
 )
@@ -79,4 +82,6 @@ type Details struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// What a node of each pool costs an hour, in US dollars. A pool with no known price is left out.
 	NodeHourly map[string]float64 `json:"nodeHourly,omitempty"`
+	// The stack has a gateway, and has given the operator its rights over the served models.
+	Gateway bool `json:"gateway,omitempty"`
 }

@@ -26,7 +26,7 @@ func TestDetailsAreReadAndMayBeAbsentOrNewer(t *testing.T) {
 	require.NoError(t, err)
 	for document, want := range map[string]Details{
 		string(golden): {
-			MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}, Apps: []string{"llm", "rl"}, NodeHourly: map[string]float64{"gpu": 0.7239},
+			MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}, Apps: []string{"gateway", "llm", "rl"}, Gateway: true, NodeHourly: map[string]float64{"gpu": 0.7239},
 		},
 		``:                                       {},
 		`{"ownTrainerImage": true, "colour": 1}`: {OwnTrainerImage: true},

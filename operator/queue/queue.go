@@ -25,6 +25,7 @@ type Cluster struct {
 	Nodes    []metav1.PartialObjectMetadata
 	Quotas   []corev1.ResourceQuota
 	Claims   []corev1.PersistentVolumeClaim
+	Awake    []Replica
 	Now      time.Time
 }
 
@@ -72,6 +73,7 @@ func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
 // Plan judges all waiting runs in one pass, and returns those with a new verdict.
 // Only one Plan may run at a time.
 func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
+	cluster.Platform = cluster.withAwakeReplicas()
 	type waiter struct {
 		run   *v1.ModelTuning
 		order int64
@@ -114,6 +116,12 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			w.Verdict = usage.judge(w.run)
 		}
 		record(w.run, w.entry)
+	}
+	// A run that is admitted but has no Job yet gives way in a later plan.
+	for _, run := range usage.inTheWay(cluster, holders) {
+		if run.Status.Job != "" {
+			record(run, entry{GiveWay, run.Generation, run.Status.Attempts})
+		}
 	}
 	for _, run := range suspended {
 		if reason, _ := usage.neverFits(run); reason == "" {

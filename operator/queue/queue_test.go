@@ -208,7 +208,7 @@ func TestSidecarsAddToAPodsGPUs(t *testing.T) {
 		4: {with(4, nil), sidecar},
 		5: {sidecar, with(4, nil)},
 	} {
-		assert.Equal(t, want, gpusOf(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: init, Containers: []corev1.Container{with(2, nil)}}}))
+		assert.Equal(t, want, GPUsOf(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: init, Containers: []corev1.Container{with(2, nil)}}}))
 	}
 }
 

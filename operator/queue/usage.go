@@ -95,7 +95,7 @@ func (u *gpuUsage) allocationOf(run *v1.ModelTuning) allocation {
 }
 
 func (u *gpuUsage) allocationOfPod(pod *corev1.Pod, nodeLabels map[string]labels.Set) allocation {
-	a := allocation{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: gpusOf(pod), pods: 1}
+	a := allocation{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: GPUsOf(pod), pods: 1}
 	a.footprint = a.gpus
 	if pod.Labels[platform.ReservedLabel] != "" {
 		a.name = stackDeployments
@@ -160,8 +160,8 @@ func (u *gpuUsage) reserveForDeployments(allocations []allocation) {
 	}
 }
 
-// gpusOf returns the number of GPUs that the quota charges for a pod, with its init containers and sidecars.
-func gpusOf(pod *corev1.Pod) int {
+// GPUsOf returns the number of GPUs that the quota charges for a pod, with its init containers and sidecars.
+func GPUsOf(pod *corev1.Pod) int {
 	limits := resource.PodLimits(pod, resource.PodResourcesOptions{})
 	return int(limits.Name(platform.GPU, "").Value())
 }

@@ -35,6 +35,8 @@ const (
 	AlertPolicy         = "gcp:monitoring/alertPolicy:AlertPolicy"
 	NotificationChannel = "gcp:monitoring/notificationChannel:NotificationChannel"
 	Budget              = "gcp:billing/budget:Budget"
+	GlobalAddress       = "gcp:compute/globalAddress:GlobalAddress"
+	Certificate         = "gcp:compute/managedSslCertificate:ManagedSslCertificate"
 )
 
 // AccessToken is what the stand-in hands out for Google's OAuth token, and its registry accepts.

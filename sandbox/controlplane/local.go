@@ -19,8 +19,18 @@ type LocalPods struct {
 
 const operatorNamespace, operatorAccount = "modeltuning-system", "modeltuning-operator"
 
-// IsOperator reports whether this is the operator's pod.
-func IsOperator(pod *corev1.Pod) bool {
+// The operator's binary has these other commands. Their pods call other pods, so they run only where those are real.
+var otherCommands = []string{"gateway", "adapter-export"}
+
+const appLabel = "app.kubernetes.io/name"
+
+// RunsOperatorsBinary reports whether the pod has the operator's image, whatever that is called.
+func RunsOperatorsBinary(pod *corev1.Pod) bool {
+	app, args := pod.Labels[appLabel], pod.Spec.Containers[0].Args
+	return isOperator(pod) || slices.Contains(otherCommands, app) && len(args) > 0 && args[0] == app
+}
+
+func isOperator(pod *corev1.Pod) bool {
 	return pod.Namespace == operatorNamespace && pod.Spec.ServiceAccountName == operatorAccount
 }
 
@@ -30,14 +40,20 @@ func (l LocalPods) Real() bool { return len(l.Images) > 0 }
 // Has reports whether the pod runs as local processes.
 func (l LocalPods) Has(pod *corev1.Pod) bool {
 	foreign := func(c corev1.Container) bool { return !slices.Contains(l.Images, c.Image) }
-	return IsOperator(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
+	return isOperator(pod) || l.Real() && RunsOperatorsBinary(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
 }
 
 // query returns the condition of Has as a jq expression, which is what KWOK's selectors take.
 func (l LocalPods) query() string {
 	images, _ := json.Marshal(append([]string{}, l.Images...))
-	return fmt.Sprintf(`(.metadata.namespace == %q and .spec.serviceAccountName == %q) or ([.spec.containers[].image] - %s == [])`,
+	query := fmt.Sprintf(`(.metadata.namespace == %q and .spec.serviceAccountName == %q) or ([.spec.containers[].image] - %s == [])`,
 		operatorNamespace, operatorAccount, images)
+	for _, command := range otherCommands {
+		if l.Real() {
+			query += fmt.Sprintf(` or (.metadata.labels[%q] == %q and .spec.containers[0].args[0] == %[2]q)`, appLabel, command)
+		}
+	}
+	return query
 }
 
 // LocalPods returns what the cluster was created with. A cluster that has no record runs the operator alone.

@@ -79,7 +79,7 @@ func (a account) checkSettings(ctx context.Context, r cloud.Resource, old cloud.
 		return errors.Join(checkLabels(r.Props.Object("resourceLabels")), checkCluster(r.Props, old))
 	case cloud.Subnetwork:
 		return checkSubnet(r.Props)
-	case cloud.Bucket, cloud.Repository:
+	case cloud.Bucket, cloud.Repository, cloud.GlobalAddress:
 		return checkLabels(r.Props.Object("labels"))
 	case cloud.NotificationChannel:
 		return checkLabels(r.Props.Object("userLabels"))

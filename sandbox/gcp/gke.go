@@ -35,7 +35,7 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 			return a.leaveBehind(r, err)
 		}
 	}
-	if err := a.installManagedPrometheus(ctx, r); err != nil {
+	if err := errors.Join(a.installManagedPrometheus(ctx, r), simulator.InstallGatewayKinds(ctx, plane, r.Props)); err != nil {
 		return a.leaveBehind(r, err)
 	}
 	r.Props["endpoint"] = strings.TrimPrefix(plane.Config.Host, "https://")

@@ -64,7 +64,12 @@ var kinds = map[string]kind{
 		id: "projects/{project}/regions/{region}/subnetworks/{name}", name: "name", maxName: 63, api: computeAPI,
 		replaces: []string{"project", "region", "name", "network"}, computed: []string{"selfLink"},
 	},
-	cloud.Router: {id: "projects/{project}/regions/{region}/routers/{name}", name: "name", maxName: 63, api: computeAPI},
+	cloud.GlobalAddress: {
+		id: "projects/{project}/global/addresses/{name}", name: "name", maxName: 63, api: computeAPI,
+		replaces: []string{"project", "name", "addressType", "ipVersion"}, computed: []string{"address"},
+	},
+	cloud.Certificate: {id: "projects/{project}/global/sslCertificates/{name}", name: "name", maxName: 63, api: computeAPI},
+	cloud.Router:      {id: "projects/{project}/regions/{region}/routers/{name}", name: "name", maxName: 63, api: computeAPI},
 	cloud.RouterNat: {
 		id: "{project}/{region}/{router}/{name}", name: "name", maxName: 63, api: computeAPI,
 		replaces: []string{"project", "region", "name", "router"},
@@ -91,7 +96,7 @@ var kinds = map[string]kind{
 		},
 		oneWay:   []string{"enableL4IlbSubsetting"},
 		computed: []string{"endpoint", "masterAuth"},
-		kept:     []string{"authenticatorGroupsConfig", "costManagementConfig", "privateClusterConfig.masterGlobalAccessConfig"},
+		kept:     []string{"authenticatorGroupsConfig", "costManagementConfig", "gatewayApiConfig", "privateClusterConfig.masterGlobalAccessConfig"},
 	},
 	cloud.NodePool: {
 		id: "{cluster}/nodePools/{name}", name: "name", maxName: 39,
@@ -122,6 +127,8 @@ func fillFromID(r cloud.Resource) {
 		r.Props["selfLink"] = selfLinkPrefix + r.ID
 	case cloud.ServiceAccount:
 		r.Props["name"], r.Props["email"], r.Props["member"] = r.ID, path.Base(r.ID), "serviceAccount:"+path.Base(r.ID)
+	case cloud.GlobalAddress:
+		r.Props["address"] = fmt.Sprint("203.0.113.", 200+crc32.ChecksumIEEE([]byte(r.ID))%50)
 	case cloud.Bucket:
 		r.Props["url"] = "gs://" + r.ID
 	case cloud.Repository, cloud.Budget:

@@ -40,7 +40,7 @@ type Store struct {
 
 // Pull returns the counterpart of a local pod's image.
 func (s *Store) Pull(ctx context.Context, pod *corev1.Pod, image string) (kubelet.Image, error) {
-	if controlplane.IsOperator(pod) {
+	if controlplane.RunsOperatorsBinary(pod) {
 		return s.operator(ctx, image)
 	}
 	python, err := s.python(ctx)

@@ -56,7 +56,7 @@ func (s *Store) python(ctx context.Context) (image kubelet.Image, err error) {
 // withVLLM adds the command `vllm`: the user's own if there is one, or else the stand-in.
 func (s *Store) withVLLM(image kubelet.Image) (kubelet.Image, error) {
 	source := filepath.Join(s.Project, "sandbox", "vllm")
-	command := fmt.Sprintf("PYTHONPATH=%s exec python -m vllm_stand_in", process.ShellWord(source))
+	command := fmt.Sprintf(`PYTHONPATH=%s${PYTHONPATH:+:$PYTHONPATH} exec python -m vllm_stand_in`, process.ShellWord(source))
 	if own, err := exec.LookPath("vllm"); err == nil {
 		source, command = filepath.Dir(filepath.Dir(own)), "exec "+process.ShellWord(own)
 	}

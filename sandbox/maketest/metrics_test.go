@@ -55,7 +55,7 @@ func (u user) startPrometheus(t *testing.T) (query func(string) []map[string]str
 	faster := strings.NewReplacer("interval: 30s", "interval: 1s")
 	api := u.serve(t, "kubectl proxy --port 0", "Starting to serve on ")
 	config := strings.Replace(u.monitoringFile(t, "scrape.yaml"), "role: pod", "role: pod\n        api_server: http://"+api, 1)
-	for job, target := range map[string]string{"llm": ":http", "rl": ":http", "modeltuning-operator": ":metrics -n modeltuning-system"} {
+	for job, target := range map[string]string{"llm": ":http", "rl": ":http", "gateway": ":metrics", "modeltuning-operator": ":metrics -n modeltuning-system"} {
 		address := u.serve(t, "kubectl port-forward --address 127.0.0.1 deployment/"+job+" "+target, "Forwarding from ")
 		config += fmt.Sprintf("      - {source_labels: [job], regex: %s, target_label: __address__, replacement: '%s'}\n", job, address)
 	}
@@ -95,9 +95,10 @@ func (u user) metricsAreExported(t *testing.T) {
 
 	// The label that each query's series must have.
 	wanted := map[string]string{
-		`ALERTS{alertname="RunFailed", alertstate="firing", team="llm", run="dataset"}`: "reason",
-		`ALERTS{alertname="RunWithoutNode", team="llm", run="stuck"}`:                   "pool",
-		`count(up == 1) == 3 unless on () ALERTS{alertname=~"LLMDown|OperatorDown"}`:    "",
+		`gateway_held_requests`: "job",
+		`ALERTS{alertname="RunFailed", alertstate="firing", team="llm", run="dataset"}`:               "reason",
+		`ALERTS{alertname="RunWithoutNode", team="llm", run="stuck"}`:                                 "pool",
+		`count(count by (job) (up == 1)) == 4 unless on () ALERTS{alertname=~"LLMDown|OperatorDown"}`: "",
 	}
 	var dashboard struct {
 		Panels []struct {

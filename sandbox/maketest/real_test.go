@@ -38,6 +38,10 @@ func TestRealPodsTuneAndServe(t *testing.T) {
 		{"a real Prometheus finds what the rules and the dashboard ask for", u.metricsAreExported},
 		{"a run on two nodes loses one and resumes", u.loseNode},
 		{"after a reboot the pods answer again", func(t *testing.T) { u.reboot(t); u.showsResults(t) }},
+		{"OpenAI's client gets answers and errors through the gateway, with keys", u.twoModelsAnswerOpenAIsClient},
+		{"a single request wakes a model, which then gives up its node", u.modelWakesAndSleeps},
+		{"a team's run is served under a name of its own, also by a new replica", u.teamsRunIsServed},
+		{"steady traffic loses no request through rollouts of a model and the gateway", u.rolloutsLoseNothing},
 		{"a model that can't be fetched fails make up, and the stack stays", u.missingModel},
 	} {
 		if !t.Run(step.name, step.body) {
@@ -73,6 +77,7 @@ func (u user) showsResults(t *testing.T) {
 	after, _ := strconv.ParseFloat(losses[2], 64)
 	assert.Less(t, after, before/5)
 	assert.Regexp(t, `SmolLM2-135M-Instruct, served by .*\n.*→ ".*Paris`, out)
+	assert.Regexp(t, `base  → "[^Q].*\n +tuned → "Queue: `, out)
 	assert.Regexp(t, `falling to the right.* → action 1 `, out)
 	assert.Regexp(t, `Resources:\n +\d+ unchanged\n`, out)
 	assert.Less(t, strings.Count(out, "\n"), 40, "off a terminal, the output is short")
@@ -81,8 +86,8 @@ func (u user) showsResults(t *testing.T) {
 func (u user) followManual(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(u.Project, "docs/tune-and-serve.md"))
 	require.NoError(t, err)
-	// The next steps need a third GPU, which the manual's update brings along.
-	script := shell + "pulumi config set-all --plaintext maxNodes=3 --plaintext gpuQuota=3\nexport PULUMI_SKIP_CONFIRMATIONS=true\n" +
+	// The next steps need a third GPU.
+	script := shell + "pulumi config set-all --plaintext maxNodes=3 --plaintext gpuQuota=3\npulumi up --yes --skip-preview\n" +
 		"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
 		script += string(block[1])
@@ -100,7 +105,7 @@ func (u user) followManual(t *testing.T) {
 	t.Log(answers)
 	require.Len(t, answers, 2, out)
 	assert.Regexp(t, `^Queue: \w+\. Priority: \w+\.$`, answers["tickets"])
-	assert.NotContains(t, answers["HuggingFaceTB/SmolLM2-135M-Instruct"], "Queue:")
+	assert.NotContains(t, answers[smolLM], "Queue:")
 }
 
 // bucket is the folder of the main namespace's volume.

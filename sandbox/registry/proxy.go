@@ -23,7 +23,7 @@ import (
 )
 
 // Proxy starts an HTTP proxy on loopback that answers for every host with this registry, except for those in otherHosts.
-// It forwards nothing, and runs until the process ends. The result is the environment that makes a Go program use the proxy.
+// It forwards nothing itself, and runs until the process ends. The result is the environment that makes a Go program use the proxy.
 func (r Registry) Proxy(otherHosts map[string]http.Handler) ([]string, error) {
 	handler, err := r.Handler()
 	if err != nil {

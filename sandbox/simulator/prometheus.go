@@ -19,7 +19,11 @@ var prometheusKinds string
 
 // InstallPrometheusKinds teaches a cluster the kinds of Managed Prometheus. Nothing here scrapes or evaluates them.
 func InstallPrometheusKinds(ctx context.Context, plane *controlplane.Plane) error {
-	for manifest := range strings.SplitSeq(prometheusKinds, "\n---\n") {
+	return installKinds(ctx, plane, prometheusKinds)
+}
+
+func installKinds(ctx context.Context, plane *controlplane.Plane, manifests string) error {
+	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		var crd metav1.PartialObjectMetadata
 		if err := yaml.Unmarshal([]byte(manifest), &crd); err != nil {
 			return err

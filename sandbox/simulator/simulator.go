@@ -29,6 +29,9 @@ type simulator struct {
 	events     record.EventRecorder
 	autoscaler autoscaler
 	reported   map[types.UID]string
+
+	gatewayAskedAt  time.Time
+	hasGatewayKinds bool
 }
 
 // Run simulates the surroundings of the running cluster with this id, until ctx ends.
@@ -48,7 +51,7 @@ func Run(ctx context.Context, w workspace.Workspace, clusterID string) error {
 	services := controlplane.Watch(ctx, core, "services", &corev1.Service{})
 	claims := controlplane.Watch(ctx, core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{})
 	for ; ctx.Err() == nil; time.Sleep(interval) {
-		err := errors.Join(s.scale(ctx, pods.List()), s.assignAddresses(ctx, services.List()), s.provisionVolumes(ctx, claims.List()))
+		err := errors.Join(s.scale(ctx, pods.List()), s.assignAddresses(ctx, services.List()), s.provisionVolumes(ctx, claims.List()), s.addGatewayKindsLate(ctx, plane))
 		if err != nil {
 			// The API server may be down. The next round tries again.
 			log.Print(err)

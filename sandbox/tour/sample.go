@@ -9,26 +9,43 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The reasons for which a run waits until the config changes.
 var needsNewConfig = []string{"ReservedByDeployments", "UnknownPool", "ExceedsNode", "ExceedsPool", "ExceedsQuota"}
 
-func (t *tour) sample(ctx context.Context) (finding, error) {
+type run struct {
+	Spec   struct{ BaseModel, ServeAs string }
+	Status struct {
+		State, Reason, Message, Progress, Loss, Output string
+		Conditions                                     []metav1.Condition
+	}
+}
+
+func (r run) waitsForConfig() bool {
+	return r.Status.State == "Suspended" || slices.Contains(needsNewConfig, r.Status.Reason)
+}
+
+// sampleRun is empty if the sample is turned off.
+func (t *tour) sampleRun(ctx context.Context) (sample run, err error) {
 	name := t.outputs.Text("model_tuning_instance_name")
 	if name == "" {
-		return finding{result: "is turned off"}, nil
-	}
-	var run struct {
-		Spec   struct{ BaseModel string }
-		Status struct{ State, Reason, Message, Progress, Loss, Output string }
+		return sample, nil
 	}
 	body, err := t.plane.Client.Discovery().RESTClient().Get().AbsPath("/apis/myorg.example.com/v1/namespaces", t.namespace, "modeltunings", name).DoRaw(ctx)
 	if err != nil {
-		return finding{}, fmt.Errorf("%w; if it was deleted, `pulumi up --refresh` makes it again", err)
+		return sample, fmt.Errorf("%w; if it was deleted, `pulumi up --refresh` makes it again", err)
 	}
-	if err := json.Unmarshal(body, &run); err != nil {
-		return finding{}, err
+	err = json.Unmarshal(body, &sample)
+	return sample, err
+}
+
+func (t *tour) sample(ctx context.Context) (finding, error) {
+	run, err := t.sampleRun(ctx)
+	if err != nil || run.Spec.BaseModel == "" {
+		return finding{result: "is turned off"}, err
 	}
 	switch status := run.Status; {
 	case status.State == "Failed":
@@ -38,7 +55,7 @@ func (t *tour) sample(ctx context.Context) (finding, error) {
 	case status.State == "Succeeded":
 		result, err := t.describeResult(status.Output)
 		return finding{result: "tuned " + run.Spec.BaseModel + result}, err
-	case status.State == "Suspended" || slices.Contains(needsNewConfig, status.Reason):
+	case run.waitsForConfig():
 		return finding{result: "is waiting: " + status.Message}, nil
 	case status.State == "":
 		return finding{stage: "waiting for the operator"}, nil

@@ -30,7 +30,7 @@ func (t *tour) deployment(ctx context.Context, name string, ask func(server) (st
 	case err != nil:
 		return finding{}, err
 	case *deployment.Spec.Replicas == 0:
-		return finding{result: "has no replicas"}, nil
+		return finding{result: "is paused or asleep, and has no replicas"}, nil
 	case status.ObservedGeneration < deployment.Generation || status.ReadyReplicas == 0 || status.UpdatedReplicas < status.Replicas:
 		return t.whyNotReady(ctx, deployment.Spec.Selector)
 	case !t.local.Has(&corev1.Pod{Spec: deployment.Spec.Template.Spec}):
@@ -145,22 +145,32 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-func askLLM(s server) (string, error) {
+func (s server) chat(model, question string) (answer string, header http.Header, err error) {
+	reply, header, err := s.call(http.MethodPost, "/v1/chat/completions", map[string]any{
+		"model": model, "messages": []any{map[string]string{"role": "user", "content": question}},
+		"max_tokens": 16, "temperature": 0, "chat_template_kwargs": map[string]bool{"enable_thinking": false},
+	})
+	return strings.Join(strings.Fields(reply.Text("choices.0.message.content")), " "), header, err
+}
+
+func (t *tour) askLLM(s server) (string, error) {
 	const question = "What is the capital of France?"
+	// The Service may lead to the gateway, which lists the other models too. The output is hidden if the section llm is secret.
 	models, _, err := s.call(http.MethodGet, "/v1/models", nil)
 	if err != nil {
 		return "", err
 	}
 	model := models.Text("data.0.id")
-	reply, header, err := s.call(http.MethodPost, "/v1/chat/completions", map[string]any{
-		"model": model, "messages": []any{map[string]string{"role": "user", "content": question}},
-		"max_tokens": 16, "temperature": 0, "chat_template_kwargs": map[string]bool{"enable_thinking": false},
-	})
+	for name := range t.outputs.Object("served_models") {
+		if served, _ := t.outputs.Object("served_models")[name].(map[string]any); served["deployment"] == "llm" {
+			model = name
+		}
+	}
+	answer, header, err := s.chat(model, question)
 	engine := "vLLM"
 	if header.Get("X-Stand-In") != "" {
 		engine = "a stand-in for vLLM"
 	}
-	answer := strings.Join(strings.Fields(reply.Text("choices.0.message.content")), " ")
 	return fmt.Sprintf("%s, served by %s%s%q → %q", model, engine, indent, question, answer), err
 }
 

@@ -57,8 +57,9 @@ func Show(ctx context.Context, w workspace.Workspace, options Options) error {
 
 	parts := []part{
 		{"Sample run", t.sample},
-		{"LLM", func(ctx context.Context) (finding, error) { return t.deployment(ctx, "llm", askLLM) }},
+		{"LLM", func(ctx context.Context) (finding, error) { return t.deployment(ctx, "llm", t.askLLM) }},
 		{"RL agent", func(ctx context.Context) (finding, error) { return t.deployment(ctx, "rl", askAgent) }},
+		{"Adapter", t.tuned},
 	}
 	results, err := t.await(ctx, parts)
 	if err != nil {
@@ -71,11 +72,16 @@ func Show(ctx context.Context, w workspace.Workspace, options Options) error {
 	}
 	fmt.Printf("\nThe sandbox is up, after %s. Nothing was created on Google Cloud. %s\n\n", time.Since(t.Began).Round(time.Second), pods)
 	for i, part := range parts {
-		fmt.Printf("  %-11s %s\n", part.name, results[i])
+		if results[i] != nothingToShow {
+			fmt.Printf("  %-11s %s\n", part.name, results[i])
+		}
 	}
 	fmt.Print("\n", nextSteps)
 	return nil
 }
+
+// nothingToShow is the result of a part that does not apply to the stack.
+const nothingToShow = "-"
 
 // indent starts a further line of a part's result.
 const indent = "\n              "

@@ -58,7 +58,9 @@ def read_header(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
         data_bytes = path.stat().st_size - 8 - header_bytes
-        header: dict[str, Any] = json.loads(file.read(header_bytes)) if data_bytes > 0 else {}
+        # safetensors itself reads no table over 100 MB.
+        is_whole = data_bytes > 0 and header_bytes <= 100_000_000
+        header: dict[str, Any] = json.loads(file.read(header_bytes)) if is_whole else {}
     header.pop("__metadata__", None)
     if not header or max(tensor["data_offsets"][1] for tensor in header.values()) != data_bytes:
         raise ValueError(f"{path.name} is cut short or damaged; copy it again")
@@ -129,7 +131,7 @@ def check_adapter(folder: Path, model: str, max_rank: int) -> Adapter:
     config = read_config(folder)
     base = config.get("base_model_name_or_path") or model
     if os.path.normpath(base).lower() != os.path.normpath(model).lower():
-        raise ValueError(f"it was tuned from {base}, but llm.model is {model}")
+        raise ValueError(f"it was tuned from {base}, but the served model is {model}")
     rank = int(config["r"])
     if not 1 <= rank <= max_rank:
         raise ValueError(f"its rank is {rank}, and --max-lora-rank allows 1 to {max_rank}")
@@ -137,6 +139,16 @@ def check_adapter(folder: Path, model: str, max_rank: int) -> Adapter:
     if others := [name for name in header if not SERVED_TENSOR.fullmatch(name)]:
         raise ValueError(f"it holds {others[0]}, and vLLM takes only LoRA's own two matrices")
     return Adapter(with_served_names(folder, header, model), rank, (folder / WEIGHTS).stat().st_size)
+
+
+def explained_check(folder: Path, model: str, max_rank: int) -> Adapter:
+    """Like check_adapter, but whatever is wrong with the files becomes a ValueError."""
+    try:
+        return check_adapter(folder, model, max_rank)
+    except OSError as error:
+        raise ValueError(error) from None
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"its files are not PEFT's ({error!r})") from None
 
 
 def capacity_flags(adapters: list[Adapter], given: argparse.Namespace) -> list[str]:
@@ -156,26 +168,28 @@ def name_of(module: str) -> str:
     return found[1] if found else module.partition("=")[0]
 
 
-def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
-    if not folders:
-        return ["vllm", "serve", *vllm_args]
+def flag_parser(vllm_args: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("max-lora-rank", "max-loras", "max-cpu-loras"):
         parser.add_argument(f"--{flag}", f"--{flag.replace('-', '_')}", type=int)
     parser.add_argument("--lora-modules", "--lora_modules", nargs="+", default=[])
     parser.add_argument("--model", default=vllm_args[0])
-    given, _ = parser.parse_known_args(vllm_args)
+    return parser
+
+
+def command(folders: dict[str, str], vllm_args: list[str]) -> list[str]:
+    if not folders:
+        return ["vllm", "serve", *vllm_args]
+    given, _ = flag_parser(vllm_args).parse_known_args(vllm_args)
 
     adapters = {}
     for name, folder in folders.items():
         try:
             if name in map(name_of, given.lora_modules):
                 raise ValueError("--lora-modules in llm.args has one of that name; rename either")
-            adapters[name] = check_adapter(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
-        except (OSError, ValueError) as error:
+            adapters[name] = explained_check(Path(folder), given.model, given.max_lora_rank or MAX_RANKS[-1])
+        except ValueError as error:
             print(f"adapter {name} ({folder}) is left out: {error}", flush=True)
-        except (LookupError, TypeError, AttributeError) as error:
-            print(f"adapter {name} ({folder}) is left out: its files are not PEFT's ({error!r})", flush=True)
 
     flags = []
     if adapters:

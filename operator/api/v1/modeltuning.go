@@ -13,6 +13,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Attempts,type=integer,JSONPath=`.status.attempts`,priority=1
+// +kubebuilder:printcolumn:name=Served,type=string,JSONPath=`.status.conditions[?(@.type=="Served")].reason`,priority=1
 // +kubebuilder:printcolumn:name=Output,type=string,JSONPath=`.status.output`,priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
 type ModelTuning struct {
@@ -36,7 +37,7 @@ type ModelTuningList struct {
 	Items []ModelTuning `json:"items"`
 }
 
-// Spec defines a run. Only suspend, retries, activeDeadlineSeconds and ttlSecondsAfterFinished
+// Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished and serveAs
 // can change later: a checkpoint is only good for the settings that made it.
 //
 // +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
@@ -125,10 +126,16 @@ type Spec struct {
 	// +optional
 	ActiveDeadlineSeconds *int32 `json:"activeDeadlineSeconds,omitempty"`
 
-	// The ModelTuning is deleted this long after it finishes. Its results stay on the volume.
+	// The ModelTuning is deleted this long after it finishes, unless it has succeeded and has serveAs. Its results stay on the volume.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	TTLSecondsAfterFinished *int32 `json:"ttlSecondsAfterFinished,omitempty"`
+
+	// When the run has succeeded, the gateway serves its adapter under this name. It can be set, changed or cleared at any time.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^(\w[\w./-]*)?$`
+	// +optional
+	ServeAs string `json:"serveAs,omitempty"`
 
 	// Your own trainer's image. Without command, its entrypoint runs.
 	// +kubebuilder:validation:MaxLength=1024

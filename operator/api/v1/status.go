@@ -15,7 +15,7 @@ type Status struct {
 	// The cause and, where there is one, the remedy.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Running, Succeeded and Failed, for kubectl wait.
+	// Running, Succeeded and Failed, for kubectl wait; with spec.serveAs, also Served.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -1,9 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,9 +25,14 @@ import (
 )
 
 // hostLanguage runs Pulumi's real Go language host, such that whatever the program sends to a
-// registry or to Cloud Monitoring ends in a stand-in.
+// registry or to Cloud Monitoring ends in a stand-in. Only its questions to Hugging Face, about a model's size, are passed on.
 func hostLanguage(w workspace.Workspace, args []string) error {
-	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy(map[string]http.Handler{gcp.MonitoringHost: gcp.MonitoringAPI(w)})
+	hub, err := url.Parse(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"))
+	if err != nil {
+		return fmt.Errorf("HF_ENDPOINT: %w", err)
+	}
+	toHub := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = hub.Scheme, hub.Host }, ErrorLog: log.New(io.Discard, "", 0)}
+	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy(map[string]http.Handler{gcp.MonitoringHost: gcp.MonitoringAPI(w), hub.Host: toHub})
 	if err != nil {
 		return err
 	}

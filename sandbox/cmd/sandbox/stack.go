@@ -47,6 +47,7 @@ func chooseSmallModel(w workspace.Workspace) error {
 	_, err = process.Output(w.Command("pulumi", "config", "set-all", "--path",
 		"--plaintext", "llm.model="+smallModel,
 		"--plaintext", "tuning.sampleSpec.baseModel="+smallModel,
+		"--plaintext", "tuning.sampleSpec.serveAs=sample",
 		"--plaintext", "tuning.sampleSpec.parameters.learningRate=0.001",
 		"--plaintext", "tuning.sampleSpec.parameters.numberOfEpochs=2",
 	))

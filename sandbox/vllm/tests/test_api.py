@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 import torch
-from stand_in import ENVIRONMENT, LOOPBACK, Server, make_adapter
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import launch
+from stand_in import ENVIRONMENT, LOOPBACK, Server, make_adapter
 
 QUESTION = [{"role": "user", "content": "Route this ticket: my card was charged twice."}]
 GREEDY = {"temperature": 0, "max_tokens": 12}

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from stand_in import COMMAND, ENVIRONMENT, LOOPBACK, make_adapter
 from transformers import AutoModelForCausalLM, Gemma2Config, LlamaConfig
 
+from stand_in import COMMAND, ENVIRONMENT, LOOPBACK, make_adapter
 from vllm_stand_in import flags
 from vllm_stand_in.adapters import Adapters
 from vllm_stand_in.errors import Refusal

@@ -31,6 +31,7 @@ DEFAULTS: dict[str, Any] = {
     "max_loras": 1,
     "max_model_len": None,
     "max_num_seqs": 256,
+    "middleware": None,
     "model": "Qwen/Qwen3-0.6B",
     "override_generation_config": {},
     "pipeline_parallel_size": 1,

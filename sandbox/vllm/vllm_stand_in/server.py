@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
-from vllm_stand_in import VLLM_VERSION
+from vllm_stand_in import VLLM_VERSION, asgi
 from vllm_stand_in.engine import Engine
 from vllm_stand_in.errors import Refusal
 from vllm_stand_in.routes import Routes
@@ -61,6 +61,8 @@ async def serve(options: argparse.Namespace) -> None:
     engine = Engine(options)
     keys = [key for key in options.api_key or [os.environ.get("VLLM_API_KEY")] if key]
     middlewares: list[Middleware] = [web.middleware(partial(authenticate, keys)), errors_as_json]
+    if options.middleware:
+        middlewares.insert(0, asgi.middleware(options.middleware))
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.add_routes(Routes(engine).table())
     app.on_response_prepare.append(add_stand_in_header)

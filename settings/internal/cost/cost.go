@@ -12,11 +12,12 @@ import (
 // Estimate is in whole US dollars a month. It is all zero on an existing cluster.
 type Estimate struct {
 	Idle     int // every pool at its minimum
-	Running  int // with the nodes that the Deployments hold
+	Running  int // with the nodes that the Deployments hold, a model at its minReplicas
+	Awake    int // the same, with every model at its maxReplicas
 	Max      int // every pool at its maximum
 	Date     string
 	Basis    string
-	Unpriced []string // the pools that have no known price, and so are missing from the three figures
+	Unpriced []string // the pools that have no known price, and so are missing from the figures
 }
 
 const basis = "Estimate from list prices in " + catalog.PriceRegion + ", 730 hours a month, with no discounts: nodes, boot disks, " +
@@ -28,7 +29,11 @@ func (c Estimate) Summary() string {
 	if c.Max == 0 {
 		return "Cost is not estimated on an existing cluster."
 	}
-	line := fmt.Sprintf("Estimated cost: $%d a month running, $%d at most (list prices of %s)", c.Running, c.Max, c.Date)
+	line := fmt.Sprintf("Estimated cost: $%d a month running, ", c.Running)
+	if c.Awake > c.Running {
+		line += fmt.Sprintf("$%d with every model at maxReplicas, ", c.Awake)
+	}
+	line += fmt.Sprintf("$%d at most (list prices of %s)", c.Max, c.Date)
 	if len(c.Unpriced) > 0 {
 		line += ", plus what is unpriced: " + strings.Join(c.Unpriced, ", ")
 	}
@@ -37,12 +42,12 @@ func (c Estimate) Summary() string {
 
 // Pool is a node pool, as far as its price and its quotas depend on it.
 type Pool struct {
-	Name, Capacity, DiskType         string
-	Machine                          catalog.Machine
-	GPU                              catalog.GPU
-	IsSpot                           bool
-	DiskSizeGB                       int
-	MinNodes, RunningNodes, MaxNodes int
+	Name, Capacity, DiskType                     string
+	Machine                                      catalog.Machine
+	GPU                                          catalog.GPU
+	IsSpot                                       bool
+	DiskSizeGB                                   int
+	MinNodes, RunningNodes, AwakeNodes, MaxNodes int
 }
 
 // Of estimates a cluster with these pools, this many load balancers, and perhaps a NAT.
@@ -50,6 +55,7 @@ func Of(pools []Pool, loadBalancers int, hasNAT bool) Estimate {
 	estimate := Estimate{
 		Idle:    monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.MinNodes }),
 		Running: monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.RunningNodes }),
+		Awake:   monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.AwakeNodes }),
 		Max:     monthly(pools, loadBalancers, hasNAT, func(pool Pool) int { return pool.MaxNodes }),
 		Date:    catalog.Date, Basis: basis, Unpriced: []string{},
 	}

@@ -4,7 +4,7 @@
 //	key    the name in the stack file
 //	range  the least and the most that a number may be
 //	oneOf  the words that a value may be
-//	as     "name" ignores letter case; "verbatim" changes nothing; "text" also accepts a number;
+//	as     "name" ignores letter case; "verbatim" changes nothing; "text" also accepts a number, and keeps the case of a map's names;
 //	       "off" accepts off, false and none for the zero value
 //	only   "google" marks a key that means nothing on an existing cluster
 //	secret "kept" marks a key that stays encrypted in the state when it is set with --secret
@@ -114,7 +114,7 @@ func (d *Decoder) mapping(key string, value any, into reflect.Value, tag reflect
 	into.Set(reflect.MakeMap(into.Type()))
 	for _, given := range slices.Sorted(maps.Keys(entries)) {
 		name := given
-		if into.Type().Elem().Kind() == reflect.Struct { // pools and teams, whose names Kubernetes wants in lower case
+		if into.Type().Elem().Kind() == reflect.Struct && tag.Get("as") != "text" { // pools and teams, whose names Kubernetes wants in lower case
 			name = strings.ToLower(strings.TrimSpace(given))
 		}
 		if into.MapIndex(reflect.ValueOf(name)).IsValid() {

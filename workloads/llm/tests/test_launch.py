@@ -142,7 +142,7 @@ def cut_short(folder):
 @pytest.mark.parametrize(
     ("config", "damage", "why"),
     [
-        ({"base_model_name_or_path": "other/model"}, None, "tuned from other/model, but llm.model is Qwen"),
+        ({"base_model_name_or_path": "other/model"}, None, "tuned from other/model, but the served model is Qwen"),
         ({"r": 1024}, None, "its rank is 1024"),
         ({"r": None}, None, "its files are not PEFT's"),
         ({"use_dora": True}, None, "use_dora=True"),

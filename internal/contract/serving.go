@@ -1,0 +1,61 @@
+// Code generated from operator/platform/serving.go by make generate. DO NOT EDIT.
+
+package contract
+
+// Names and ports that the stack, the gateway and the operator must agree on.
+const (
+	// GatewayName is the gateway's Deployment, Service and value of AppLabel, and the command that runs it.
+	GatewayName = "gateway"
+	// GatewayVariable holds a Gateway as JSON. KeysVariable holds each key's SHA-256 in hex, by the key's name.
+	GatewayVariable, KeysVariable = "GATEWAY_CONFIG", "GATEWAY_KEYS"
+	// ModelLabel marks the pods of every model behind the gateway.
+	ModelLabel = "myorg.example.com/serves-model"
+	// ModelAnnotation holds a Model as JSON. It is on the Deployment and not on its pods, so a change to it restarts nothing.
+	ModelAnnotation = "myorg.example.com/served-model"
+	// AdaptersName is the ConfigMap in which the operator lists the runs whose adapters are served.
+	AdaptersName = "gateway-adapters"
+
+	GatewayPort, GatewayMetricsPort = 8080, 8081
+	// The model server listens on ModelPort, and its launcher takes the list of adapters on LauncherPort.
+	ModelPort, LauncherPort = 8000, 8001
+	// ExportPort is where a short-lived pod in a team's namespace hands out that team's served adapters.
+	ExportPort = 8070
+
+	// DefaultMaxRank is the highest rank of a run's adapter, unless the model's arguments have --max-lora-rank.
+	DefaultMaxRank = 64
+	// LongestAnswerSeconds is how long a stopping model or gateway goes on with its requests.
+	LongestAnswerSeconds = 600
+)
+
+// Model describes the Deployment of a served model.
+type Model struct {
+	Names []string `json:"names"` // what the server itself answers to
+	Base  string   `json:"base"`  // a Hugging Face id, or a folder in the pod
+	// LiveAdapters says that its launcher loads adapters while the server runs.
+	LiveAdapters bool              `json:"liveAdapters"`
+	Adapters     map[string]string `json:"adapters"` // the config's, from a name to a folder in the pod
+	MaxRank      int               `json:"maxRank"`
+	MountsVolume bool              `json:"mountsVolume"`
+
+	Paused         bool   `json:"paused"`
+	MinReplicas    int    `json:"minReplicas"`
+	MaxReplicas    int    `json:"maxReplicas"`
+	TargetRequests int    `json:"targetRequests"`
+	IdleSeconds    int    `json:"idleSeconds"`
+	Pool           string `json:"pool"`
+	GPUs           int    `json:"gpus"` // for each replica
+}
+
+// Scales reports whether the operator sets the replicas. If not, the stack does.
+func (m Model) Scales() bool { return m.MinReplicas < m.MaxReplicas }
+
+// Gateway is the gateway's config.
+type Gateway struct {
+	HoldSeconds       int            `json:"holdSeconds"`
+	RequestsPerMinute map[string]int `json:"requestsPerMinute"` // by the key's name
+	// DrainSeconds is how long a stopping gateway still takes requests, until everything has stopped sending them.
+	DrainSeconds int `json:"drainSeconds"`
+	// A request from one of LoadBalancerCIDRs is let in only if the load balancer's caller is in AllowedCIDRs.
+	LoadBalancerCIDRs []string `json:"loadBalancerCidrs"`
+	AllowedCIDRs      []string `json:"allowedCidrs"`
+}

@@ -1,0 +1,149 @@
+// Package pod runs the gateway as a pod: it follows the models' replicas, gives their launchers the adapters, and reports its load.
+package pod
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+
+	"gke-gpu-platform/operator/gateway"
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/serving"
+)
+
+// replica is this replica of the gateway.
+type replica struct {
+	gateway         *gateway.Gateway
+	cache           cache.Cache
+	writer          client.Writer
+	namespace, name string
+	uid             types.UID
+	launchers       *launchers
+	reporter        reporter
+
+	mutex         sync.Mutex
+	adapterStates map[string]serving.AdapterState
+}
+
+// Run serves until ctx ends and the last request has been answered.
+func Run(ctx context.Context) error {
+	var settings platform.Gateway
+	var keys map[string]string
+	if err := errors.Join(
+		json.Unmarshal([]byte(os.Getenv(platform.GatewayVariable)), &settings),
+		json.Unmarshal([]byte(cmp.Or(os.Getenv(platform.KeysVariable), "{}")), &keys),
+	); err != nil {
+		return fmt.Errorf("%s and %s take the JSON that the stack writes: %w", platform.GatewayVariable, platform.KeysVariable, err)
+	}
+	g, err := gateway.New(settings, keys, prometheus.DefaultRegisterer)
+	if err != nil {
+		return err
+	}
+	r := &replica{gateway: g, namespace: os.Getenv("POD_NAMESPACE"), name: os.Getenv("POD_NAME"), uid: types.UID(os.Getenv("POD_UID")), launchers: newLaunchers()}
+
+	// Requests that are held when the pod is told to stop still need routes, and still keep their model awake.
+	alive, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	stopEarly := context.AfterFunc(ctx, end)
+	if err := r.follow(alive); err != nil {
+		return err
+	}
+	stopEarly()
+	go serving.Repeat(alive, time.Second, "reporting to the operator", r.report)
+
+	// The pod is ready once it listens, which is after it has its routes.
+	listener, err := net.Listen("tcp", fmt.Sprint(":", platform.GatewayPort))
+	metricsListener, metricsErr := net.Listen("tcp", fmt.Sprint(":", platform.GatewayMetricsPort))
+	if err := errors.Join(err, metricsErr); err != nil {
+		return err
+	}
+	go func() { _ = http.Serve(metricsListener, promhttp.Handler()) }()
+	return g.Serve(ctx, listener, time.Duration(settings.DrainSeconds)*time.Second)
+}
+
+// follow sets the routes, and keeps them current.
+func (r *replica) follow(ctx context.Context) error {
+	cluster, err := config.GetConfig()
+	if err != nil {
+		return err
+	}
+	if r.writer, err = client.New(cluster, client.Options{}); err != nil {
+		return err
+	}
+	r.cache, err = cache.New(cluster, cache.Options{
+		DefaultNamespaces: map[string]cache.Config{r.namespace: {}},
+		DefaultTransform:  cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}:       {Label: labels.SelectorFromSet(labels.Set{platform.ModelLabel: "true"})},
+			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", platform.AdaptersName)},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	changed := make(chan struct{}, 1)
+	notify := func(any) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}} {
+		informer, err := r.cache.GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }}
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return err
+		}
+	}
+	go func() { _ = r.cache.Start(ctx) }() // It fails only if it is started twice.
+	if !r.cache.WaitForCacheSync(ctx) {
+		return errors.New("stopped before the cluster could be read")
+	}
+	go serving.Repeat(ctx, 10*time.Millisecond, "following the models", func(ctx context.Context) error {
+		select {
+		case <-changed:
+		case <-r.launchers.changed:
+		case <-time.After(time.Second):
+		}
+		return r.refresh(ctx)
+	})
+	return r.refresh(ctx)
+}
+
+func (r *replica) refresh(ctx context.Context) error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	var pods corev1.PodList
+	models, modelsErr := serving.Models(ctx, r.cache, r.namespace)
+	fromRuns, _, adaptersErr := serving.RunAdapters(ctx, r.cache, r.namespace)
+	if err := errors.Join(modelsErr, adaptersErr, r.cache.List(ctx, &pods)); err != nil {
+		return err
+	}
+	t := newTable(models, pods.Items, fromRuns, r.launchers.replies())
+	r.launchers.tell(t.wanted)
+	r.gateway.SetRoutes(t.routes)
+	r.adapterStates = t.states
+	return nil
+}

@@ -1,0 +1,66 @@
+package pod
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
+	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/serving"
+)
+
+// reporter is what report remembers between calls.
+type reporter struct {
+	written   string
+	writtenAt time.Time
+	peers     map[string]serving.Report
+}
+
+// report writes this replica's Lease, and reads those of the others.
+func (r *replica) report(ctx context.Context) error {
+	r.mutex.Lock()
+	own := serving.Report{Load: r.gateway.TakeLoad(), Charged: r.gateway.Charged(), Adapters: r.adapterStates}
+	r.mutex.Unlock()
+	return errors.Join(r.write(ctx, own), r.chargeForPeers(ctx))
+}
+
+func (r *replica) write(ctx context.Context, own serving.Report) error {
+	text, err := json.Marshal(own)
+	mustRenew := len(own.Load)+len(own.Adapters) > 0 && time.Since(r.reporter.writtenAt) >= serving.RenewAfter
+	if err != nil || string(text) == r.reporter.written && !mustRenew {
+		return err
+	}
+	lease := coordinationv1.Lease(r.name, r.namespace).
+		WithAnnotations(map[string]string{serving.ReportAnnotation: string(text)}).
+		WithOwnerReferences(metaapply.OwnerReference().WithAPIVersion("v1").WithKind("Pod").WithName(r.name).WithUID(r.uid)).
+		WithSpec(coordinationv1.LeaseSpec().WithRenewTime(metav1.NowMicro()))
+	if err := r.writer.Apply(ctx, lease, client.FieldOwner(platform.GatewayName), client.ForceOwnership); err != nil {
+		return err
+	}
+	r.reporter.written, r.reporter.writtenAt = string(text), time.Now()
+	return nil
+}
+
+func (r *replica) chargeForPeers(ctx context.Context) error {
+	peers, err := serving.Reports(ctx, r.cache, r.namespace, time.Now())
+	if err != nil {
+		return err
+	}
+	delete(peers, r.name)
+	// What the others let through before this replica started is not its to charge.
+	if r.reporter.peers != nil {
+		for peer, report := range peers {
+			for key, requests := range report.Charged {
+				r.gateway.ChargeForPeer(key, requests-r.reporter.peers[peer].Charged[key])
+			}
+		}
+	}
+	r.reporter.peers = peers
+	return nil
+}

@@ -1,0 +1,185 @@
+package gateway
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// Limits of one replica on the requests that wait for a model. docs/serving.md states them.
+	maxHeld, maxHeldBytes = 2000, 128 << 20
+	retryAfterSeconds     = 30
+
+	// A replica gets no request that would take it past this multiple of the mean load.
+	loadFactor = 1.2
+	// A GPU answers this many requests together about as fast as one, so below it a cached prefix is worth more than balance.
+	lightLoad = 4
+)
+
+// Route says where the requests for one model's or adapter's name go.
+type Route struct {
+	Deployment string
+	Parent     string   // for an adapter, the name of its model
+	Replicas   []string // the addresses of those that can answer now
+	// Reason says why there is no such replica. With Closed, none is to be expected, and requests are not held.
+	Reason string
+	Closed bool
+}
+
+// router chooses a replica for each request, and holds the request while there is none.
+type router struct {
+	holdFor time.Duration
+
+	mutex           sync.Mutex
+	routes          map[string]Route
+	changed         chan struct{}  // is closed when the routes change
+	busy            map[string]int // requests at each replica
+	inFlight, peak  map[string]int // requests for each Deployment, held ones included
+	held, heldBytes int
+}
+
+func newRouter(holdFor time.Duration) *router {
+	return &router{holdFor: holdFor, changed: make(chan struct{}), busy: map[string]int{}, inFlight: map[string]int{}, peak: map[string]int{}}
+}
+
+// SetRoutes replaces the routes, which the caller must not change afterwards.
+func (r *router) SetRoutes(routes map[string]Route) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	close(r.changed)
+	r.routes, r.changed = routes, make(chan struct{})
+}
+
+func (r *router) currentRoutes() map[string]Route {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.routes
+}
+
+// TakeLoad gives the most requests that each Deployment has had at once since the last call, so that no short one goes unseen.
+func (r *router) TakeLoad() map[string]int {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	peak := r.peak
+	r.peak = map[string]int{}
+	for deployment, requests := range r.inFlight {
+		if requests > 0 {
+			r.peak[deployment] = requests
+		}
+	}
+	return peak
+}
+
+// enter counts a request as in flight, which is what wakes a model.
+func (r *router) enter(name string) (leave func(), err error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	route, known := r.routes[name]
+	if err := refusalBy(name, route, known); err != nil {
+		return nil, err
+	}
+	deployment := route.Deployment
+	r.inFlight[deployment]++
+	r.peak[deployment] = max(r.peak[deployment], r.inFlight[deployment])
+	return func() {
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		r.inFlight[deployment]--
+	}, nil
+}
+
+func refusalBy(name string, route Route, known bool) error {
+	switch {
+	case !known:
+		return unknownModel(name)
+	case route.Closed:
+		return refuse(http.StatusServiceUnavailable, "model_unavailable", "The model %s is not served: %s", name, route.Reason).retryAfter(retryAfterSeconds)
+	}
+	return nil
+}
+
+// acquire returns a replica for the call, to be released later. It passes over those that have just failed the call,
+// and gives them another try only after a wait.
+func (r *router) acquire(ctx context.Context, c *call, failed []string) (string, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for isHeld := false; ; failed = nil {
+		route, known := r.routes[c.model]
+		if err := refusalBy(c.model, route, known); err != nil {
+			return "", err
+		}
+		if replica := r.choose(route.Replicas, failed, c.prefix); replica != "" {
+			r.busy[replica]++
+			return replica, nil
+		}
+		wait := r.holdFor - time.Since(c.arrived)
+		if len(route.Replicas) > 0 {
+			wait, route.Reason = min(wait, time.Second), "its replicas take no connection."
+		}
+		if wait <= 0 {
+			return "", refuse(http.StatusServiceUnavailable, "model_not_ready", "The model %s was not ready within %.0f seconds: %s",
+				c.model, r.holdFor.Seconds(), route.Reason).retryAfter(retryAfterSeconds)
+		}
+		if size := len(c.body); !isHeld {
+			if r.held >= maxHeld || r.heldBytes+size > maxHeldBytes {
+				return "", refuse(http.StatusTooManyRequests, "too_many_waiting", "The gateway holds %d requests or %d MiB at most, and the model %s is not ready: %s",
+					maxHeld, maxHeldBytes>>20, c.model, route.Reason).retryAfter(retryAfterSeconds)
+			}
+			isHeld, r.held, r.heldBytes = true, r.held+1, r.heldBytes+size
+			defer func() { r.held, r.heldBytes = r.held-1, r.heldBytes-size }()
+		}
+		if r.awaitChange(ctx, wait); ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+	}
+}
+
+// awaitChange lets go of the mutex while it waits.
+func (r *router) awaitChange(ctx context.Context, atMost time.Duration) {
+	changed := r.changed
+	r.mutex.Unlock()
+	defer r.mutex.Lock()
+	select {
+	case <-changed:
+	case <-ctx.Done():
+	case <-time.After(atMost):
+	}
+}
+
+// choose ranks the replicas by a hash of their address and the prefix, and takes the first that has room. Every replica
+// of the gateway ranks them alike, and when a model's replica comes or goes, only its own conversations move.
+func (r *router) choose(replicas, failed []string, prefix uint64) (chosen string) {
+	total, usable := 1, 0
+	for _, replica := range replicas {
+		if !slices.Contains(failed, replica) {
+			total, usable = total+r.busy[replica], usable+1
+		}
+	}
+	bound := max(int(math.Ceil(loadFactor*float64(total)/float64(max(usable, 1)))), lightLoad)
+	var best uint64
+	for _, replica := range replicas {
+		if r.busy[replica] >= bound || slices.Contains(failed, replica) {
+			continue
+		}
+		var text [64]byte
+		if rank := xxhash.Sum64(append(binary.LittleEndian.AppendUint64(text[:0], prefix), replica...)); rank >= best {
+			chosen, best = replica, rank
+		}
+	}
+	return chosen
+}
+
+func (r *router) release(replica string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.busy[replica]--; r.busy[replica] == 0 {
+		delete(r.busy, replica)
+	}
+}

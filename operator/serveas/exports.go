@@ -1,0 +1,81 @@
+package serveas
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gke-gpu-platform/operator/export"
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/serving"
+)
+
+// source is where a namespace's adapters can be fetched, or else why they can't be yet.
+type source struct{ url, obstacle string }
+
+func (p publisher) needsExport(c claim) bool {
+	return p.platform.IsTeam(c.run.Namespace) || !c.model.MountsVolume
+}
+
+// export keeps a pod in each namespace whose files a launcher lacks, and no longer: the pod ties a ReadWriteOnce volume to its node.
+func (p publisher) export(ctx context.Context, v *view, claims []claim) (sources map[string]source, err error) {
+	folders, wanted := map[string]map[string]string{}, map[string]*corev1.Pod{}
+	for _, c := range claims {
+		if c.model == nil || !p.needsExport(c) {
+			continue
+		}
+		if folders[c.run.Namespace] == nil {
+			folders[c.run.Namespace] = map[string]string{}
+		}
+		folders[c.run.Namespace][string(c.run.UID)] = c.run.Status.Output
+		if v.states[string(c.run.UID)].NeedsFiles {
+			wanted[c.run.Namespace] = nil
+		}
+	}
+	for namespace := range wanted {
+		wanted[namespace] = export.Pod(p.platform, &v.gateway.Spec.Template.Spec, namespace, folders[namespace])
+	}
+
+	var pods corev1.PodList
+	if err := p.client.List(ctx, &pods, client.HasLabels{export.Label}); err != nil {
+		return nil, err
+	}
+	sources = map[string]source{}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		current := wanted[pod.Namespace] != nil && wanted[pod.Namespace].Name == pod.Name
+		if current {
+			sources[pod.Namespace] = sourceAt(pod)
+		}
+		if ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded; (!current || ended) && pod.DeletionTimestamp == nil {
+			err = errors.Join(err, unlessOutdated(p.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})))
+		}
+	}
+	for namespace, pod := range wanted {
+		if _, exists := sources[namespace]; !exists {
+			if refusal := unlessOutdated(p.client.Create(ctx, pod)); refusal != nil {
+				sources[namespace] = source{obstacle: fmt.Sprintf("The pod that would hand the adapter to the model is refused: %v", refusal)}
+			}
+		}
+	}
+	return sources, err
+}
+
+func sourceAt(pod *corev1.Pod) source {
+	if serving.IsReady(pod) {
+		return source{url: "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(platform.ExportPort))}
+	}
+	state := ""
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.State.Waiting != nil {
+			state = container.State.Waiting.Reason
+		}
+	}
+	return source{obstacle: fmt.Sprintf("Waiting for the pod %s (%s), which hands the adapter to the model.", pod.Name, cmp.Or(state, "starting"))}
+}

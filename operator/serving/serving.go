@@ -1,0 +1,90 @@
+// Package serving has what the gateway and the operator tell each other. It all goes through the API server, so neither
+// needs to reach the other, and the gateway, which may face the internet, can change nothing but its own reports.
+package serving
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gke-gpu-platform/operator/platform"
+)
+
+// Model is a Deployment that the stack has marked as a served model.
+type Model struct {
+	platform.Model
+	Deployment *appsv1.Deployment
+}
+
+// Replicas is how many pods the Deployment should have now.
+func (m Model) Replicas() int { return int(*m.Deployment.Spec.Replicas) }
+
+// Models lists the namespace's served models, by their Deployments' names.
+func Models(ctx context.Context, from client.Reader, namespace string) (models []Model, err error) {
+	var deployments appsv1.DeploymentList
+	if err := from.List(ctx, &deployments, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	for i := range deployments.Items {
+		model := Model{Deployment: &deployments.Items[i]}
+		described := json.Unmarshal([]byte(model.Deployment.Annotations[platform.ModelAnnotation]), &model.Model) == nil
+		if described && len(model.Names) > 0 && model.Deployment.DeletionTimestamp == nil {
+			models = append(models, model)
+		}
+	}
+	slices.SortFunc(models, func(a, b Model) int { return cmp.Compare(a.Deployment.Name, b.Deployment.Name) })
+	return models, nil
+}
+
+// Adapter is one that a model should serve. A model's launcher gets these by name.
+type Adapter struct {
+	// ID changes when the name comes to mean other weights. It is a run's UID, or the folder of an adapter in the config.
+	ID string `json:"id"`
+	// Folder is set if the model's pod has the files. If not, they are at URL, which is set while a launcher needs them.
+	Folder string `json:"folder,omitempty"`
+	URL    string `json:"url,omitempty"`
+
+	Deployment string `json:"deployment,omitempty"`
+	Namespace  string `json:"namespace,omitempty"` // the run's
+}
+
+// AdaptersKey is where the ConfigMap platform.AdaptersName has the runs' adapters, as JSON.
+const AdaptersKey = "adapters.json"
+
+// RunAdapters returns the runs' adapters by name, and their ConfigMap, which has no UID if it does not exist yet.
+func RunAdapters(ctx context.Context, from client.Reader, namespace string) (map[string]Adapter, *corev1.ConfigMap, error) {
+	adapters, stored := map[string]Adapter{}, &corev1.ConfigMap{}
+	err := from.Get(ctx, client.ObjectKey{Namespace: namespace, Name: platform.AdaptersName}, stored)
+	_ = json.Unmarshal([]byte(stored.Data[AdaptersKey]), &adapters) // The operator writes a damaged list anew.
+	return adapters, stored, client.IgnoreNotFound(err)
+}
+
+// IsReady reports whether a pod may be sent requests.
+func IsReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.PodIP != "" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// Repeat calls step until ctx ends. A step works from the cache, so it costs little, and the next one mends what has failed.
+func Repeat(ctx context.Context, interval time.Duration, what string, step func(context.Context) error) {
+	var last string
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if err := step(ctx); err == nil {
+			last = ""
+		} else if err.Error() != last {
+			last = err.Error()
+			slog.Warn(what+" failed, and is tried again", "cause", err)
+		}
+	}, interval)
+}

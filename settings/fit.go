@@ -1,0 +1,142 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gke-gpu-platform/catalog"
+	"gke-gpu-platform/internal/hub"
+	"gke-gpu-platform/settings/internal/fit"
+	"gke-gpu-platform/settings/internal/words"
+)
+
+const (
+	fitTokens          = 4096
+	vllmMemoryShare    = 0.92
+	memoryShareFlag    = "--gpu-memory-utilization"
+	defaultImagePrefix = "vllm/vllm-openai:"
+)
+
+// Flags that change what vLLM keeps on a GPU in ways that the estimate does not follow.
+var unsureFlagPattern = regexp.MustCompile(`offload|quantization|^-q$|load-format|hf-overrides|hf-config-path|^--config|expert-parallel|^-ep$|context-parallel|^-dcp$|` +
+	`kv-cache-memory|gpu-blocks|model-impl|runner|convert`)
+
+// fitQuestion is a model whose size the Hub should be asked for.
+type fitQuestion struct {
+	key    string
+	query  hub.Query
+	setup  fit.Setup
+	pool   *Pool
+	gpus   int
+	unsure bool // it gets a warning at most
+}
+
+// noteFitQuestion takes the flags as vLLM will get them, with those that the stack has added.
+func (r *resolver) noteFitQuestion(llm *LLM, given LLMConfig, flags vllmFlags, pool *Pool) {
+	// The default model fits every GPU, so that a default stack's preview needs no network. A mirror may have other models than the Hub.
+	if !*given.CheckFit || path.IsAbs(llm.Base) || llm.Base == DefaultModel || given.Env["HF_ENDPOINT"] != "" {
+		return
+	}
+	number := func(name string, fallback float64) float64 {
+		if value, err := strconv.ParseFloat(flags[name].value, 64); err == nil && value > 0 {
+			return value
+		}
+		return fallback
+	}
+	q := fitQuestion{
+		key: llm.Key, pool: pool, gpus: llm.GPUs, unsure: !strings.HasPrefix(given.Image, defaultImagePrefix),
+		query: hub.Query{ID: llm.Base, Revision: flags["--revision"].value, Token: cmp.Or(given.Env["HF_TOKEN"], r.config.HFToken)},
+		setup: fit.Setup{
+			Tensor: int(number(tensorParallel, 1)), Pipeline: int(number(pipelineParallel, 1)), Tokens: tokensOf(flags["--max-model-len"].value),
+			// vLLM's share is of the whole GPU, also when that is time-shared.
+			BudgetGiB: pool.UnitMemoryGiB * float64(max(pool.TimeSharing, 1)) * number(memoryShareFlag, vllmMemoryShare),
+			Float32:   slices.Contains([]string{"float", "float32"}, flags["--dtype"].value),
+			FP8KV:     cmp.Or(flags["--kv-cache-dtype"].value, "auto") != "auto",
+		},
+	}
+	for name := range flags {
+		q.unsure = q.unsure || unsureFlagPattern.MatchString(name) || name == dataParallel
+	}
+	r.fitQuestions = append(r.fitQuestions, q)
+}
+
+// tokensOf reads --max-model-len as vLLM does: 1k is 1000, and 1K is 1024.
+func tokensOf(length string) int {
+	unit := map[string]float64{"k": 1e3, "K": 1 << 10, "m": 1e6, "M": 1 << 20}[length[max(len(length)-1, 0):]]
+	if number, err := strconv.ParseFloat(strings.TrimRight(length, "kKmM"), 64); err == nil && number > 0 && number < 1e9 {
+		return int(number * cmp.Or(unit, 1))
+	}
+	return fitTokens
+}
+
+// checkFit asks about all models at once, so that a slow Hub costs its timeout only once.
+func (r *resolver) checkFit(lookUp func(hub.Query) hub.Model) {
+	if lookUp == nil || len(r.Problems) > 0 {
+		return
+	}
+	answers := make([]hub.Model, len(r.fitQuestions))
+	var asking sync.WaitGroup
+	for i, q := range r.fitQuestions {
+		asking.Go(func() { answers[i] = lookUp(q.query) })
+	}
+	asking.Wait()
+	for i, q := range r.fitQuestions {
+		r.judgeFit(q, answers[i])
+	}
+}
+
+func (r *resolver) judgeFit(q fitQuestion, answer hub.Model) {
+	model, key, complain := fit.Read(answer), q.key+".model", r.Fail
+	// A stack must always be able to pause, and a model with no replicas takes no GPU.
+	if q.unsure || r.plan.Paused {
+		complain = r.Warn
+	}
+	skip := fmt.Sprintf("To skip this check, set %s.checkFit to false", q.key)
+	need := model.Needs(q.setup)
+	size := func(gib float64) string {
+		return fmt.Sprintf("%.1f GiB on each GPU for its weights and a request of %d tokens, and vLLM gets %.1f GiB of %s × %d",
+			gib, q.setup.Tokens, q.setup.BudgetGiB, cmp.Or(q.pool.GPU.Label, q.pool.GPU.Name), q.gpus)
+	}
+	switch heads := model.WhyHeadsDontDivide(q.setup.Tensor); {
+	case heads != "":
+		complain(key, "%q can't be split: %s; %s. %s", q.query.ID, heads, q.advice(model), skip)
+	case need.Impossible(q.setup):
+		complain(key, "%q needs at least %s; %s. %s", q.query.ID, size(need.Least), q.advice(model), skip)
+	case need.Doubtful(q.setup):
+		r.Warn(key, "%q may not fit: it needs about %s; %s. %s", q.query.ID, size(need.Likely), q.advice(model), skip)
+	case answer.Failure != "":
+		r.Warn(key, "%q is not known to fit its GPUs, since %s. %s", q.query.ID, answer.Failure, skip)
+	}
+}
+
+// advice names the cheapest machine on which the model fits with room to spare.
+func (q fitQuestion) advice(model fit.Model) string {
+	if q.setup.BudgetGiB == 0 {
+		gpus := q.setup.Tensor
+		for model.WhyHeadsDontDivide(gpus) != "" {
+			gpus--
+		}
+		return fmt.Sprintf("they do among %s", words.Plural(gpus, "GPU"))
+	}
+	advice, lowest := "no machine in the catalog holds it, so use a quantized or smaller model", math.Inf(1)
+	for _, gpu := range catalog.GPUs {
+		for _, machine := range gpu.Machines {
+			setup := q.setup
+			setup.Tensor, setup.Pipeline, setup.BudgetGiB = machine.GPUs, 1, float64(gpu.MemoryGiB)*vllmMemoryShare
+			price := cmp.Or(machine.Hourly, math.MaxFloat32)
+			isUsual := gpu.EndsOn == "" && gpu.ComputeCapability >= cuda13Capability && !machine.ByNameOnly && machine.GPUMemoryGiB == 0
+			if isUsual && price < lowest && model.WhyHeadsDontDivide(machine.GPUs) == "" && !model.Needs(setup).Doubtful(setup) {
+				lowest, advice = price, fmt.Sprintf("it would fit with %s %s, %s %d and %s.gpus %[4]d",
+					poolKey(q.pool.Name, "gpuType"), gpu.Name, poolKey(q.pool.Name, "gpuCount"), machine.GPUs, q.key)
+			}
+		}
+	}
+	return advice
+}

@@ -1,0 +1,159 @@
+package settings
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Exposure is how far out the gateway can be reached.
+type Exposure string
+
+// The exposures.
+const (
+	InCluster Exposure = "cluster"
+	InVPC     Exposure = "internal"
+	Public    Exposure = "public"
+)
+
+// A key on the internet can be guessed at without end.
+const shortestPublicKey = 16
+
+var (
+	keyNamePattern = regexp.MustCompile(`^\w[\w.@-]{0,62}$`)
+	apiKeyPattern  = regexp.MustCompile(`^[!-~]{1,512}$`)
+	domainPattern  = regexp.MustCompile(`^(` + hostLabel + `\.)+[a-z][a-z0-9-]*[a-z0-9]$`)
+	privateRanges  = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
+	// What each replica of the gateway asks of the system pool.
+	gatewayRequests = Resources{MilliCPU: 100, MemoryMiB: 256}
+)
+
+// GatewayConfig is the section gateway.
+type GatewayConfig struct {
+	Enabled           *bool             `key:"enabled"`
+	Replicas          int               `key:"replicas" range:"1,10"`
+	HoldSeconds       *int              `key:"holdSeconds" range:"0,3600"`
+	APIKeys           map[string]string `key:"apiKeys" secret:"kept"`
+	RequestsPerMinute map[string]int    `key:"requestsPerMinute" range:"1,10000000"`
+	Expose            string            `key:"expose" as:"name" oneOf:"cluster,internal,public"`
+	Domain            string            `key:"domain" as:"name"`
+	AllowedCIDRs      []string          `key:"allowedCidrs"`
+}
+
+// Gateway is the one OpenAI endpoint in front of the models.
+type Gateway struct {
+	Replicas, HoldSeconds int
+	Requests              Resources
+	APIKeys               map[string]Secret
+	RequestsPerMinute     map[string]int
+	Expose                Exposure
+	Domain                string
+	AllowedCIDRs          []string // empty for every caller that can reach it
+}
+
+// IsPublic is false for a stack without a gateway too.
+func (g *Gateway) IsPublic() bool { return g != nil && g.Expose == Public }
+
+// HasKeys is false for a stack without a gateway too.
+func (g *Gateway) HasKeys() bool { return g != nil && len(g.APIKeys) > 0 }
+
+func (c *GatewayConfig) setDefaults() {
+	c.Replicas, c.HoldSeconds, c.Expose = 2, new(900), string(InCluster)
+}
+
+func (r *resolver) resolveGateway() {
+	given, tuning := r.config.Gateway, r.config.Tuning
+	hasOperator := *tuning.Enabled && (r.plan.Target().Kind == GKE || tuning.OperatorImage+tuning.ImageRepository != "")
+	// A pinned image may be of a release that has no gateway in it.
+	if !*cmp.Or(given.Enabled, new(hasOperator && tuning.OperatorImage == "")) {
+		for _, key := range []string{"gateway.apiKeys", "gateway.expose"} {
+			if r.GivenKeys[key] && given.Enabled == nil {
+				r.failWithoutGateway(key)
+			} else if r.GivenKeys[key] {
+				r.Warn(key, "has no effect while gateway.enabled is false: whoever can reach the Service llm needs no key")
+			}
+		}
+		return
+	}
+	if !hasOperator {
+		r.Fail("gateway.enabled", "needs the operator, which scales the models and whose image has the gateway; set tuning.enabled to true "+
+			"(tuning.sample may be false), and on an existing cluster set tuning.imageRepository")
+	}
+	gateway := &Gateway{
+		Replicas: given.Replicas, HoldSeconds: *given.HoldSeconds, Requests: gatewayRequests, RequestsPerMinute: given.RequestsPerMinute,
+		Expose: Exposure(given.Expose), APIKeys: r.apiKeys(given), AllowedCIDRs: r.cidrs("gateway.allowedCidrs", given.AllowedCIDRs),
+	}
+	r.plan.Gateway = gateway
+	r.resolveExposure(gateway, given)
+}
+
+func (r *resolver) failWithoutGateway(key string) {
+	r.Fail(key, "needs the gateway, which is off; set gateway.enabled to true. It is on by default only where the stack builds the operator's image")
+}
+
+func (r *resolver) apiKeys(given GatewayConfig) map[string]Secret {
+	keys, nameOf := map[string]Secret{}, map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(given.APIKeys)) {
+		key, value := "gateway.apiKeys."+name, given.APIKeys[name]
+		switch other, taken := nameOf[value]; {
+		case !keyNamePattern.MatchString(name):
+			r.Fail(key, "needs a name of up to 63 letters, digits, dots and hyphens, which says whose key it is")
+		case !apiKeyPattern.MatchString(value):
+			r.Fail(key, "can't be sent in a header; use up to 512 ASCII characters with no space, as from openssl rand -hex 24")
+		case taken:
+			r.Fail(key, "is the same key as %s, so their requests could not be told apart; give each its own", other)
+		case Exposure(given.Expose) == Public && len(value) < shortestPublicKey:
+			r.Fail(key, "is too short for a public endpoint; use %d characters or more, as from openssl rand -hex 24", shortestPublicKey)
+		}
+		keys[name], nameOf[value] = Secret(value), name
+	}
+	if len(keys) > 0 {
+		r.warnUnlessSecret("gateway.apiKeys")
+	}
+	for _, name := range slices.Sorted(maps.Keys(given.RequestsPerMinute)) {
+		if _, exists := keys[name]; !exists {
+			r.Fail("gateway.requestsPerMinute."+name, "limits no key, since gateway.apiKeys has none of that name; add the key, or remove its limit")
+		}
+	}
+	return keys
+}
+
+func (r *resolver) resolveExposure(gateway *Gateway, given GatewayConfig) {
+	if gateway.Expose != Public && given.Domain != "" {
+		r.Warn("gateway.domain", "has no effect unless gateway.expose is public")
+	}
+	if r.GivenKeys["gateway.allowedCidrs"] && len(given.AllowedCIDRs) == 0 {
+		r.Fail("gateway.allowedCidrs", "is an empty list, which could mean everyone or no one; add a CIDR, or remove the key")
+	}
+	switch {
+	case gateway.Expose == InCluster:
+		if len(gateway.AllowedCIDRs) > 0 {
+			r.Warn("gateway.allowedCidrs", "has no effect unless gateway.expose is internal or public")
+		}
+		gateway.AllowedCIDRs = nil
+	case r.plan.Target().Kind != GKE:
+		r.Fail("gateway.expose", "%s needs Google's load balancers; on an existing cluster leave it at cluster, and put your own ingress in front of the Service gateway", gateway.Expose)
+	case gateway.Expose == InVPC && len(gateway.AllowedCIDRs) == 0:
+		gateway.AllowedCIDRs = privateRanges
+	case gateway.Expose == Public:
+		r.resolvePublic(gateway, given.Domain)
+	}
+}
+
+func (r *resolver) resolvePublic(gateway *Gateway, domain string) {
+	if !gateway.HasKeys() {
+		r.Fail("gateway.apiKeys", "is not set, so a public gateway would serve anyone; run pulumi config set --secret --path gateway.apiKeys.NAME")
+	}
+	// People paste a domain as a URL, or with DNS's final dot.
+	gateway.Domain = strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(domain, "https://"), "http://"), "/.")
+	if domain == "" {
+		r.Fail("gateway.domain", "is not set, and a public gateway's certificate needs one; give a name that you can point at gateway_ip, such as llm.example.com")
+	} else if !domainPattern.MatchString(gateway.Domain) || len(gateway.Domain) > 63 {
+		r.Fail("gateway.domain", "%q is not a name that Google's managed certificates take: up to 63 characters, with no wildcard, port or path", domain)
+	}
+	if existing := r.plan.Google.Network.Existing; existing != nil && existing.Shared {
+		r.Warn("gateway.expose", "is public in a Shared VPC, where an administrator may have to let Google's load balancer through the firewall; see docs/serving.md")
+	}
+}

@@ -1,0 +1,61 @@
+package workloads
+
+import (
+	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	networkingv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/networking/v1"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/settings"
+)
+
+// This file says who in the cluster can call the models, and by which Services.
+
+var modelPods = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{contract.ModelLabel: pulumi.String("true")}}
+
+func (b *builder) clusterService(name string, spec corev1.ServiceSpecArgs) (*corev1.Service, error) {
+	meta := objectMeta(b.main.name, name)
+	// Without this annotation, Pulumi would wait until the Service has a ready pod.
+	meta.Annotations = skipAwait()
+	// A Service that moves to the gateway does so only once that is ready.
+	return corev1.NewService(b.ctx, name, &corev1.ServiceArgs{Metadata: meta, Spec: spec}, b.options, pulumi.DependsOn(b.gatewayReady))
+}
+
+func (b *builder) inClusterURL(service string) string {
+	return "http://" + service + "." + b.main.Name + ".svc.cluster.local"
+}
+
+// teamsAndTunnel is the teams' pods, and the API server on behalf of a member's laptop.
+func teamsAndTunnel() networkingv1.NetworkPolicyPeerArray {
+	apiServerTunnel := namespacesLabelled(namespaceNameLabel, pulumi.String("kube-system"))
+	apiServerTunnel.PodSelector = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{"k8s-app": pulumi.String("konnectivity-agent")}}
+	return networkingv1.NetworkPolicyPeerArray{namespacesLabelled(tenantLabel, pulumi.String("true")), apiServerTunnel}
+}
+
+// letMembersCall opens a Service to the teams' members through the API server.
+func (b *builder) letMembersCall(service string) error {
+	var members []settings.Member
+	for _, t := range b.tenants {
+		members = append(members, t.Members...)
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	// Port-forwarding cannot be limited to one Deployment's pods; the proxy can be limited to one Service.
+	call := rule{APIGroups: []string{""}, Resources: []string{"services/proxy"}, ResourceNames: []string{service + ":http"}, Verbs: []string{"get", "create"}}
+	_, err := b.grant(service+"-callers", b.main.name, service+"-callers", []rule{call}, memberSubjects(members))
+	return err
+}
+
+// hideModels leaves the gateway as the only way to a model, once there are keys. isolate then leaves the models' pods to this policy.
+func (b *builder) hideModels() error {
+	if !b.plan.Gateway.HasKeys() {
+		return nil
+	}
+	gateway := networkingv1.NetworkPolicyPeerArgs{PodSelector: metav1.LabelSelectorArgs{MatchLabels: appLabels(gatewayApp)}}
+	collector := namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target().MetricsNamespace))
+	return b.ingressPolicy("models", objectMeta(b.main.name, "models"), modelPods,
+		networkingv1.NetworkPolicyIngressRuleArgs{From: networkingv1.NetworkPolicyPeerArray{gateway}},
+		onPort(llmPort, networkingv1.NetworkPolicyPeerArray{collector}))
+}
