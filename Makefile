@@ -42,11 +42,12 @@ generate: ## rewrite the generated files
 	go generate -C operator ./...
 	go generate ./...
 
-# Each part runs even after another has missed a target.
+# Each part runs even after another has missed a target. The gateway is compiled with inlining, as it is for a real cluster.
 bench: tools ## the benchmarks, which fail if one misses its target; COLD=1 adds a first `make up` with empty caches
 	@missed=0; \
 	go test -C sandbox -tags bench -vet=off -run '^Test(Bench$(if $(COLD),|Cold))' -v -count=1 -p 1 -timeout 90m ./bench ./tuningtest || missed=1; \
 	go test -tags bench -vet=off -run Bench -v -count=1 . || missed=1; \
+	GOFLAGS= go test -C operator -tags bench -vet=off -v -count=1 ./bench || missed=1; \
 	PYTHONPATH=operator $(PYTHON) -m trainer.bench || missed=1; \
 	exit $$missed
 
