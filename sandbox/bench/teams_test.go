@@ -33,9 +33,15 @@ func TestBenchTeams(t *testing.T) {
 		require.Contains(t, out, fmt.Sprintf("team-t%d/", teams-1))
 		return took
 	}
-	// The small preview runs before and after the large one, so that a busy moment costs both alike.
-	before, many, after := previewAdding(fewTeams), previewAdding(manyTeams), previewAdding(fewTeams)
-	compare(t, fmt.Sprintf("preview of %d new teams and of %d", manyTeams, fewTeams), many, (before+after)/2, 12)
+	// With a file as its backend, Pulumi's CLI serializes the whole state at every step, even of a preview. The variable turns that off.
+	for _, skip := range []string{"true", "false"} {
+		t.Run("PULUMI_SKIP_CHECKPOINTS="+skip, func(t *testing.T) {
+			sandbox.Env = []string{"PULUMI_SKIP_CHECKPOINTS=" + skip}
+			// The small preview runs before and after the large one, so that a busy moment costs both alike.
+			before, many, after := previewAdding(fewTeams), previewAdding(manyTeams), previewAdding(fewTeams)
+			compare(t, fmt.Sprintf("preview of %d new teams and of %d", manyTeams, fewTeams), many, (before+after)/2, 12)
+		})
+	}
 }
 
 func teamEntries(teams int) string {
