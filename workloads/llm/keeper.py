@@ -18,7 +18,8 @@ from adapter_guard import TOKEN_HEADER
 
 # The gateway acts on the last three. operator/gateway/pod has the other side.
 WAITING, NEEDS_FILES, LOADED, REFUSED = "waiting", "needsFiles", "loaded", "refused"
-MAX_FILE_BYTES = 4 * 2**30
+# One team's files must not fill the node's disk, or keep other adapters waiting for long.
+MAX_FILE_BYTES, MAX_DOWNLOAD_SECONDS = 4 * 2**30, 300
 # Replicas of the gateway hear of a change a moment apart. An adapter goes once none has listed it for this long.
 FORGET_SECONDS = 5
 # A folder on the volume may be mended, or appear, later.
@@ -185,6 +186,12 @@ def download(url: str, path: Path) -> None:
         size, limit = response.length, MAX_FILE_BYTES if path.name == launch.WEIGHTS else 2**20
         if size is None or size > limit:
             raise ValueError(f"{path.name} is over the limit of {limit >> 20} MiB")
-        shutil.copyfileobj(response, file)
+        if size > shutil.disk_usage(path.parent).free / 4:
+            raise ValueError("the model's node has too little disk left for it; raise the pool's diskSizeGb")
+        deadline = time.monotonic() + MAX_DOWNLOAD_SECONDS
+        while chunk := response.read1(2**20):
+            file.write(chunk)
+            if time.monotonic() > deadline:
+                raise ValueError(f"{path.name} took over {MAX_DOWNLOAD_SECONDS} seconds to copy")
         if file.tell() != size:
             raise ConnectionError("the download was cut short")

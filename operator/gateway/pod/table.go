@@ -127,7 +127,6 @@ func (t table) addAdapters(model serving.Model, pods []*corev1.Pod, fromRuns map
 			case said.State == needsFiles:
 				state.NeedsFiles = true
 			case said.State == refused:
-				// The Lease that reports this has room for every adapter's message at this length.
 				state.Refusal, refusals = cmp.Or(fmt.Sprintf("%.300s", said.Message), refused), refusals+1
 			}
 		}

@@ -1,6 +1,8 @@
 package pod
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,4 +65,15 @@ func TestRequestsAreHeldOnlyForWhatCanCome(t *testing.T) {
 	expect(true, "can't load it")(route(llm(1), "own", readyPod("127.0.0.1")))
 	expect(false, "asleep")(route(llm(0), "own"))
 	expect(false, "GPU node")(route(llm(1), "base", waiting))
+}
+
+func TestLongRefusalsDoNotKeepTheLoadFromBeingReported(t *testing.T) {
+	report := serving.Report{Load: map[string]int{"llm": 1}, Adapters: map[string]serving.AdapterState{}}
+	for i := range 500 {
+		report.Adapters[fmt.Sprintf("%036d", i)] = serving.AdapterState{Refusal: strings.Repeat("<", 300)}
+	}
+	text, err := encode(report)
+	assert.NoError(t, err)
+	assert.Less(t, len(text), maxReportBytes)
+	assert.Contains(t, string(text), `"load":{"llm":1}`)
 }
