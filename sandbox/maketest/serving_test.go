@@ -78,8 +78,10 @@ func (u user) twoModelsAnswerOpenAIsClient(t *testing.T) {
 }
 
 func (u user) modelWakesAndSleeps(t *testing.T) {
-	for range 2 {
-		assert.Len(t, u.client(t, "answers", appKey, "small", smolLM), 2)
+	u.sh(t, shell+submit("napping", `baseModel: small, dataSetName: my-dataset, parameters: {maxSteps: "2"}, serveAs: small-tuned`)+
+		"kubectl wait mt/napping --for=condition=Served --timeout=5m")
+	for _, model := range []string{"small", "small-tuned"} {
+		assert.Len(t, u.client(t, "answers", appKey, model, smolLM), 2)
 		u.sh(t, shell+`node=$(kubectl get pods -l app.kubernetes.io/name=model-small -o jsonpath={.items[0].spec.nodeName})
 			kubectl wait node/$node --for=delete --timeout=3m`)
 	}
