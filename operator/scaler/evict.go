@@ -22,7 +22,7 @@ import (
 // The scheduler may take ten seconds to try a pod again, so a GPU that has just been freed is not yet known to be too little.
 const quietTime = 12 * time.Second
 
-// The GPU Pod may take a GPU that has just been freed. It is meant to end soon, and is waited for this long.
+// The GPU Pod may take a GPU that has just been freed. It is meant to end within seconds, so it gets this long to start.
 const gpuPodTime = 5 * time.Minute
 
 // makeRoom evicts other work for a replica that the model lacks, once no node will come. A model's pods don't let the
@@ -54,8 +54,9 @@ func (s *Scaler) makeRoom(ctx context.Context, model serving.Model, now time.Tim
 		return err
 	}
 	freesAGPUSoon := func(pod corev1.Pod) bool {
-		isNewGPUPod := isTheStacks(&pod) && pod.Labels[platform.AppLabel] == platform.GPUPodApp && now.Sub(pod.CreationTimestamp.Time) < gpuPodTime
-		return (pod.DeletionTimestamp != nil || isNewGPUPod) && pod.Spec.NodeName != "" && attempt.Live(&pod, now) && queue.GPUsOf(&pod) > 0 &&
+		isStartingGPUPod := isTheStacks(&pod) && pod.Labels[platform.AppLabel] == platform.GPUPodApp &&
+			pod.Status.Phase == corev1.PodPending && now.Sub(pod.CreationTimestamp.Time) < gpuPodTime
+		return (pod.DeletionTimestamp != nil || isStartingGPUPod) && pod.Spec.NodeName != "" && attempt.Live(&pod, now) && queue.GPUsOf(&pod) > 0 &&
 			labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(waiting.Spec.NodeSelector))
 	}
 	if s.quietSince[name].IsZero() || slices.ContainsFunc(pods.Items, freesAGPUSoon) {
