@@ -210,6 +210,8 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		require.Len(t, s.cloudIDs(cloud.NodePool), 1)
 		s.pulumi("up", "--yes", "--refresh")
 		s.awaitOnNodes(llmPods, poolLabel, "gpu")
+		// A run may have got the other new node first. The GPU Pod evicts nothing, and gets the next free GPU.
+		s.kubectl("delete", "pods", "-l", "batch.kubernetes.io/job-name")
 		s.awaitField(gpuPod, ".status.phase", "Running")
 		assert.Len(t, s.get("resourcequota gpu-quota", ".metadata.uid"), 1)
 		assert.Equal(t, before, others())
