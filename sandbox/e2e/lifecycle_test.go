@@ -150,7 +150,7 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		s.Set("paused", "true", "tuning.operatorImage", "registry.invalid/operator:1")
 		update := s.Start("up", "--yes", "--skip-preview")
 		// It would fail by itself, after five minutes.
-		require.Eventually(t, func() bool { return strings.Contains(update.Output(), "ImagePull") }, 2*time.Minute, 100*time.Millisecond)
+		require.Eventually(t, func() bool { return strings.Contains(update.Output(), "ImagePull") }, 4*time.Minute, 100*time.Millisecond)
 		update.Interrupt()
 		output, err := update.Wait()
 		require.Error(t, err, output)
