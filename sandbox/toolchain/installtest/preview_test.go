@@ -35,7 +35,9 @@ func TestAnInstalledPulumiIsUsedAndOnlyReadButNeverItsGooglePlugin(t *testing.T)
 	sandbox := harness.New(t)
 	// As `pulumi plugin install` would in the sandbox's shell.
 	plantGooglePlugin(sandbox.Path("pulumi"))
-	before := sandbox.Must("ls", "-lR", "--full-time", home)
+	// ls would add up disk blocks, whose number can change while a file system settles.
+	listHome := func() string { return sandbox.Must("find", home, "-printf", `%p %m %s %T@\n`) }
+	before := listHome()
 	// From inside that shell, where PATH and PULUMI_HOME lead to the sandbox.
 	sandbox.Must("bin/sandbox", "env")
 	assert.Contains(t, sandbox.Stack("dev").Must("preview"), "kubernetes:apps/v1:Deployment")
@@ -44,5 +46,5 @@ func TestAnInstalledPulumiIsUsedAndOnlyReadButNeverItsGooglePlugin(t *testing.T)
 	for _, tool := range []toolchain.Tool{toolchain.Pulumi, toolchain.LanguageHost, toolchain.KubernetesProvider} {
 		assert.NoDirExists(t, tool.Dir(), "it was compiled")
 	}
-	assert.Equal(t, before, sandbox.Must("ls", "-lR", "--full-time", home))
+	assert.Equal(t, before, listHome())
 }
