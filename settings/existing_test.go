@@ -105,3 +105,10 @@ func TestExistingClusterWarnsOfGoogleKeysAndOfAMissingOperator(t *testing.T) {
 	assert.Equal(t, []string{"gcp:zone: has no effect on an existing cluster", "gpuType: has no effect on an existing cluster"}, plan.Warnings[:2])
 	assert.Contains(t, plan.Warnings[2], "CRD is installed without its operator")
 }
+
+func TestAnAgentThatCannotKeepItsPolicyIsWarnedOf(t *testing.T) {
+	for _, rl := range []string{"rl: {replicas: 2}", "rl: {steps: 9}"} {
+		assert.Contains(t, strings.Join(stacktest.Plan(t, stacktest.Existing("")+rl).Warnings, ""), "the RL agent can't use the volume")
+		assert.NotContains(t, strings.Join(stacktest.Plan(t, stacktest.Existing("accessMode: ReadWriteMany")+rl).Warnings, ""), "RL agent")
+	}
+}

@@ -1,8 +1,10 @@
 package workloads
 
 import (
-	_ "embed"
+	"embed"
+	"errors"
 	"maps"
+	"strconv"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -12,12 +14,26 @@ import (
 
 const rlApp, rlPort = "rl", 8080
 
-var (
-	//go:embed rl/agent.py
-	rlAgent string
-	//go:embed rl/ppo.py
-	rlPPO string
-)
+//go:embed rl/*.py rl/requirements.txt
+var rlSource embed.FS
+
+func rlProgram() (map[string]string, error) {
+	entries, err := rlSource.ReadDir("rl")
+	files := map[string]string{}
+	for _, entry := range entries {
+		content, readErr := rlSource.ReadFile("rl/" + entry.Name())
+		files[entry.Name()], err = string(content), errors.Join(err, readErr)
+	}
+	return files, err
+}
+
+func agentArgs(rl *settings.RL) []string {
+	args := []string{"--environment=" + rl.Environment, "--algorithm=" + rl.Algorithm, "--steps=" + strconv.Itoa(rl.Steps)}
+	if rl.MountsModels {
+		args = append(args, "--home="+settings.ModelsMountPath+"/rl")
+	}
+	return args
+}
 
 func (b *builder) rl(settings.ListedWorkload) error {
 	rl := b.plan.RL
@@ -29,11 +45,16 @@ func (b *builder) rl(settings.ListedWorkload) error {
 	p.container.ReadinessProbe = corev1.ProbeArgs{TcpSocket: corev1.TCPSocketActionArgs{Port: pulumi.Int(rlPort)}}
 	if rl.BuiltIn {
 		p.container.Command = p.literals([]string{"python", "/opt/agent/agent.py"})
-		p.container.ReadinessProbe = httpProbe("/healthz", rlPort, 3)
+		p.container.Args = p.literals(agentArgs(rl))
+		p.container.ReadinessProbe = everyTwoSeconds(httpProbe("/ready", rlPort, 15))
 		p.container.LivenessProbe = httpProbe("/healthz", rlPort, 6)
 		p.container.SecurityContext = unprivileged()
 		p.mount("tmp", "/tmp", corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
-		if err := b.mountProgram(p, "/opt/agent", map[string]string{"agent.py": rlAgent, "ppo.py": rlPPO}); err != nil {
+		files, err := rlProgram()
+		if err != nil {
+			return err
+		}
+		if err := b.mountProgram(p, "/opt/agent", files); err != nil {
 			return err
 		}
 	}

@@ -202,7 +202,10 @@ func TestGPUPodExitsAndNeedsNoRoomInTheQuota(t *testing.T) {
 func TestOwnRLImageReplacesTheAgent(t *testing.T) {
 	builtIn := graphOf(t, "")
 	assert.Equal(t, []any{"python", "/opt/agent/agent.py"}, builtIn.Get("Deployment", "rl").Input(container+"command"))
-	assert.Equal(t, rlAgent, builtIn.Get("ConfigMap", "rl-program").Input(`data["agent.py"]`))
+	assert.Contains(t, builtIn.Get("ConfigMap", "rl-program").Input(`data["requirements.txt"]`), "--hash=sha256:")
+	assert.Equal(t, []any{"--environment=Pendulum-v1", "--algorithm=sac", "--steps=9", "--home=/models/rl"},
+		graphOf(t, "rl: {environment: ' pendulum-V1', algorithm: SAC, steps: 9}").Get("Deployment", "rl").Input(container+"args"))
+	assert.NotContains(t, graphOf(t, stacktest.Existing("")).Get("Deployment", "rl").InTheClear(), "/models", "a ReadWriteOnce volume is left to the runs")
 
 	own := graphOf(t, "rl: {image: example.com/agent:1}")
 	assert.Nil(t, own.Get("Deployment", "rl").Input(container+"command"))

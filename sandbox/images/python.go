@@ -14,8 +14,8 @@ import (
 	"gke-gpu-platform/sandbox/toolchain"
 )
 
-// passedToPods matches the user's variables for reaching Hugging Face: a mirror, timeouts and certificates. It never matches a token.
-var passedToPods = regexp.MustCompile(`^(HF_ENDPOINT|HF_HUB_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE)=`)
+// passedToPods matches the user's variables for reaching Hugging Face and pip's index: a mirror, timeouts and certificates. It never matches a token.
+var passedToPods = regexp.MustCompile(`^(HF_ENDPOINT|HF_HUB_\w+|PIP_(INDEX_URL|CERT|DEFAULT_TIMEOUT)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE)=`)
 
 // InstallPython installs the pinned environment, unless it is there, and returns the path of its python.
 func InstallPython(ctx context.Context, project string) (string, error) {

@@ -47,7 +47,7 @@ func (t *tour) deployment(ctx context.Context, name string, ask func(server) (st
 			return finding{result: "is up, and answered " + refused.Error()}, nil
 		}
 	}
-	// A ready pod may not answer yet: after a reboot its status is stale for a moment, and the agent is ready before PyTorch has loaded.
+	// A ready pod may not answer yet: after a reboot its status is stale for a moment.
 	found, crash := t.whyNotReady(ctx, deployment.Spec.Selector)
 	found.progress = "(" + addressInError.ReplaceAllString(err.Error(), "") + ")"
 	return found, crash
@@ -174,12 +174,17 @@ func (t *tour) askLLM(s server) (string, error) {
 	return fmt.Sprintf("%s, served by %s%s%q → %q", model, engine, indent, question, answer), err
 }
 
+// Gymnasium counts CartPole as solved at a return of 475.
+var agentHasLearnt = regexp.MustCompile(`\nrl_solved 1|\nrl_mean_return (47[5-9]|4[89]\d|500)\b`)
+
 func askAgent(s server) (string, error) {
-	// Until the agent has learnt, its action is random. A user's own agent may have no metrics.
-	if metrics, _, _ := s.fetch(http.MethodGet, "/metrics", nil); bytes.Contains(metrics, []byte("\nrl_solved 0")) {
+	// A user's own agent may have no metrics.
+	metrics, _, _ := s.fetch(http.MethodGet, "/metrics", nil)
+	observation := []float64{0, 0, 0.1, 0.5}
+	// An agent that learns another environment refuses this, and says what it expects.
+	reply, _, err := s.call(http.MethodPost, "/act", map[string]any{"observation": observation})
+	if err == nil && bytes.Contains(metrics, []byte("\nrl_solved ")) && !agentHasLearnt.Match(metrics) {
 		return "", errors.New("it is still learning")
 	}
-	observation := []float64{0, 0, 0.1, 0.5}
-	reply, _, err := s.call(http.MethodPost, "/act", map[string]any{"observation": observation})
 	return fmt.Sprintf("CartPole with the pole falling to the right, %v → action %d (0 pushes left, 1 right)", observation, reply.Int("action")), err
 }

@@ -1,63 +1,30 @@
-"""The agent as its pod runs it: one process, reached over HTTP."""
+"""The default agent, on CartPole."""
 
-import http.client
 import json
 import math
-import os
 import random
 import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import psutil
 import pytest
 
-AGENT = Path(__file__).parents[1] / "agent.py"
-
-
-class Agent:
-    def __init__(self):
-        # Like the pod's user, this one has no home.
-        environment = {"HOST": "127.0.0.1", "PORT": "0", "SEED": "0", "HOME": os.devnull, "CUDA_VISIBLE_DEVICES": ""}
-        self.process = subprocess.Popen([sys.executable, "-B", AGENT], env=environment, stdout=subprocess.PIPE)
-        self.port = int(self.process.stdout.readline().split()[-1])
-
-    def request(self, method, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=8)
-        connection.request(method, path, body, headers or {})
-        with connection.getresponse() as response:
-            return response.status, response.read().decode()
-
-    def metrics(self):
-        lines = self.request("GET", "/metrics")[1].splitlines()
-        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+from agents import Agent
 
 
 @pytest.fixture(scope="module")
-def agent():
-    agent = Agent()
-    yield agent
-    agent.process.terminate()
-    try:
-        assert agent.process.wait(20) == 0, "an agent that has learnt must handle SIGTERM too"
-    finally:
-        agent.process.kill()
-        agent.process.communicate()
+def agent(tmp_path_factory):
+    with Agent(tmp_path_factory.mktemp("volume") / "rl") as agent:
+        yield agent.ready()
+        agent.stop()
 
 
 @pytest.fixture(scope="module")
 def solved(agent):
-    deadline = time.monotonic() + 600
-    while not agent.metrics()["rl_solved"]:
-        assert time.monotonic() < deadline, agent.metrics()
-        time.sleep(0.5)
-    return agent
+    return agent.done()
 
 
 def play(agent, generator):
-    """One episode on the test's own CartPole, so that a fault in the agent's can't flatter it."""
+    """One episode on the test's own CartPole, so that the agent is not its own judge."""
     x, speed, angle, spin = (generator.uniform(-0.05, 0.05) for _ in range(4))
     for step in range(1, 501):
         _, reply = agent.request("POST", "/act", json.dumps({"observation": [x, speed, angle, spin]}))
@@ -71,19 +38,16 @@ def play(agent, generator):
     return 500
 
 
-def test_it_is_healthy_before_it_has_learnt_and_exits_on_sigterm():
-    agent = Agent()
-    try:
+def test_it_is_healthy_before_it_is_ready_and_exits_on_sigterm(home):
+    with Agent(home) as agent:
         assert agent.request("GET", "/healthz") == (200, "ok\n")
-        assert agent.metrics()["rl_solved"] == 0
-    finally:
-        agent.process.terminate()
-    # Not -15: process 1 dies only if it handles the signal itself.
-    assert agent.process.wait(20) == 0
+        assert agent.request("GET", "/ready")[0] == 503
+        assert agent.metrics() == {"rl_mean_return": 0, "rl_solved": 0, "rl_episodes_total": 0, "rl_steps_total": 0}
+        agent.stop()
 
 
 def test_it_learns_cartpole(solved):
-    assert solved.metrics()["rl_mean_return"] >= 400
+    assert solved.metrics()["rl_mean_return"] >= 475
     generator = random.Random(0)
     assert sum(play(solved, generator) for _ in range(4)) / 4 >= 400
 
