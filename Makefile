@@ -55,9 +55,10 @@ dist: ## a source archive of the last commit, in dist/
 	@mkdir -p dist
 	git archive --prefix=gke-gpu-platform/ --output=dist/gke-gpu-platform.tar.gz HEAD
 
-check-data: ## FILE=data.jsonl [MODEL=id]: print the rows as the trainer reads them
-	@test -n "$$FILE" || { echo 'usage: make check-data FILE=data.jsonl [MODEL=id]' >&2; exit 2; }
-	@PYTHONPATH=operator $(PYTHON) -m trainer check "$$FILE" $${MODEL:+--model "$$MODEL"}
+check-data: ## FILE=data.jsonl [MODEL=id] [OBJECTIVE=sft] [SET=name=value]: print the rows as the trainer reads them
+	@test -n "$$FILE" || { echo 'usage: make check-data FILE=data.jsonl [MODEL=id] [OBJECTIVE=sft] [SET=name=value]' >&2; exit 2; }
+	@PYTHONPATH=operator $(PYTHON) -m trainer check "$$FILE" $${MODEL:+--model "$$MODEL"} \
+		$${OBJECTIVE:+--objective "$$OBJECTIVE"} $${SET:+--set "$$SET"}
 
 tools:
 	@go run -C sandbox ./cmd/install

@@ -70,6 +70,7 @@ var keysThatShow = map[string]string{
 	"llm.enabled": "llm: {enabled: true}", "llm.replicas": "llm: {replicas: 1}", "llm.gpus": "llm: {gpus: 1}", "llm.pool": "llm: {pool: gpu}",
 	"gpuPod.enabled": "gpuPod: {enabled: true}", "gpuPod.gpus": "gpuPod: {gpus: 1}", "gpuPod.pool": "gpuPod: {pool: gpu}",
 	"rl.enabled": "rl: {enabled: true}", "rl.replicas": "rl: {replicas: 1}", "rl.gpus": "rl: {gpus: 0}", "rl.pool": "rl: {pool: gpu}",
+	"rl.environment": "rl: {environment: Acrobot-v1}", "rl.algorithm": "rl: {algorithm: a2c}", "rl.steps": "rl: {steps: 9}",
 	"tuning.enabled": "tuning: {enabled: true}", "tuning.sample": "tuning: {sample: true}",
 
 	"llm.minReplicas": "llm: {minReplicas: 0}", "llm.maxReplicas": "llm: {maxReplicas: 2}", "llm.targetRequests": "llm: {targetRequests: 8}",

@@ -26,6 +26,12 @@ spec:
     - jsonPath: .status.loss
       name: Loss
       type: string
+    - jsonPath: .status.heldOutLoss
+      name: Held-Out
+      type: string
+    - jsonPath: .status.reward
+      name: Reward
+      type: string
     - jsonPath: .status.reason
       name: Reason
       type: string
@@ -72,7 +78,7 @@ spec:
             type: object
           spec:
             description: |-
-              Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished and serveAs
+              Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and envFrom
               can change later: a checkpoint is only good for the settings that made it.
             properties:
               activeDeadlineSeconds:
@@ -109,6 +115,222 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable; create a new ModelTuning
                   rule: self == oldSelf
+              env:
+                description: Variables for the trainer, as on a container, except
+                  that a value is never expanded. A change reaches the next attempt.
+                items:
+                  description: EnvVar represents an environment variable present in
+                    a Container.
+                  properties:
+                    name:
+                      description: |-
+                        Name of the environment variable.
+                        May consist of any printable ASCII characters except '='.
+                      type: string
+                    value:
+                      description: |-
+                        Variable references $(VAR_NAME) are expanded
+                        using the previously defined environment variables in the container and
+                        any service environment variables. If a variable cannot be resolved,
+                        the reference in the input string will be unchanged. Double $$ are reduced
+                        to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e.
+                        "$$(VAR_NAME)" will produce the string literal "$(VAR_NAME)".
+                        Escaped references will never be expanded, regardless of whether the variable
+                        exists or not.
+                        Defaults to "".
+                      type: string
+                    valueFrom:
+                      description: Source for the environment variable's value. Cannot
+                        be used if value is not empty.
+                      properties:
+                        configMapKeyRef:
+                          description: Selects a key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key to select.
+                              type: string
+                            name:
+                              default: ""
+                              description: |-
+                                Name of the referent.
+                                This field is effectively required, but due to backwards compatibility is
+                                allowed to be empty. Instances of this type with an empty value here are
+                                almost certainly wrong.
+                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              type: string
+                            optional:
+                              description: Specify whether the ConfigMap or its key
+                                must be defined
+                              type: boolean
+                          required:
+                          - key
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        fieldRef:
+                          description: |-
+                            Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`,
+                            spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs.
+                          properties:
+                            apiVersion:
+                              description: Version of the schema the FieldPath is
+                                written in terms of, defaults to "v1".
+                              type: string
+                            fieldPath:
+                              description: Path of the field to select in the specified
+                                API version.
+                              type: string
+                          required:
+                          - fieldPath
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        fileKeyRef:
+                          description: |-
+                            FileKeyRef selects a key of the env file.
+                            Requires the EnvFiles feature gate to be enabled.
+                          properties:
+                            key:
+                              description: |-
+                                The key within the env file. An invalid key will prevent the pod from starting.
+                                The keys defined within a source may consist of any printable ASCII characters except '='.
+                                During Alpha stage of the EnvFiles feature gate, the key size is limited to 128 characters.
+                              type: string
+                            optional:
+                              default: false
+                              description: |-
+                                Specify whether the file or its key must be defined. If the file or key
+                                does not exist, then the env var is not published.
+                                If optional is set to true and the specified key does not exist,
+                                the environment variable will not be set in the Pod's containers.
+
+                                If optional is set to false and the specified key does not exist,
+                                an error will be returned during Pod creation.
+                              type: boolean
+                            path:
+                              description: |-
+                                The path within the volume from which to select the file.
+                                Must be relative and may not contain the '..' path or start with '..'.
+                              type: string
+                            volumeName:
+                              description: The name of the volume mount containing
+                                the env file.
+                              type: string
+                          required:
+                          - key
+                          - path
+                          - volumeName
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        resourceFieldRef:
+                          description: |-
+                            Selects a resource of the container: only resources limits and requests
+                            (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported.
+                          properties:
+                            containerName:
+                              description: 'Container name: required for volumes,
+                                optional for env vars'
+                              type: string
+                            divisor:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              description: Specifies the output format of the exposed
+                                resources, defaults to "1"
+                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            resource:
+                              description: 'Required: resource to select'
+                              type: string
+                          required:
+                          - resource
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        secretKeyRef:
+                          description: Selects a key of a secret in the pod's namespace
+                          properties:
+                            key:
+                              description: The key of the secret to select from.  Must
+                                be a valid secret key.
+                              type: string
+                            name:
+                              default: ""
+                              description: |-
+                                Name of the referent.
+                                This field is effectively required, but due to backwards compatibility is
+                                allowed to be empty. Instances of this type with an empty value here are
+                                almost certainly wrong.
+                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              type: string
+                            optional:
+                              description: Specify whether the Secret or its key must
+                                be defined
+                              type: boolean
+                          required:
+                          - key
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: the operator sets the variables that start with TUNING_
+                    or PET_; use other names
+                  rule: self.all(v, !v.name.startsWith('TUNING_') && !v.name.startsWith('PET_'))
+              envFrom:
+                description: Secrets and ConfigMaps whose keys become variables, as
+                  on a container. A change reaches the next attempt.
+                items:
+                  description: EnvFromSource represents the source of a set of ConfigMaps
+                    or Secrets
+                  properties:
+                    configMapRef:
+                      description: The ConfigMap to select from
+                      properties:
+                        name:
+                          default: ""
+                          description: |-
+                            Name of the referent.
+                            This field is effectively required, but due to backwards compatibility is
+                            allowed to be empty. Instances of this type with an empty value here are
+                            almost certainly wrong.
+                            More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                          type: string
+                        optional:
+                          description: Specify whether the ConfigMap must be defined
+                          type: boolean
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    prefix:
+                      description: |-
+                        Optional text to prepend to the name of each environment variable.
+                        May consist of any printable ASCII characters except '='.
+                      type: string
+                    secretRef:
+                      description: The Secret to select from
+                      properties:
+                        name:
+                          default: ""
+                          description: |-
+                            Name of the referent.
+                            This field is effectively required, but due to backwards compatibility is
+                            allowed to be empty. Instances of this type with an empty value here are
+                            almost certainly wrong.
+                            More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                          type: string
+                        optional:
+                          description: Specify whether the Secret must be defined
+                          type: boolean
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  type: object
+                maxItems: 200
+                type: array
+                x-kubernetes-list-type: atomic
               gpus:
                 default: 1
                 description: GPUs on each node. 0 trains on CPU.
@@ -160,10 +382,13 @@ spec:
                   rule: self == oldSelf
               objective:
                 default: sft
-                description: 'What is learnt from: examples (sft) or preferences (dpo).'
+                description: 'What is learnt from: examples (sft), preferences (dpo),
+                  answers marked good or bad (kto), or rewards (grpo).'
                 enum:
                 - sft
                 - dpo
+                - kto
+                - grpo
                 type: string
                 x-kubernetes-validations:
                 - message: is immutable; create a new ModelTuning
@@ -207,6 +432,15 @@ spec:
                 maxLength: 128
                 pattern: ^(\w[\w./-]*)?$
                 type: string
+              startFrom:
+                description: Another run's name, or a path on the volume, which has
+                  a slash. This run goes on from the weights there, and needs no baseModel.
+                maxLength: 1024
+                pattern: ^\S(.*\S)?$
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable; create a new ModelTuning
+                  rule: self == oldSelf
               suspend:
                 description: Stops the run and frees its GPUs. It goes on from its
                   last checkpoint when this is false again.
@@ -237,6 +471,9 @@ spec:
               message: is immutable; create a new ModelTuning
               rule: (has(self.command) && size(self.command) > 0) == (has(oldSelf.command)
                 && size(oldSelf.command) > 0)
+            - fieldPath: .startFrom
+              message: is immutable; create a new ModelTuning
+              rule: has(self.startFrom) == has(oldSelf.startFrom)
           status:
             default:
               message: The operator has not seen this run yet.
@@ -250,6 +487,10 @@ spec:
                   has a Job of its own.
                 format: int32
                 type: integer
+              baseModel:
+                description: The model that the result was tuned from, as the trainer
+                  reported it.
+                type: string
               completionTime:
                 description: When the run succeeded or failed.
                 format: date-time
@@ -323,12 +564,16 @@ spec:
                 description: The highest step that an earlier attempt reached.
                 format: int64
                 type: integer
+              heldOutLoss:
+                description: The latest loss on the rows that are held out. This is
+                  the figure to compare runs by.
+                type: string
               job:
                 description: The Job of the attempt in progress, or of the one that
                   ended the run.
                 type: string
               loss:
-                description: The last loss that the trainer reported.
+                description: The loss of the last step, on that step's rows alone.
                 type: string
               message:
                 description: The cause and, where there is one, the remedy.
@@ -365,6 +610,14 @@ spec:
                 description: How many of spec.retries are used up.
                 format: int32
                 type: integer
+              reward:
+                description: The mean reward of the last step's answers, with objective
+                  grpo.
+                type: string
+              startFrom:
+                description: The folder on the volume that the run named in spec.startFrom
+                  left.
+                type: string
               startTime:
                 description: When the run first left the queue. Suspending it clears
                   this.

@@ -36,8 +36,9 @@ type SampleConfig struct {
 	DataSetName             string            `key:"dataSetName"`
 	Parameters              map[string]string `key:"parameters" as:"text"`
 	BaseModel               string            `key:"baseModel"`
+	StartFrom               string            `key:"startFrom"`
 	Method                  string            `key:"method" as:"name" oneOf:"lora,qlora,full"`
-	Objective               string            `key:"objective" as:"name" oneOf:"sft,dpo"`
+	Objective               string            `key:"objective" as:"name" oneOf:"sft,dpo,kto,grpo"`
 	GPUs                    *int              `key:"gpus" range:"0,1000"`
 	Nodes                   int               `key:"nodes" range:"1,1000"`
 	Pool                    string            `key:"pool" as:"name"`
@@ -48,6 +49,8 @@ type SampleConfig struct {
 	ServeAs                 string            `key:"serveAs"`
 	Image                   string            `key:"image"`
 	Command                 []string          `key:"command" as:"verbatim"`
+	Env                     []EnvVarConfig    `key:"env"`
+	EnvFrom                 []EnvFromConfig   `key:"envFrom"`
 }
 
 func (c *SampleConfig) setDefaults() {
@@ -60,6 +63,11 @@ func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 	for name, field := range decode.Fields(reflect.TypeFor[SampleConfig]()) {
 		if r.GivenKeys[sampleKey+name] && !r.Failed(sampleKey+name) { // A number that was refused is still a nil pointer.
 			spec[name] = reflect.Indirect(reflect.ValueOf(given).FieldByIndex(field.Index)).Interface()
+		}
+	}
+	for name, list := range map[string]any{"env": given.Env, "envFrom": given.EnvFrom} {
+		if _, isGiven := spec[name]; isGiven {
+			spec[name] = decode.Plain(list)
 		}
 	}
 	parameters := map[string]any{"learningRate": "0.01", "numberOfEpochs": "10"}
@@ -77,6 +85,7 @@ func (r *resolver) sampleSpec(given SampleConfig) map[string]any {
 // checkSample refuses a sample run that the API server or the operator would refuse.
 func (r *resolver) checkSample(given SampleConfig) {
 	r.checkSampleSizes(given)
+	r.checkSampleEnv(given)
 	r.checkImage(sampleKey+"image", given.Image)
 	if given.ServeAs != "" && !adapterNamePattern.MatchString(given.ServeAs) {
 		r.Fail(sampleKey+"serveAs", "%q cannot name an adapter; use up to 128 letters, digits, dots and hyphens", given.ServeAs)
@@ -110,6 +119,7 @@ func (r *resolver) checkSampleSizes(given SampleConfig) {
 	r.checkLength(sampleKey+"modelType", given.ModelType, maxModelTypeRunes)
 	r.checkLength(sampleKey+"dataSetName", given.DataSetName, maxLocationRunes)
 	r.checkLength(sampleKey+"baseModel", given.BaseModel, maxLocationRunes)
+	r.checkLength(sampleKey+"startFrom", given.StartFrom, maxLocationRunes)
 	r.checkLength(sampleKey+"image", given.Image, maxLocationRunes)
 	if len(given.Command) > maxCommandItems {
 		r.Fail(sampleKey+"command", "has %d items; the limit is %d", len(given.Command), maxCommandItems)
@@ -133,6 +143,12 @@ func (r *resolver) checkTrainerInput(given SampleConfig) {
 		for _, problem := range preflight.Parameters(map[string]string{name: given.Parameters[name]}) {
 			refuse("parameters."+name, name+": ", problem)
 		}
+	}
+	for _, problem := range preflight.Together(given.Parameters, given.Method, given.Objective, max(*given.GPUs, 1)*given.Nodes) {
+		refuse("parameters", "", problem)
+	}
+	if err := preflight.StartFrom(given.StartFrom); err != nil {
+		refuse("startFrom", "startFrom ", err.Error())
 	}
 	if err := preflight.DataSetName(cmp.Or(given.DataSetName, SampleDataset)); err != nil {
 		refuse("dataSetName", "dataSetName ", err.Error())

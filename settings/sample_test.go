@@ -84,3 +84,11 @@ func TestASampleNumberWithNoDefaultIsRefusedWhenItCannotBeRead(t *testing.T) {
 		assert.ErrorContains(t, problemsOf(t, "tuning: {sampleSpec: {"+key+": -1}}"), "tuning.sampleSpec."+key+`: "-1" is too small`)
 	}
 }
+
+func TestSampleSpecTakesVariablesAsAContainerDoes(t *testing.T) {
+	const env = `[{"name": "A", "value": " $(B) "}, {"name": "C", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k", "optional": true}}}]`
+	spec := stacktest.Plan(t, `tuning: {sampleSpec: {env: `+env+`, envFrom: [{secretRef: {name: s}}]}}`).Tuning.SampleSpec
+	written, err := json.Marshal([]any{spec["env"], spec["envFrom"]})
+	require.NoError(t, err)
+	assert.JSONEq(t, `[`+env+`, [{"secretRef": {"name": "s"}}]]`, string(written))
+}

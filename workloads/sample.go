@@ -16,7 +16,7 @@ const sampleName = "example-model-tuning"
 // immutableRunFields are those that the CRD refuses to change.
 var immutableRunFields = []string{
 	"spec.modelType", "spec.dataSetName", "spec.parameters", "spec.baseModel", "spec.method", "spec.objective",
-	"spec.gpus", "spec.nodes", "spec.pool", "spec.image", "spec.command",
+	"spec.gpus", "spec.nodes", "spec.pool", "spec.image", "spec.command", "spec.startFrom",
 }
 
 // sample starts the sample run.

@@ -29,6 +29,14 @@ func BaseModel(name string) error {
 	return nil
 }
 
+// StartFrom refuses a path that leaves the volume.
+func StartFrom(name string) error {
+	if !strings.HasPrefix(resolve(VolumeDir, name)+"/", VolumeDir+"/") {
+		return fmt.Errorf("startFrom %s leaves the volume; give a run's name, or a folder on the volume, such as runs/NAME-UID", quote(name))
+	}
+	return nil
+}
+
 func resolve(folder, name string) string {
 	if path.IsAbs(name) {
 		return path.Clean(name)

@@ -76,7 +76,12 @@ func (a Attempt) succeeded() *Outcome {
 	report := a.leaderReport()
 	report.Reason = v1.ReasonCompleted
 	if report.Output != "" {
-		report.Message = fmt.Sprintf("The result is in %s on the volume.", report.Output)
+		result := fmt.Sprintf("The result is in %s on the volume.", report.Output)
+		// The trainer's own message says how far the loss fell, and what it left out of the data.
+		if report.Message != "" {
+			result += " The trainer says: " + report.Message
+		}
+		report.Message = result
 	} else {
 		report.Message = fmt.Sprintf("The pod exited 0 and reported no model. Anything it saved is in %s on the volume.", job.Folder(a.Run))
 	}

@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -9,12 +10,17 @@ import (
 
 // Report is what a trainer says, in its termination log or in a progress line.
 type Report struct {
-	Reason     string   `json:"reason"`
-	Message    string   `json:"message"`
-	Step       int64    `json:"step"`
-	TotalSteps int64    `json:"totalSteps"`
-	Loss       *float64 `json:"loss"`
-	Output     string   `json:"output"`
+	Reason      string   `json:"reason"`
+	Message     string   `json:"message"`
+	Step        int64    `json:"step"`
+	TotalSteps  int64    `json:"totalSteps"`
+	Loss        *float64 `json:"loss"`
+	HeldOutLoss *float64 `json:"heldOutLoss"`
+	Reward      *float64 `json:"reward"`
+	Output      string   `json:"output"`
+	BaseModel   string   `json:"baseModel"`
+	// Changes for as long as the trainer is reading a large dataset, which it does before its first step.
+	Preparing int64 `json:"preparing"`
 }
 
 // Reasons that only a trainer's report has. Its other reasons are also values of status.reason.
@@ -33,7 +39,7 @@ func reportOf(exit *corev1.ContainerStateTerminated) Report {
 	return report
 }
 
-// Progress returns the latest report in the tail of a log. A line without a loss keeps the earlier line's loss.
+// Progress returns the latest report in the tail of a log. A line that lacks a figure keeps the earlier line's.
 func Progress(log string) Report {
 	var latest Report
 	for line := range strings.Lines(log) {
@@ -43,9 +49,9 @@ func Progress(log string) Report {
 		if !found || json.Unmarshal([]byte(figures), &report) != nil {
 			continue
 		}
-		if report.Loss == nil {
-			report.Loss = latest.Loss
-		}
+		report.Loss = cmp.Or(report.Loss, latest.Loss)
+		report.HeldOutLoss = cmp.Or(report.HeldOutLoss, latest.HeldOutLoss)
+		report.Reward = cmp.Or(report.Reward, latest.Reward)
 		latest = report
 	}
 	return latest

@@ -20,14 +20,22 @@ import (
 
 // These indexes let a reconcile find one run's objects in the cache without scanning those of all runs.
 const (
-	byRun     = "run"
-	bySubject = "subject"
+	byRun        = "run"
+	bySubject    = "subject"
+	byAwaitedRun = "awaited"
 )
 
 func runOf(object client.Object) []string { return []string{object.GetLabels()[job.RunLabel]} }
 
 func subjectOf(event client.Object) []string {
 	return []string{string(event.(*corev1.Event).InvolvedObject.UID)}
+}
+
+func awaitedRunOf(object client.Object) []string {
+	if run := object.(*v1.ModelTuning); run.AwaitsEarlierRun() && !run.Status.State.Finished() {
+		return []string{run.Spec.EarlierRun()}
+	}
+	return nil
 }
 
 // CacheOptions watches runs and nodes everywhere, and the rest only where the operator has the right to.

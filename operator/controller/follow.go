@@ -43,7 +43,7 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 
 	switch {
 	case outcome.Phase == attempt.Succeeded:
-		r.run.Status.Output = outcome.Output
+		r.run.Status.Output, r.run.Status.BaseModel = outcome.Output, outcome.BaseModel
 		r.setState(v1.Succeeded, outcome.Reason, outcome.Message)
 	case outcome.Phase == attempt.Failed:
 		r.setState(v1.Failed, outcome.Reason, outcome.Message)
@@ -72,12 +72,13 @@ func (r *runReconciler) start(ctx context.Context, a attempt.Attempt) error {
 	wanted := r.builder.Job(r.run)
 	tooLarge, _ := queue.ExceedsPool(r.builder.Platform, &r.run.Spec)
 	if tooLarge != "" || a.Job != nil && a.Job.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation] {
-		r.restart(v1.ReasonPlatformChanged, "The stack changed before the pods started, so they are made again. No retry is used.", 0)
+		r.restart(v1.ReasonPlatformChanged, "The stack or the run's variables changed before the pods started, so they are made again. No retry is used.", 0)
 		return nil
 	}
 	// Check for timeouts each minute. Any change to the Job or its pods wakes the run sooner.
 	r.wakeAt(r.now.Add(time.Minute))
 	if a.Job == nil {
+		r.builder.AddPoolLimits(wanted, r.run, r.queue.Limits(r.run))
 		return r.handleCreateError(r.create(ctx, wanted))
 	}
 	events, err := r.eventsAbout(ctx, a)
@@ -146,10 +147,10 @@ func (r *runReconciler) readProgress(ctx context.Context, a attempt.Attempt) {
 			if err != nil {
 				log.FromContext(ctx).V(1).Info("log not read", "cause", err)
 			}
-			before := r.run.Status.Progress
-			r.recordProgress(attempt.Progress(tail))
-			if r.progressAt.IsZero() || r.run.Status.Progress != before {
-				r.progressAt = r.now
+			before, report := r.run.Status.Progress, attempt.Progress(tail)
+			r.recordProgress(report)
+			if r.progressAt.IsZero() || r.run.Status.Progress != before || report.Preparing > r.preparing {
+				r.progressAt, r.preparing = r.now, report.Preparing
 			} else if err == nil {
 				r.endIfStalled()
 			}

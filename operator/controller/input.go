@@ -20,6 +20,9 @@ func (r *runReconciler) badInput() (reason, message string) {
 		parameters[name] = string(value)
 	}
 	problems := preflight.Parameters(parameters)
+	if len(problems) == 0 {
+		problems = preflight.Together(parameters, spec.Method, spec.Objective, max(int(spec.GPUs), 1)*int(spec.Nodes))
+	}
 	if len(problems) > 0 {
 		reason = v1.ReasonBadParameter
 	}
@@ -29,6 +32,7 @@ func (r *runReconciler) badInput() (reason, message string) {
 		}
 	}
 	add(v1.ReasonBadDataset, preflight.DataSetName(spec.DataSetName))
+	add(v1.ReasonModelNotFound, preflight.StartFrom(spec.StartFrom))
 	if !r.builder.Platform.OwnTrainerImage {
 		add(v1.ReasonModelNotFound, preflight.BaseModel(spec.BaseModel))
 	}

@@ -110,6 +110,11 @@ func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) 
 	// Deleting a run takes its adapter out of service.
 	isServed := r.run.Spec.ServeAs != "" && r.run.Status.State == v1.Succeeded
 	if !isServed && r.elapsed(r.run.Status.CompletionTime, r.run.Spec.TTLSecondsAfterFinished) {
+		// The runs that start from this one need a moment to learn where its result is.
+		if followers, err := r.waitingFor(ctx, r.run); err != nil || len(followers) > 0 {
+			r.wakeAt(r.now.Add(recheckInterval))
+			return err
+		}
 		return client.IgnoreNotFound(r.client.Delete(ctx, r.run, withDependents, client.Preconditions{UID: &r.run.UID}))
 	}
 	if r.run.Status.State == v1.Succeeded || last == nil || jobStopped(last) {

@@ -116,7 +116,7 @@ func affectsPlan(before, after client.Object) bool {
 	case *v1.ModelTuning:
 		was := before.(*v1.ModelTuning)
 		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
-			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts ||
+			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts || was.Status.StartFrom != now.Status.StartFrom ||
 			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime) || withoutNode(was) != withoutNode(now)
 	case *corev1.Pod:
 		was := before.(*corev1.Pod)

@@ -56,6 +56,7 @@ type runTimers struct {
 	nextAttempt       time.Time
 	nextLogRead       time.Time
 	progressAt        time.Time // when the attempt began to train, or last took a step
+	preparing         int64     // the last value of attempt.Report's Preparing
 	refusedSince      time.Time // when the API server first refused the attempt's Job
 }
 
@@ -118,6 +119,9 @@ func (r *runReconciler) advance(ctx context.Context) error {
 		r.setState(v1.Failed, reason, message)
 		return nil
 	}
+	if r.run.AwaitsEarlierRun() {
+		return r.awaitEarlierRun(ctx)
+	}
 	verdict, judged := r.queue.Verdict(r.run)
 	// A run that has just given way must wait for the next plan.
 	judged = judged && verdict != queue.GiveWay
@@ -173,7 +177,7 @@ func (r *runReconciler) admit(verdict queue.Verdict) {
 	default:
 		status.Attempts++
 		status.Job = job.Name(r.run, status.Attempts)
-		r.progressAt, r.refusedSince = time.Time{}, time.Time{}
+		r.progressAt, r.refusedSince, r.preparing = time.Time{}, time.Time{}, 0
 		if status.StartTime == nil {
 			status.StartTime = r.timestamp()
 		}

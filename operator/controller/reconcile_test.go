@@ -48,6 +48,7 @@ func newRig(t *testing.T, spec v1.Spec) *rig {
 	r := &rig{t: t, time: clocktesting.NewFakePassiveClock(time.Unix(1000, 0))}
 	r.api = fake.NewClientBuilder().WithScheme(scheme).WithObjects(run).WithStatusSubresource(run).
 		WithIndex(&batchv1.Job{}, byRun, runOf).WithIndex(&corev1.Pod{}, byRun, runOf).WithIndex(&corev1.Event{}, bySubject, subjectOf).
+		WithIndex(&v1.ModelTuning{}, byAwaitedRun, awaitedRunOf).
 		WithInterceptorFuncs(interceptor.Funcs{Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			if _, isJob := object.(*batchv1.Job); isJob && r.jobRefusal != nil {
 				return r.jobRefusal
@@ -187,11 +188,12 @@ func TestLogThatCannotBeReadChangesNothing(t *testing.T) {
 	assert.Equal(t, before, r.run())
 
 	r.readLog = func(context.Context, string, string) (string, error) {
-		return `TUNING_PROGRESS {"step":3,"totalSteps":9,"loss":1.23456}`, nil
+		return `TUNING_PROGRESS {"step":3,"totalSteps":9,"loss":1.23456,"heldOutLoss":10.5,"reward":-0.25}`, nil
 	}
 	r.wait(logInterval)
 	r.step()
 	before.Status.Progress, before.Status.Loss = "3/9", "1.235"
+	before.Status.HeldOutLoss, before.Status.Reward = "10.5000", "-0.2500"
 	assert.Equal(t, before.Status, r.run().Status, "only the figures change, and not the time of the last change of state")
 }
 

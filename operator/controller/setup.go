@@ -57,6 +57,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Pod{}, byRun, runOf),
 		indexer.IndexField(ctx, &corev1.Event{}, bySubject, subjectOf),
+		indexer.IndexField(ctx, &v1.ModelTuning{}, byAwaitedRun, awaitedRunOf),
 		plans.Watches(&v1.ModelTuning{}, replan).
 			Watches(&corev1.Pod{}, replan).
 			WatchesMetadata(&corev1.Node{}, replan).
@@ -65,6 +66,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 			WatchesRawSource(source.Func(firstPlan)).
 			Complete(planner{r, wake}),
 		builder.ControllerManagedBy(mgr).For(&v1.ModelTuning{}).
+			Watches(&v1.ModelTuning{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
 			Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).
 			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).
 			Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.ownerOfSubject)).

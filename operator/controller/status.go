@@ -18,7 +18,7 @@ import (
 
 // These reasons are recorded as Normal events. Any other is a Warning.
 var normalReasons = []string{
-	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonStarting,
+	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonWaitingForRun, v1.ReasonStarting,
 	v1.ReasonPlatformChanged, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
 }
 
@@ -52,13 +52,20 @@ func (r *runReconciler) withTeamNote(message string) string {
 	return message
 }
 
-// recordProgress copies the step and the loss to the status. If the report lacks one, the earlier value stays.
+// recordProgress copies the step and the figures to the status. If the report lacks one, the earlier value stays.
 func (r *runReconciler) recordProgress(report attempt.Report) {
 	if report.TotalSteps > 0 {
 		r.run.Status.Progress = fmt.Sprintf("%d/%d", report.Step, report.TotalSteps)
 	}
 	if report.Loss != nil {
 		r.run.Status.Loss = strconv.FormatFloat(*report.Loss, 'g', 4, 64)
+	}
+	// With a fixed number of decimals these sort rightly in kubectl, which may compare the digits on each side of the point apart.
+	if report.HeldOutLoss != nil {
+		r.run.Status.HeldOutLoss = strconv.FormatFloat(*report.HeldOutLoss, 'f', 4, 64)
+	}
+	if report.Reward != nil {
+		r.run.Status.Reward = strconv.FormatFloat(*report.Reward, 'f', 4, 64)
 	}
 }
 

@@ -23,7 +23,7 @@ func main() {
 	if err := errors.Join(
 		os.WriteFile("../../docs/parameters.md", []byte(parametersPage(preflight.AllRules())), 0o644),
 		copyFiles("contract", "platform/contract.go", "platform/serving.go", "platform/sizing.go"),
-		copyFiles("preflight", "preflight/parameters.go", "preflight/paths.go", "trainer/parameters.json"),
+		copyFiles("preflight", "preflight/parameters.go", "preflight/paths.go", "preflight/together.go", "trainer/parameters.json"),
 	); err != nil {
 		log.Fatal(err)
 	}

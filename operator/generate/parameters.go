@@ -50,6 +50,8 @@ func allowed(rule preflight.Rule) string {
 	switch rule.Kind {
 	case "text":
 		return "any text"
+	case "list":
+		return "items between commas, each " + rule.ItemForm
 	case "choice":
 		return "`" + strings.Join(rule.Choices, "`, `") + "`"
 	case "whole":

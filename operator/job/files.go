@@ -1,8 +1,10 @@
 package job
 
 import (
+	"cmp"
 	"io/fs"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -43,8 +45,20 @@ func TrainerConfigMap(source fs.FS) (*corev1.ConfigMap, error) {
 	}, nil
 }
 
+// PoolLimit is the largest run that a pool can take: this many nodes, with this many GPUs on each.
+type PoolLimit struct {
+	GPUs  int `json:"gpus"`
+	Nodes int `json:"nodes"`
+}
+
+// AddPoolLimits puts the limits in a Job's settings. They are only advice, so they are no part of the Job's digest, and
+// a change of quota restarts nothing.
+func (b Builder) AddPoolLimits(job *batchv1.Job, run *v1.ModelTuning, limits map[string]PoolLimit) {
+	job.Spec.Template.Annotations[settingsAnnotation] = b.settings(run, limits)
+}
+
 // settings returns the content of the file that $TUNING_SETTINGS names. It reaches the pod as an annotation.
-func (b Builder) settings(run *v1.ModelTuning) string {
+func (b Builder) settings(run *v1.ModelTuning, limits map[string]PoolLimit) string {
 	poolMemory := map[string]float64{}
 	for name, pool := range b.Platform.Pools {
 		poolMemory[name] = pool.UnitMemoryGiB
@@ -53,7 +67,7 @@ func (b Builder) settings(run *v1.ModelTuning) string {
 	if spec.Parameters == nil {
 		spec.Parameters = map[string]v1.Text{}
 	}
-	return string(encode(map[string]any{
+	settings := map[string]any{
 		"name":           run.Name,
 		"uid":            run.UID,
 		"modelType":      spec.ModelType,
@@ -72,7 +86,14 @@ func (b Builder) settings(run *v1.ModelTuning) string {
 		"configMapDir":   datasetDir,
 		"outputDir":      volumeDir + "/" + Folder(run),
 		"terminationLog": corev1.TerminationMessagePathDefault,
-	}))
+	}
+	if spec.StartFrom != "" {
+		settings["startFrom"] = cmp.Or(run.Status.StartFrom, spec.StartFrom)
+	}
+	if limits != nil {
+		settings["poolLimits"] = limits
+	}
+	return string(encode(settings))
 }
 
 func (b Builder) volumes(run *v1.ModelTuning) (volumes []corev1.Volume, mounts []corev1.VolumeMount) {

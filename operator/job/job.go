@@ -76,7 +76,7 @@ func (b Builder) pod(run *v1.ModelTuning) corev1.PodTemplateSpec {
 		},
 	}
 	maps.Copy(pod.Annotations, b.Platform.PodAnnotations)
-	pod.Annotations[settingsAnnotation] = b.settings(run)
+	pod.Annotations[settingsAnnotation] = b.settings(run, nil)
 	// The autoscaler would otherwise interrupt training to pack nodes more tightly.
 	pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
 	if pool.RuntimeClass != "" {

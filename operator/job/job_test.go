@@ -149,3 +149,15 @@ func TestTrainerIsShippedUnderANameMadeFromItsContent(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotEqual(t, shipped.Name, other.Name)
 }
+
+func TestTheRunsVariablesWinOverOursAndStayText(t *testing.T) {
+	own := []corev1.EnvVar{{Name: "HF_TOKEN", Value: "$(id)$$"}, {Name: "PYTHONPATH", Value: "/models/lib"}, {Name: "LD_LIBRARY_PATH", Value: "/a"}}
+	pod := podOf(v1.Spec{GPUs: 1, Env: own})
+	assert.Subset(t, envOf(pod), map[string]string{"HF_TOKEN": "$$(id)$$$$", "PYTHONPATH": "/models/lib:/opt/tuning", "LD_LIBRARY_PATH": "/a:/nvidia/$$LIB"})
+	assert.Len(t, pod.Spec.Containers[0].Env, len(envOf(pod)), "a name is there twice")
+	assert.NotContains(t, pod.Annotations[settingsAnnotation], "(id)")
+
+	pod = podOf(v1.Spec{EnvFrom: []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "mine"}}}}})
+	assert.NotContains(t, envOf(pod), "HF_TOKEN")
+	assert.JSONEq(t, `[{"secretRef": {"name": "hf", "optional": true}}, {"secretRef": {"name": "mine"}}]`, string(encode(pod.Spec.Containers[0].EnvFrom)))
+}

@@ -24,11 +24,13 @@ type Rules struct {
 // Rule describes one parameter.
 type Rule struct {
 	Name        string
-	Kind        string // number, whole, choice or text
+	Kind        string // number, whole, choice, list or text
 	Default     json.RawMessage
 	DefaultFrom string // another parameter, whose value is the default
 	Least, Most json.Number
 	Choices     []string
+	Item        string   // the pattern of each item of a list
+	ItemForm    string   // that pattern, in words
 	OtherNames  []string // what other tools call it, in lower case and without punctuation
 	Meaning     string
 }
@@ -59,6 +61,14 @@ func (r Rule) problem(text string) string {
 	switch r.Kind {
 	case "text":
 		return ""
+	case "list":
+		pattern := regexp.MustCompile("^(?:" + r.Item + ")$")
+		for _, item := range items(text) {
+			if !pattern.MatchString(item) {
+				return fmt.Sprintf("%s is not %s", quote(item), r.ItemForm)
+			}
+		}
+		return ""
 	case "choice":
 		if slices.Contains(r.Choices, strings.ToLower(text)) {
 			return ""
@@ -77,6 +87,15 @@ func (r Rule) problem(text string) string {
 		hint = "; write it with no comma, as in 1000 or 0.01"
 	}
 	return fmt.Sprintf("%s is not %s from %s to %s%s", quote(text), kind, r.Least, r.Most, hint)
+}
+
+func items(list string) (found []string) {
+	for item := range strings.SplitSeq(strings.ReplaceAll(list, "\n", ","), ",") {
+		if item = strings.TrimFunc(item, isPythonSpace); item != "" {
+			found = append(found, item)
+		}
+	}
+	return found
 }
 
 const digits = `\d(_?\d)*`

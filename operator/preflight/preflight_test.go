@@ -18,10 +18,19 @@ func TestParametersAreJudgedAsTheTrainerJudgesThem(t *testing.T) {
 			Name, Text, Message string
 			Value               any
 		}
+		Together []struct {
+			Objective, Method, Message string
+			Ranks                      int
+			Given                      map[string]string
+		}
 	}
 	require.NoError(t, json.Unmarshal(text, &cases))
 	require.NotEmpty(t, cases.Accepted)
 	require.NotEmpty(t, cases.Refused)
+	require.NotEmpty(t, cases.Together)
+	for _, c := range cases.Together {
+		assert.Equal(t, c.Message, strings.Join(Together(c.Given, c.Method, c.Objective, c.Ranks), "\n"))
+	}
 	for _, c := range cases.Accepted {
 		assert.Empty(t, Parameters(map[string]string{c.Name: c.Text}))
 		if number, is := c.Value.(float64); is {
@@ -43,9 +52,11 @@ func TestOnlyPathsThatLeaveTheVolumeAreRefused(t *testing.T) {
 	for _, name := range []string{"my-dataset", "Org/Data set", "a..b/c", "datasets/a.csv", "./a/../b", "/models/runs/a/model", "../../models/a"} {
 		assert.NoError(t, DataSetName(name))
 		assert.NoError(t, BaseModel(name))
+		assert.NoError(t, StartFrom(name))
 	}
 	for _, name := range []string{"../../etc/a", "/data/a.csv", "/models-old/a", "/models/../tmp", "a/../../../b", "datasets/../../a", "/"} {
 		assert.ErrorContains(t, DataSetName(name), `dataSetName "`+name+`" leaves the volume`)
+		assert.ErrorContains(t, StartFrom(name), `startFrom "`+name+`" leaves the volume`)
 		assert.ErrorContains(t, BaseModel(name), `baseModel "`+name+`" leaves the volume`)
 	}
 	assert.NoError(t, DataSetName("../exports/a.csv"), "datasets/ is one folder down")

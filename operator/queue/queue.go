@@ -44,6 +44,7 @@ var admitted = Verdict{State: v1.Pending}
 type Queue struct {
 	mutex   sync.RWMutex
 	entries map[types.UID]entry
+	usage   *gpuUsage
 }
 
 type entry struct {
@@ -86,6 +87,7 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 		_, managed := cluster.Platform.Namespaces[run.Namespace]
 		switch {
 		case !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil || run.Status.NextAttemptTime != nil:
+		case run.AwaitsEarlierRun():
 		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
 			holders = append(holders, run)
 		case run.Spec.Suspend || cluster.Platform.Paused:
@@ -130,6 +132,6 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 	}
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.entries = entries
+	q.entries, q.usage = entries, usage
 	return changed
 }

@@ -99,7 +99,12 @@ func (c *claim) findModel(p *platform.Platform, models []serving.Model) {
 		c.refuse(v1.ReasonFullModel, "A run with method full leaves a whole model, and no adapter. Serve its status.output as models.NAME.model.")
 		return
 	}
-	c.refuse(v1.ReasonNoBaseModel, "No served model is %s, and an adapter works only on the model that it was tuned from. Add it to the stack's models.", spec.BaseModel)
+	// With startFrom, only the trainer can tell the base model. The adapter's rank is then checked when it is loaded.
+	if spec.StartFrom != "" && c.run.Status.State != v1.Succeeded {
+		c.refuse(v1.ReasonNotSucceeded, "The adapter is served once the run has succeeded.")
+		return
+	}
+	c.refuse(v1.ReasonNoBaseModel, "No served model is %s, and an adapter works only on the model that it was tuned from. Add it to the stack's models.", tunedFrom(c.run))
 	// The trainer's default is below any limit that is worth having, and a run's own trainer is checked when its adapter is loaded.
 	rank, _ := strconv.Atoi(strings.TrimSpace(string(spec.Parameters["loraRank"])))
 	for i := range models {
@@ -107,7 +112,7 @@ func (c *claim) findModel(p *platform.Platform, models []serving.Model) {
 		case !isBaseOf(model.Base, c.run, p):
 		case !model.LiveAdapters:
 			c.refuse(v1.ReasonAdaptersFixed, "The model %s takes no adapter while it runs; see docs/serving.md for the images and arguments that allow it.", model.Names[0])
-		case rank > model.MaxRank && !spec.OwnTrainer():
+		case rank > model.MaxRank && !spec.OwnTrainer() && spec.StartFrom == "":
 			c.refuse(v1.ReasonRankTooHigh, "The adapter's rank is %d, and the model %s takes %d at most. Raise --max-lora-rank in its args.", rank, model.Names[0], model.MaxRank)
 		default:
 			c.model, c.reason, c.message = model, "", ""
@@ -116,8 +121,10 @@ func (c *claim) findModel(p *platform.Platform, models []serving.Model) {
 	}
 }
 
+func tunedFrom(run *v1.ModelTuning) string { return cmp.Or(run.Status.BaseModel, run.Spec.BaseModel) }
+
 func isBaseOf(base string, run *v1.ModelTuning, p *platform.Platform) bool {
-	given := path.Clean(strings.TrimSpace(run.Spec.BaseModel))
+	given := path.Clean(strings.TrimSpace(tunedFrom(run)))
 	if !path.IsAbs(base) {
 		return strings.EqualFold(base, given)
 	}

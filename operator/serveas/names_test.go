@@ -44,6 +44,13 @@ func TestTheConditionSaysWhyARunIsNotServed(t *testing.T) {
 		{v1.ReasonRankTooHigh, func(r *v1.ModelTuning) { r.Spec.Parameters = map[string]v1.Text{"loraRank": "65"} }},
 		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.BaseModel = "/models/own" }},
 		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.BaseModel, r.Status.State = "org/other", v1.Running }},
+		{v1.ReasonAsleep, func(r *v1.ModelTuning) {
+			r.Spec.StartFrom, r.Spec.BaseModel, r.Status.BaseModel = "first", "org/default", "org/base"
+		}},
+		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.StartFrom, r.Status.BaseModel = "first", "runs/first/model" }},
+		{v1.ReasonNotSucceeded, func(r *v1.ModelTuning) {
+			r.Spec.StartFrom, r.Spec.BaseModel, r.Status.State = "first", "org/default", v1.Running
+		}},
 		{v1.ReasonAdaptersFixed, func(r *v1.ModelTuning) { r.Spec.BaseModel = "org/fixed" }},
 		{v1.ReasonFullModel, func(r *v1.ModelTuning) { r.Spec.Method = "full" }},
 		{v1.ReasonNameTaken, func(r *v1.ModelTuning) { r.Spec.ServeAs = "Chat" }},

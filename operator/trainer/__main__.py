@@ -20,7 +20,7 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("train", help="run the tuning that the JSON file $TUNING_SETTINGS describes")
     check = commands.add_parser("check", help="print a dataset's rows as the trainer reads them")
-    check.add_argument("file", type=Path, help="a JSON Lines, JSON, CSV or Parquet file, or a folder of them")
+    check.add_argument("file", type=Path, help="a JSON Lines, JSON, CSV, Parquet or text file, or a folder of them")
     check.add_argument("--objective", choices=list(OBJECTIVES), help="default: whichever the columns fit")
     check.add_argument("--model", help="also check the rows against this model's chat template and maxLength")
     check.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a run's parameter")
@@ -31,6 +31,7 @@ def main() -> int:
 
         # This lets `check FILE | head` end without a traceback.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         return check_dataset(args.file, args.objective, args.model, args.set)
 
     if "TUNING_SETTINGS" not in os.environ:

@@ -1,12 +1,14 @@
 """Prints a dataset as the trainer reads it, so that no one pays for a GPU to find a bad file."""
 
 import json
+from itertools import chain
 from pathlib import Path
 
 from trainer import base_model, dataset, parameters
 from trainer.encoder import Encoder
 from trainer.objective import objective_named, objective_taking
 from trainer.report import Failure, say
+from trainer.splits import hold_out
 
 
 def check_dataset(path: Path, objective: str | None, model: str | None, assignments: list[str]) -> int:
@@ -17,15 +19,18 @@ def check_dataset(path: Path, objective: str | None, model: str | None, assignme
         if not path.exists():
             raise Failure("BadDataset", f"there is no file or folder {path}")
         rows = dataset.read_path(path, objective, chosen)
-        for _, row in rows.train + rows.held_out:
+        for _, row in chain(rows.train, rows.held_out):
             print(json.dumps(row, ensure_ascii=False))
-        dataset.hold_out(rows, chosen)
+        hold_out(rows, chosen)
         say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out, in the form {rows.form}")
         if model:
+            # This imports PyTorch, which takes seconds.
+            from trainer.examples import encode_rows
+
             base_model.require(model)
             fitting = objective_named(objective or objective_taking(rows.form))
-            lengths = fitting.encode_rows(rows, Encoder(model, chosen)).train["length"]
-            say(f"{sum(lengths)} tokens to train on, and {max(lengths)} in the longest row")
+            lengths = encode_rows(fitting, rows, Encoder(model, chosen)).lengths
+            say(f"{lengths.sum()} tokens to train on, and {lengths.max()} in the longest row")
     except Failure as failure:
         say(f"{failure.reason}: {failure}")
         return 1

@@ -7,6 +7,8 @@ from pathlib import Path
 from trainer.report import Failure
 
 KEPT = 2
+# The folder in a checkpoint that holds the ranks' shares of a sharded model.
+SHARDS = "shards"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Checkpoints:
             raise Failure(
                 "BadDataset",
                 f"the dataset has changed since the checkpoint at step {step}, so the run can't go on from it; "
-                f"create a new run (the weights so far are in {self.path(step)})",
+                f"create a new run, which can take over the weights in {self.path(step)} with startFrom",
             )
         return step
 

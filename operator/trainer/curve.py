@@ -26,14 +26,18 @@ def draw_curve(path: Path, title: str, training: Points, held_out: Points) -> No
     groups = [training[start : start + size] for start in range(0, len(training), size)]
     training = [(group[-1][0], fmean(loss for _, loss in group)) for group in groups]
     steps = ticks(training[-1][0], 1)
-    losses = ticks(max(loss for _, loss in training + held_out), 1e-6)
+    # A reward can be below zero.
+    values = [value for _, value in training + held_out]
+    lowest = min(math.floor(min(values)), 0)
+    losses = [lowest + tick for tick in ticks(max(values) - lowest, 1e-6)]
 
     def place(step: float, loss: float) -> tuple[float, float]:
-        return LEFT + (RIGHT - LEFT) * step / steps[-1], BOTTOM - (BOTTOM - TOP) * loss / losses[-1]
+        height = (loss - lowest) / (losses[-1] - lowest)
+        return LEFT + (RIGHT - LEFT) * step / steps[-1], BOTTOM - (BOTTOM - TOP) * height
 
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(30)
-    draw.text((LEFT, 45), f"Loss: {title}", "black", ImageFont.load_default(36), "lm")
+    draw.text((LEFT, 45), title, "black", ImageFont.load_default(36), "lm")
     draw.text(((LEFT + RIGHT) / 2, HEIGHT - 45), "step", "black", font, "mm")
     for loss in losses:
         draw.line([place(0, loss), place(steps[-1], loss)], "#dddddd", 2)

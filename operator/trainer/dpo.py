@@ -3,28 +3,29 @@
 from typing import Any, ClassVar
 
 from trainer.encoder import Encoder, shared_length
+from trainer.forms import AROUND_A_PROMPT, NAMES, Form
+from trainer.messages import as_answer
 from trainer.objective import Example, Objective
 from trainer.parameters import Parameters
-from trainer.rows import Form, Row, as_answer, as_turns
+from trainer.rows import Row
+from trainer.settings import Settings
 
-
-class PreferenceForm(Form):
-    def read(self, cells: dict[str, Any]) -> Row:
-        prompt = {"prompt": as_turns("prompt", cells["prompt"])} if "prompt" in cells else {}
-        return prompt | super().read(cells)
+PREFERENCE = Form(
+    {"chosen": as_answer, "rejected": as_answer},
+    ("prompt", *AROUND_A_PROMPT),
+    # In ShareGPT's form of a preference, the conversation is what the two answers follow.
+    names={"prompt": (*NAMES["prompt"], "conversations")},
+)
 
 
 class DPO(Objective):
-    forms: ClassVar = {"preference": PreferenceForm({"chosen": as_answer, "rejected": as_answer}, ("prompt", "system"))}
+    forms: ClassVar = {"preference": PREFERENCE}
     sequences_per_example = 2
     needs_reference_model = True
 
     def encode(self, encoder: Encoder, row: Row) -> list[Example]:
-        prompt, sides = row.get("prompt", ""), []
-        for answer in (row["chosen"], row["rejected"]):
-            text = encoder.as_plain_text(prompt, answer)
-            sides.append(encoder.encode_text(text) if text else encoder.encode_chat(encoder.as_chat(prompt, answer)[0]))
-        chosen, rejected = sides
+        prompt, tools = row.get("prompt", ""), row.get("tools")
+        chosen, rejected = (encoder.encode_exchange(prompt, row[side], tools)[0] for side in ("chosen", "rejected"))
         # The tokens that both sides start with cancel out of DPO's loss, so all of them can count as the prompt.
         start = shared_length(chosen[:-1], rejected[:-1])
         if not start:
@@ -41,7 +42,9 @@ class DPO(Objective):
     def loss_bytes(self, tokens: int, vocabulary: int, width: int) -> int:
         return vocabulary * 16 * tokens
 
-    def trl_setup(self, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
+    def trl_setup(self, settings: Settings, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
         from trl import DPOConfig, DPOTrainer
 
-        return DPOTrainer, DPOConfig(beta=parameters.dpoBeta, **options)
+        from trainer.prepared import with_prepared_data
+
+        return with_prepared_data(DPOTrainer), DPOConfig(beta=parameters.dpoBeta, **options)

@@ -1,101 +1,69 @@
-"""Reads one data file into records, with every cell just as it was written."""
+"""Reads one data file into records, a little at a time, with every cell just as it was written."""
 
 import csv
 import glob
-import json
-import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset, Features, Value
+from datasets import ClassLabel, IterableDataset
 
-from trainer.report import Failure, causes, quote
+from trainer import scratch
+from trainer.cells import MAX_ROW_BYTES, Record
+from trainer.jsonfile import read_json
+from trainer.report import Failure, causes
 
-# A row's place in its file, and its (column, cell) pairs. A dict would hide a repeated column, which is an error.
-Record = tuple[str, list[tuple[str, Any]]]
-MAX_BYTES = 512 * 2**20
-
-
-def load(reader: Callable[..., Any], path: Path, **options: Any) -> Any:
-    # A fresh cache is used, because `datasets` would return stale rows for a changed file with an unchanged timestamp.
-    with tempfile.TemporaryDirectory() as cache:
-        return reader(glob.escape(str(path.absolute())), cache_dir=cache, keep_in_memory=True, **options)
-
-
-def read_text(path: Path) -> str:
-    return str(load(Dataset.from_text, path, sample_by="document", encoding="utf-8-sig")[0]["text"])
-
-
-class JSONObject(dict[str, Any]):
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs
-
-
-def read_json(path: Path) -> Iterator[Record]:
-    """Takes JSON Lines or a list, whatever the file is called.
-
-    The JSON reader of `datasets` is avoided, because it guesses types and would turn "2024-05-01" into a timestamp.
-    """
-    text = read_text(path)
-    decoder = json.JSONDecoder(object_pairs_hook=JSONObject, parse_int=str, parse_float=str)
-    next_value = re.compile(r"[^\s\ufeff]")
-    line, counted, end = 1, 0, 0
-    while found := next_value.search(text, end):
-        line += text.count("\n", counted, found.start())
-        counted = found.start()
-        try:
-            value, end = decoder.raw_decode(text, counted)
-        except json.JSONDecodeError as error:
-            near = quote(text[max(error.pos - 15, counted) : error.pos + 15])
-            raise Failure(
-                "BadDataset",
-                f"{path.name}: the JSON that starts on line {line} is broken at line {error.lineno}, column "
-                f"{error.colno} ({error.msg}, near {near}); write one object on each line, or one list of objects, "
-                "with no comments or trailing commas",
-            ) from None
-        for index, item in enumerate(value if isinstance(value, list) else [value], 1):
-            where = f"{path.name} line {line}" + (f" item {index}" if isinstance(value, list) else "")
-            if not isinstance(item, JSONObject):
-                raise Failure("BadDataset", f'{where}: {quote(item)} is not an object; write it as {{"text": ...}}')
-            yield where, item.pairs
+# A text file with no blank lines is read in rows of about this many characters.
+PARAGRAPH_CHARACTERS = 2**14
 
 
 def read_csv(path: Path) -> Iterator[Record]:
-    first_line = read_text(path).lstrip().partition("\n")[0]
-    if not first_line:
-        return
-    separator = max("\t,;" if path.suffix.lower() == ".tsv" else ",;\t", key=first_line.count)
-    columns = [str(index) for index in range(len(next(csv.reader([first_line], delimiter=separator))))]
-    csv.field_size_limit(MAX_BYTES)
-    table = load(
-        Dataset.from_csv,
-        path,
-        encoding="utf-8-sig",
-        sep=separator,
-        skipinitialspace=f"{separator} " in first_line,
-        # By default the reader renames a repeated column, and reads NA as a missing value and 007 as 7.
-        header=None,
-        names=columns,
-        na_filter=False,
-        features=Features(dict.fromkeys(columns, Value("string"))),
-        # The faster C engine silently drops stray quotes.
-        engine="python",
-    )
-    lines = ([(cell or "").replace("\r\n", "\n") for cell in row.values()] for row in table)
-    filled = ((number, cells) for number, cells in enumerate(lines, 1) if "".join(cells).strip())
-    _, header = next(filled, (0, []))
-    for number, cells in filled:
-        if cells == header:
-            raise Failure("BadDataset", f"{path.name} row {number} repeats the header; delete it")
-        yield f"{path.name} row {number}", list(zip(header, cells, strict=True))
+    csv.field_size_limit(MAX_ROW_BYTES)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        first_line = next((line for line in file if line.strip()), "")
+        file.seek(0)
+        separator = max("\t,;" if path.suffix.lower() == ".tsv" else ",;\t", key=first_line.count)
+        table = csv.reader(file, delimiter=separator, skipinitialspace=f"{separator} " in first_line, strict=True)
+        lines = ([cell.replace("\r\n", "\n") for cell in cells] for cells in table)
+        filled = ((number, cells) for number, cells in enumerate(lines, 1) if "".join(cells).strip())
+        _, header = next(filled, (0, []))
+        for number, cells in filled:
+            if cells == header:
+                raise Failure("BadDataset", f"{path.name} row {number} repeats the header; delete it")
+            if len(cells) > len(header):
+                raise csv.Error(f"row {number} has {len(cells)} cells, and the header has {len(header)}")
+            yield f"{path.name} row {number}", list(zip_longest(header, cells, fillvalue=""))
+
+
+def read_stream(name: str, stream: Any) -> Iterator[Record]:
+    """Reads a dataset of the `datasets` library, which stores a class as a number. Its name is what it means."""
+    classes = {column: kind.names for column, kind in (stream.features or {}).items() if isinstance(kind, ClassLabel)}
+    for number, row in enumerate(stream, 1):
+        for column, names in classes.items():
+            row[column] = None if row[column] in (None, -1) else names[row[column]]
+        yield f"{name} row {number}", list(row.items())
 
 
 def read_parquet(path: Path) -> Iterator[Record]:
-    for number, row in enumerate(load(Dataset.from_parquet, path), 1):
-        yield f"{path.name} row {number}", list(row.items())
+    options = {"batch_size": 1024, "cache_dir": str(scratch.folder())}
+    return read_stream(path.name, IterableDataset.from_parquet(glob.escape(str(path.absolute())), **options))
+
+
+def read_paragraphs(path: Path) -> Iterator[Record]:
+    with path.open(encoding="utf-8-sig") as file:
+        text, start, number = "", 1, 1
+        while True:
+            line = file.readline(PARAGRAPH_CHARACTERS)
+            # Part of a very long line can be blank too, and is then no end of a paragraph.
+            ends = not line or (not line.strip() and text[-1:] in "\n" and line.endswith("\n"))
+            text, number = text if ends else text + line, number + line.endswith("\n")
+            if ends or len(text) >= PARAGRAPH_CHARACTERS:
+                if text.strip():
+                    yield f"{path.name} line {start}", [("text", text.removesuffix("\n"))]
+                text, start = "", number
+            if not line:
+                return
 
 
 READERS = {
@@ -105,6 +73,7 @@ READERS = {
     ".csv": read_csv,
     ".tsv": read_csv,
     ".parquet": read_parquet,
+    ".txt": read_paragraphs,
 }
 
 

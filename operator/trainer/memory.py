@@ -1,28 +1,31 @@
 """Estimates the memory that a run needs, to refuse a run that can't fit and find the fastest way for one that can."""
 
-import math
 from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
+from trainer import unpadded
 from trainer.ddp import DDP
+from trainer.fsdp import FSDP, blocks_of
 from trainer.hardware import GIB, Hardware
 from trainer.multimodal import non_text_names
 from trainer.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.report import Failure
 from trainer.settings import Settings
-from trainer.strategy import Strategy
+from trainer.strategy import Strategy, Weights
 
-# A run on GPUs uses the first of these that fits. A run on CPU always uses the first.
-STRATEGIES: list[Strategy] = [DDP()]
+# A run on GPUs uses the first of these that fits. A run on CPU uses the first that its parameters allow.
+STRATEGIES: list[Strategy] = [DDP(), FSDP()]
 RUNTIME_BYTES = GIB
 # The estimate is rough and memory gets fragmented, so a faster split is chosen only if it fits in this share.
 USABLE_SHARE = 0.8
 # Roughly how many tokens one forward and backward pass needs in order to keep the device busy.
-CPU_PASS_TOKENS, GPU_PASS_TOKENS = 160, 4096
+PASS_TOKENS = 4096
+# On a CPU and with padding, a smaller pass gains more than it loses.
+PADDED_CPU_PASS_TOKENS = 160
 
 
 class BatchSplit(NamedTuple):
@@ -32,10 +35,18 @@ class BatchSplit(NamedTuple):
     gradient_checkpointing: bool
 
 
+class Way(NamedTuple):
+    """One way to tune a model."""
+
+    strategy: Strategy
+    method: str
+    ranks: int
+
+
 class ModelShape:
     """The sizes of the model and its rows, and how it is tuned: everything that the estimate depends on."""
 
-    def __init__(self, config: Any, settings: Settings, parameters: Parameters, lengths: list[int]) -> None:
+    def __init__(self, config: Any, settings: Settings, parameters: Parameters, longest: int, mean: float) -> None:
         # On PyTorch's meta device, a model is built from its config alone and takes no memory.
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config)
@@ -53,76 +64,72 @@ class ModelShape:
                 raise Failure("BadParameter", f"loraTargets: the model has no {unknown[0]}; it has {', '.join(known)}")
         text = config.get_text_config()
         self.weights: int = model.num_parameters()
-        self.linear_weights = sum(weight.numel() for weight in linear.values())
-        self.adapter_weights = parameters.loraRank * sum(sum(weight.shape) for weight in adapted.values())
+        in_linear = sum(weight.numel() for weight in linear.values())
+        in_adapter = parameters.loraRank * sum(sum(weight.shape) for weight in adapted.values())
+        blocks = blocks_of(model)
+        largest_block = max((sum(weight.numel() for weight in block.parameters()) for block in blocks), default=0)
+        outside = self.weights - sum(weight.numel() for weight in torch.nn.ModuleList(blocks).parameters())
+        self.counts = Weights(in_linear, self.weights - in_linear, in_adapter, largest_block, outside)
         self.layers = text.num_hidden_layers
         self.width = text.hidden_size
         inner_width = max(max(weight.shape) for weight in linear.values())
         self.layer_bytes_per_token = 4 * (12 * self.width + 4 * inner_width)
         self.vocabulary = text.vocab_size
-        self.longest_row = max(lengths)
-        self.mean_row = sum(lengths) / len(lengths)
-        self.method = settings.method
+        self.longest_row, self.mean_row = longest, mean
         self.objective = objective_named(settings.objective)
-        self.strategy = STRATEGIES[0]
+        self.padded = settings.objective != "sft" or not unpadded.suits(config)
+        self.batch = self.objective.examples_per_batch(parameters)
+        self.smallest_pass = 1 if self.objective.splits_batches else self.batch
+        # A whole step's answers are written at once, and every token of theirs keeps a key and a value in each layer.
+        self.answers_at_once = self.batch * parameters.gradientAccumulationSteps * self.objective.generates
+        heads = getattr(text, "num_attention_heads", 1)
+        head_width = getattr(text, "head_dim", None) or self.width // heads
+        self.cache_bytes_per_token = (
+            4 * self.layers * (getattr(text, "num_key_value_heads", None) or heads) * head_width
+        )
 
-    def gib(self, method: str, tokens: int, gradient_checkpointing: bool = True, frozen_bytes: int = 2) -> float:
-        """Estimates what one GPU needs for a pass over `tokens` tokens, padding included."""
-        sizes = self.strategy.bytes_per_weight(method, frozen_bytes, self.objective.needs_reference_model)
-        counts = self.linear_weights, self.weights - self.linear_weights, self.adapter_weights
-        model = sum(size * count for size, count in zip(sizes, counts, strict=True))
-        tokens *= self.objective.sequences_per_example
-        if gradient_checkpointing:
+    def gib(self, way: Way, rows: int, length: int, checkpointing: bool = True, frozen_bytes: int = 2) -> float:
+        """Estimates what one GPU needs for a pass over `rows` rows that are padded to `length` tokens."""
+        with_reference = self.objective.needs_reference_model
+        model = way.strategy.model_bytes(self.counts, way.method, frozen_bytes, with_reference, way.ranks)
+        tokens = rows * length * self.objective.sequences_per_example
+        if checkpointing:
             activations = tokens * (4 * self.width * self.layers + 2 * self.layer_bytes_per_token)
         else:
             activations = tokens * self.layers * self.layer_bytes_per_token
-        loss = self.objective.loss_bytes(tokens, self.vocabulary, self.width)
-        return float(RUNTIME_BYTES + model + activations + loss) / GIB
+        training = activations + self.objective.loss_bytes(tokens, self.vocabulary, self.width)
+        writing = self.answers_at_once * length * (self.cache_bytes_per_token + self.layer_bytes_per_token // 2)
+        return float(RUNTIME_BYTES + model + max(training, writing)) / GIB
+
+    def least_gib(self, way: Way, length: int = 0) -> float:
+        return self.gib(way, self.smallest_pass, length or self.longest_row)
 
 
-def choose_strategy(shape: ModelShape, settings: Settings, memory_gib: float) -> None:
-    """Gives the shape the first strategy in which one row fits, or fails the run with advice on what would fit."""
-    for strategy in STRATEGIES:
-        shape.strategy = strategy
-        if (needed := shape.gib(settings.method, shape.longest_row)) <= memory_gib:
-            return
-    needed = math.ceil(10 * needed) / 10
-    methods = ["full", "lora", "qlora"]
-    options = []
-    for method in methods[methods.index(settings.method) :]:
-        gib = shape.gib(method, shape.longest_row)
-        pools = sorted((size, name) for name, size in settings.pool_memory_gib.items() if name != settings.pool)
-        if gib <= memory_gib:
-            options.append(f"method {method} ({gib:.1f} GiB)")
-        elif pool := next((name for size, name in pools if gib <= size), None):
-            options.append(f"pool {pool}" + ("" if method == settings.method else f" with method {method}"))
-    lengths = [2**power for power in range(20, 7, -1) if 2**power < shape.longest_row]
-    if shorter := next((n for n in lengths if shape.gib(settings.method, n) <= memory_gib), None):
-        options.append(f"maxLength {shorter} with longRows cut")
-    if not options:
-        minimum = math.ceil(shape.gib("qlora", shape.longest_row))
-        options = [f"a smaller model, or method qlora on a GPU of {minimum} GiB"]
-    raise Failure(
-        "ModelTooLarge",
-        f"{settings.base_model} ({shape.weights / 1e9:.1f} billion weights) needs about {needed:.1f} GiB on each "
-        f"GPU with method {settings.method}, and those of pool {settings.pool} have {memory_gib:.1f}. More GPUs do "
-        f"not lower that. What would fit: {'; or '.join(options)}",
-    )
+def ways(method: str, ranks: int, sharding: str) -> list[Way]:
+    """Returns the ways that the parameter sharding allows, the fastest first."""
+    allowed = (strategy for strategy in STRATEGIES if sharding in ("auto", strategy.name))
+    return [Way(strategy, method, ranks) for strategy in allowed if strategy.suits(method, ranks)]
 
 
-def choose_split(shape: ModelShape, parameters: Parameters, hardware: Hardware) -> BatchSplit:
+def first_that_fits(shape: ModelShape, candidates: list[Way], memory_gib: float, length: int = 0) -> Way | None:
+    return next((way for way in candidates if shape.least_gib(way, length) <= memory_gib), None)
+
+
+def choose_split(shape: ModelShape, way: Way, parameters: Parameters, hardware: Hardware) -> BatchSplit:
     """Returns the fastest split that fits, or else the one that needs least memory. All give the same weights."""
-    batch, setting = parameters.batchSize, parameters.gradientCheckpointing
-    divisors = [passes for passes in range(1, batch + 1) if batch % passes == 0]
-    # More passes need less padding, so they are faster as long as each still keeps the device busy.
-    busy_tokens = CPU_PASS_TOKENS if hardware.device == "cpu" else GPU_PASS_TOKENS
+    batch, setting = shape.batch, parameters.gradientCheckpointing
+    divisors = (
+        [passes for passes in range(1, batch + 1) if batch % passes == 0] if shape.objective.splits_batches else [1]
+    )
+    # More passes need less padding and memory, so they are faster as long as each still keeps the device busy.
+    busy_tokens = PADDED_CPU_PASS_TOKENS if hardware.device == "cpu" and shape.padded else PASS_TOKENS
     fastest = max((passes for passes in divisors if batch // passes * shape.mean_row >= busy_tokens), default=1)
     splits = [BatchSplit(passes, setting != "false") for passes in divisors if passes >= fastest]
     if setting == "auto":
         splits.insert(0, BatchSplit(fastest, gradient_checkpointing=False))
     for split in splits:
-        tokens = batch // split.passes * shape.longest_row
-        needed = shape.gib(shape.method, tokens, split.gradient_checkpointing, hardware.dtype.itemsize)
+        rows = batch // split.passes
+        needed = shape.gib(way, rows, shape.longest_row, split.gradient_checkpointing, hardware.dtype.itemsize)
         if needed <= USABLE_SHARE * hardware.memory_gib:
             return split
     return splits[-1]

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load, save_file
+
+from trainer.base_model import load_config
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 # For these, transformers loads only the text layers, under `model.`. vLLM loads them under TEXT_PREFIX instead.
@@ -31,6 +33,12 @@ def non_text_names(model: Any, names: Iterable[str]) -> set[str]:
     return {name for name in names if pattern and re.fullmatch(pattern, name)}
 
 
+def freeze_non_text(model: Any) -> None:
+    """Text gives the image and sound layers no gradients, and several ranks would wait for those for ever."""
+    for name in non_text_names(model, dict(model.named_parameters())):
+        model.get_parameter(name).requires_grad = False
+
+
 def adapts_non_text_layers(checkpoint: Path) -> bool:
     """Earlier releases adapted every layer. Their optimizer state can only be loaded for an equally large adapter."""
     config = checkpoint / ADAPTER_CONFIG
@@ -49,17 +57,23 @@ def expose_logit_settings(config: Any) -> Iterator[None]:
         delattr(config, name)
 
 
-def name_adapter_for_whole_model(folder: Path, model_type: str) -> None:
-    """Renames the adapter's layers. vLLM silently ignores names that it can't find, and would serve the base model."""
-    if model_type not in LOADED_AS_TEXT_MODEL:
-        return
-
-    def renamed(name: str) -> str:
-        return re.sub(r"^(base_model\.model\.)?model\.(?=layers\.|embed_tokens\.)", rf"\g<1>{TEXT_PREFIX}", name)
-
+def rename_layers(folder: Path, renamed: Callable[[str], str], exclude_modules: str | None) -> None:
     weights = load((folder / ADAPTER_WEIGHTS).read_bytes())
     save_file({renamed(name): tensor for name, tensor in weights.items()}, folder / ADAPTER_WEIGHTS, {"format": "pt"})
     config = json.loads((folder / ADAPTER_CONFIG).read_bytes())
-    config["target_modules"] = sorted(map(renamed, config["target_modules"]))
-    config["exclude_modules"] = pattern_outside(TEXT_PREFIX)
-    (folder / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2))
+    if isinstance(config["target_modules"], list):
+        config["target_modules"] = sorted(map(renamed, config["target_modules"]))
+    (folder / ADAPTER_CONFIG).write_text(json.dumps(config | {"exclude_modules": exclude_modules}, indent=2))
+
+
+def name_adapter_for_whole_model(folder: Path, model_type: str) -> None:
+    """Renames the adapter's layers. vLLM silently ignores names that it can't find, and would serve the base model."""
+    if model_type in LOADED_AS_TEXT_MODEL:
+        text_layers = re.compile(r"^(base_model\.model\.)?model\.(?=layers\.|embed_tokens\.)")
+        rename_layers(folder, lambda name: text_layers.sub(rf"\g<1>{TEXT_PREFIX}", name), pattern_outside(TEXT_PREFIX))
+
+
+def name_adapter_as_loaded(folder: Path, base: str) -> None:
+    """Undoes name_adapter_for_whole_model, for a run that goes on from the adapter."""
+    if load_config(base).model_type in LOADED_AS_TEXT_MODEL:
+        rename_layers(folder, lambda name: name.replace(TEXT_PREFIX, "model."), None)

@@ -6,6 +6,7 @@ Names, ranges and defaults are in parameters.json, which the operator and the do
 import difflib
 import json
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,10 +38,17 @@ class Parameters:
     loraDropout: float
     loraTargets: str
     dpoBeta: float
+    ktoBeta: float
+    rewards: str
+    grpoPattern: str
+    grpoGenerations: int
+    grpoMaxTokens: int
+    grpoTemperature: float
     maxLength: int
     longRows: str
     chatTemplate: str
     datasetFormat: str
+    columns: str
     datasetConfig: str
     datasetSplit: str
     maxRows: int
@@ -48,10 +56,18 @@ class Parameters:
     checkpointSteps: int
     checkpointSeconds: int
     gradientCheckpointing: str
+    sharding: str
+    merge: str
+    reportTo: str
 
     def lora_targets(self) -> list[str]:
         """Returns the names of the layers to adapt. An empty list means every linear layer."""
         return [] if self.loraTargets == "all-linear" else self.loraTargets.replace(",", " ").split()
+
+
+def items(text: str) -> list[str]:
+    """Splits the value of a parameter that is a list."""
+    return [item.strip() for item in re.split("[,\n]", text) if item.strip()]
 
 
 def nearest_name(name: str) -> str:
@@ -73,6 +89,11 @@ def convert(name: str, text: str) -> float | str:
         return text.lower()
     if rule["kind"] == "text":
         return text or str(rule["default"])
+    if rule["kind"] == "list":
+        for item in items(text):
+            if not re.fullmatch(rule["item"], item, re.ASCII):
+                raise ValueError(f"{name}: {quote(item)} is not {rule['itemForm']}")
+        return text
     try:
         value = float(text)
     except ValueError:
@@ -98,9 +119,28 @@ def parse(given: dict[str, str], method: str, objective: str) -> Parameters:
     # A parameter that only one objective uses starts with that objective's name, as dpoBeta does.
     other_objectives = tuple(name for name in OBJECTIVES if name != objective)
     for name in values:
-        if (name.startswith("lora") and method == "full") or name.startswith(other_objectives):
+        for_adapters, for_grpo = name.startswith(("lora", "merge")), name == "rewards" and objective != "grpo"
+        if (for_adapters and method == "full") or for_grpo or name.startswith(other_objectives):
             say(f"note: {name} has no effect with method {method} and objective {objective}")
     values.setdefault("learningRate", OBJECTIVES[objective]["full" if method == "full" else "lora"])
     values = {name: rule["default"] for name, rule in RULES.items() if "default" in rule} | values
     values = {name: values[rule["defaultFrom"]] for name, rule in RULES.items() if "defaultFrom" in rule} | values
     return Parameters(**values)
+
+
+def check_together(chosen: Parameters, method: str, objective: str, ranks: int) -> None:
+    """Refuses values that are each allowed, but not in this run. The operator's Together makes the same checks."""
+    rewards = [item.partition("=")[0].strip().lower() for item in items(chosen.rewards)]
+    problems = {
+        "objective grpo needs the parameter rewards, such as number": objective == "grpo" and not rewards,
+        "the reward pattern needs the parameter grpoPattern": "pattern" in rewards and not chosen.grpoPattern,
+        "objective kto compares the rows of a batch, so batchSize must be 2 or more": (
+            objective == "kto" and chosen.batchSize < 2
+        ),
+        "a model in 4 bits is not sharded; use method lora with sharding fsdp": (
+            chosen.sharding == "fsdp" and method == "qlora"
+        ),
+        "sharding fsdp needs more than one GPU; raise gpus or nodes": chosen.sharding == "fsdp" and ranks < 2,
+    }
+    if found := [message for message, applies in problems.items() if applies]:
+        raise Failure("BadParameter", "\n".join(found))

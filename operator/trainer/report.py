@@ -3,6 +3,7 @@
 import fcntl
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,11 +48,16 @@ def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def progress(step: int, total_steps: int, loss: float | None = None) -> None:
-    figures = {"step": step, "totalSteps": total_steps} | ({} if loss is None else {"loss": round(loss, 4)})
+def progress(figures: dict[str, float]) -> None:
     if rank() == 0:
         # One write, so that another rank's output can't split the line.
         print(f"TUNING_PROGRESS {json.dumps(figures)}\n", end="", flush=True)
+
+
+def still_preparing(parts_done: int) -> None:
+    """Tells the operator that the trainer works, while a large dataset keeps it from its first step."""
+    if parts_done and parts_done % 10 == 0:
+        progress({"preparing": int(time.time())})
 
 
 def precedence(outcome: dict[str, Any]) -> tuple[int, bool]:

@@ -6,11 +6,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from trainer import card, merge
 from trainer.multimodal import name_adapter_for_whole_model
+from trainer.parameters import Parameters
 from trainer.rows import Rows
 from trainer.settings import Settings
+from trainer.supervisor import latest_figures
+from trainer.tuning import Plan
 
 Points = list[tuple[int, float]]
+Outcome = dict[str, Any]
 LIBRARIES = ("torch", "transformers", "trl", "peft", "datasets")
 
 
@@ -25,60 +30,74 @@ def write_settings(settings: Settings, parameters: dict[str, Any], used: dict[st
     write_json(settings.output_dir / "settings.json", document)
 
 
-def summary(steps: int, before: float | None, after: float | None, notes: list[str]) -> str:
+def summary(steps: int, measure: str, held_out: Points, notes: list[str]) -> str:
     parts = [f"trained for {steps} steps"]
-    if before is not None and after is not None:
-        parts.append(f"held-out loss went from {before:.4f} to {after:.4f}")
-        if after >= before:
+    if held_out:
+        before, after = held_out[0][1], held_out[-1][1]
+        parts.append(f"held-out {measure} went from {before:.4f} to {after:.4f}")
+        if measure == "loss" and after >= before:
             parts.append("it did not fall, so try a lower learningRate, fewer epochs or more rows")
+        if measure == "reward" and after <= before:
+            parts.append("it did not rise, so try more steps, or a reward that some answers already earn")
     return "; ".join(parts + notes)
 
 
-def write_curve(settings: Settings, rows: Rows, training: Points, held_out: Points) -> None:
-    title = f"{Path(settings.base_model).name}, {settings.method}, {settings.objective}"
+def write_curve(settings: Settings, rows: Rows, measure: str, title: str, training: Points, held_out: Points) -> None:
     try:
         from trainer.curve import draw_curve
 
-        draw_curve(settings.output_dir / "loss.png", title, training, held_out)
+        draw_curve(settings.output_dir / f"{measure}.png", f"{measure.title()}: {title}", training, held_out)
     # The image may lack Pillow or have an old version, and a missing picture must not fail a finished run.
     except Exception as error:
-        rows.note(f"loss.png is not drawn ({type(error).__name__}: {error}); metrics.json has its points")
+        rows.note(f"{measure}.png is not drawn ({type(error).__name__}: {error}); metrics.json has its points")
 
 
-def write_all(settings: Settings, trainer: Any, model_type: str, rows: Rows, resumed: int) -> dict[str, Any]:
-    """Adds everything else to the model that the strategy has saved, and returns the outcome. Rank 0 calls this."""
+def write_models(settings: Settings, parameters: Parameters, plan: Plan, model: Any, weights: Any) -> list[Path]:
+    """Returns the folders that hold a model."""
+    folders = [settings.model_dir]
+    model.save_pretrained(settings.model_dir, state_dict=weights)
+    plan.encoder.tokenizer.save_pretrained(settings.model_dir)
     if settings.method != "full":
-        name_adapter_for_whole_model(settings.model_dir, model_type)
-    trainer.processing_class.save_pretrained(settings.model_dir)
+        if parameters.merge == "true":
+            merge.save_merged(plan.start.base, settings.model_dir, settings.merged_dir)
+            folders.append(settings.merged_dir)
+        name_adapter_for_whole_model(settings.model_dir, plan.encoder.config.model_type)
     # safetensors makes its files readable by their owner only, and the LLM server runs as another user.
-    for path in settings.model_dir.iterdir():
+    for path in (path for folder in (*folders, settings.start_dir) for path in folder.glob("*")):
         path.chmod(path.stat().st_mode | stat.S_IRGRP | stat.S_IROTH)
+    return folders
 
-    steps, history = trainer.state.global_step, trainer.state.log_history
-    training = [(entry["step"], entry["loss"]) for entry in history if "loss" in entry]
-    held_out = [(entry["step"], entry["eval_loss"]) for entry in history if "eval_loss" in entry]
-    before, after = (held_out[0][1], held_out[-1][1]) if held_out else (None, None)
-    write_curve(settings, rows, training, held_out)
+
+def write_figures(settings: Settings, base: str, folders: list[Path], state: Any, rows: Rows, resumed: int) -> Outcome:
+    """Adds everything else to the saved models, and returns the outcome."""
+
+    def points(key: str) -> Points:
+        return [(entry["step"], entry[key]) for entry in state.log_history if entry.get(key) is not None]
+
+    measure = "reward" if points("reward") else "loss"
+    training, held_out, name = points(measure), points(f"eval_{measure}"), measure.title()
+    title = f"{Path(base).name}, {settings.method}, {settings.objective}"
+    write_curve(settings, rows, measure, title, training, held_out)
     metrics = {
-        "heldOutLossBefore": before,
-        "heldOutLossAfter": after,
-        "steps": steps,
+        f"heldOut{name}Before": held_out[0][1] if held_out else None,
+        f"heldOut{name}After": held_out[-1][1] if held_out else None,
+        "steps": state.global_step,
         "resumedFromStep": resumed,
         "trainingRows": len(rows.train),
         "heldOutRows": len(rows.held_out),
         "notes": rows.notes,
-        "heldOutLoss": held_out,
-        "trainingLoss": training,
+        f"heldOut{name}": held_out,
+        f"training{name}": training,
     }
     write_json(settings.output_dir / "metrics.json", metrics)
+    for folder in folders:
+        card.write(folder, settings, base, metrics)
 
-    outcome = {
+    outcome = latest_figures(state) | {
         "reason": "Succeeded",
-        "message": summary(steps, before, after, rows.notes),
-        "step": steps,
-        "totalSteps": steps,
-        "loss": round(training[-1][1], 4),
+        "message": summary(state.global_step, measure, held_out, rows.notes),
         "output": str(settings.model_dir.relative_to(settings.volume_dir)),
+        "baseModel": base,
     }
     # This file is written last, because a later attempt takes it as proof that the run has finished.
     write_json(settings.output_dir / "result.json", outcome)

@@ -3,13 +3,14 @@
 import contextlib
 import errno
 import json
+import os
 import sys
 import traceback
 from typing import Any
 
-from trainer import parameters
+from trainer import parameters, scratch
 from trainer.report import Failure, causes, say, write_outcome
-from trainer.settings import Settings
+from trainer.settings import Settings, world_size
 from trainer.sigterm import Sigterm
 
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cublas_status_alloc_failed")
@@ -22,15 +23,21 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
             say("this run has already finished")
             return outcome
     chosen = parameters.parse(settings.parameters, settings.method, settings.objective)
+    parameters.check_together(chosen, settings.method, settings.objective, world_size())
 
-    from trainer import base_model, dataset
+    from trainer import base_model, dataset, trackers
+    from trainer.objective import objective_named
+    from trainer.start import find_start
 
-    rows = dataset.rows_of_run(settings, chosen)
-    base_model.require(settings.model_source())
+    trackers.check(chosen)
+    objective_named(settings.objective).check(settings, chosen)
+    rows = scratch.once_per_pod("rows", lambda: dataset.rows_of_run(settings, chosen))
+    start = find_start(settings)
+    base_model.require(start.base)
 
     from trainer.train import train
 
-    return train(settings, chosen, rows, sigterm)
+    return train(settings, chosen, rows, start, sigterm)
 
 
 def report_unexpected(error: Exception) -> Failure:
@@ -55,6 +62,7 @@ def run(settings: Settings, sigterm: Sigterm) -> int:
         outcome, exit_code = failure.outcome, failure.exit_code
     sigterm.deferred = True
     write_outcome(settings.termination_log, outcome)
+    scratch.clear()
     if "message" in outcome:
         print(f"{outcome['reason']}: {outcome['message']}", file=sys.stderr, flush=True)
     return exit_code
@@ -65,6 +73,7 @@ def start_ranks(settings: Settings) -> int:
     from torch.distributed.elastic.multiprocessing import SignalException
     from torch.distributed.run import main as torchrun
 
+    os.environ[scratch.SHARED_VARIABLE] = str(scratch.folder())
     try:
         torchrun(["-m", "trainer", "train"])
     except SignalException:
@@ -72,4 +81,6 @@ def start_ranks(settings: Settings) -> int:
         if not (settings.termination_log.exists() and settings.termination_log.read_text()):
             write_outcome(settings.termination_log, failure.outcome)
         return failure.exit_code
+    finally:
+        scratch.clear()
     return 0

@@ -8,10 +8,14 @@ from typing import Any
 class Settings:
     def __init__(self, document: dict[str, Any]) -> None:
         self.document = document
+        self.name: str = document.get("name", "")
+        self.uid: str = document.get("uid", "")
         self.base_model: str = document["baseModel"]
         self.dataset_name: str = document["dataSetName"]
         self.method: str = document["method"]
         self.objective: str = document["objective"]
+        # A folder on the volume: a run's, a model's, an adapter's or a checkpoint's.
+        self.start_from: str = document.get("startFrom", "")
         self.parameters: dict[str, str] = document.get("parameters") or {}
         self.gpus: int = document["gpus"]
         self.pool: str = document.get("pool", "")
@@ -22,11 +26,22 @@ class Settings:
         self.output_dir = Path(document["outputDir"])
         self.checkpoint_dir = self.output_dir / "checkpoints"
         self.model_dir = self.output_dir / "model"
+        self.merged_dir = self.output_dir / "merged"
+        self.start_dir = self.output_dir / "start"
         self.termination_log = Path(document["terminationLog"])
+
+    def limits_of(self, pool: str) -> dict[str, int]:
+        """Returns the most "gpus" on a node, and "nodes", that a run of this namespace can have in the pool."""
+        limits = self.document.get("poolLimits")
+        return dict(limits.get(pool, {"gpus": 0, "nodes": 0})) if limits else {"gpus": 1, "nodes": 1}
 
     def model_source(self) -> str:
         """Returns the base model's folder on the volume if it has one, and otherwise its Hugging Face id."""
         return str(self.on_volume(self.base_model) or self.base_model)
+
+    def as_base_model(self, source: str) -> str:
+        """The reverse of model_source: returns what a ModelTuning would give as its baseModel."""
+        return source.removeprefix(f"{self.volume_dir}/")
 
     def on_volume(self, path: str) -> Path | None:
         """Returns the full path, or None if it does not exist or leads outside the volume."""

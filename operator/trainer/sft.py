@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from trainer.encoder import Encoder, shared_length
+from trainer.cells import Cells, as_text
+from trainer.encoder import Encoder
+from trainer.forms import AROUND_A_PROMPT, Form
+from trainer.messages import as_answer, as_conversation, as_turns
 from trainer.objective import Example, Objective
 from trainer.parameters import Parameters
-from trainer.rows import Form, Row, as_answer, as_conversation, as_text, as_turns, is_blank
+from trainer.rows import Row
+from trainer.settings import Settings
 
 # PyTorch's cross-entropy loss skips the tokens that have this label.
 NOT_LEARNT = -100
@@ -15,42 +19,41 @@ LOSS_CHUNK_TOKENS = 256
 
 
 class InstructionForm(Form):
-    def read(self, cells: dict[str, Any]) -> Row:
-        parts = ["instruction"] if is_blank(cells.get("input")) else ["instruction", "input"]
-        prompt = "\n\n".join(as_text(name, cells.get(name)) for name in parts)
-        return {"prompt": prompt, "completion": super().read(cells)["output"]}
+    def read(self, cells: Cells) -> Row:
+        row = super().read(cells)
+        return {"prompt": row["instruction"], "completion": row["output"]}
 
 
 class SFT(Objective):
     forms: ClassVar = {
         "text": Form({"text": as_text}, optional=()),
-        "prompt": Form({"prompt": as_turns, "completion": as_answer}),
-        "messages": Form({"messages": as_conversation}),
-        "instruction": InstructionForm({"instruction": as_text, "output": as_text}, optional=("input", "system")),
+        "prompt": Form({"prompt": as_turns, "completion": as_answer}, (*AROUND_A_PROMPT, "reasoning")),
+        "messages": Form({"messages": as_conversation}, ("system", "history", "tools")),
+        "instruction": InstructionForm({"instruction": as_text, "output": as_text}, (*AROUND_A_PROMPT, "reasoning")),
     }
 
     def encode(self, encoder: Encoder, row: Row) -> Iterator[Example]:
         prompt, answer = row.get("prompt", ""), row.get("completion") or row.get("messages") or row["text"]
-        if text := encoder.as_plain_text(prompt, answer):
-            ids = encoder.encode_text(text)
-            start = shared_length(ids, encoder.encode_text(str(prompt), finished=False))
+        tools = row.get("tools")
+        if encoder.as_plain_text(prompt, answer, tools):
+            ids, start = encoder.encode_exchange(prompt, answer, tools)
             yield {"input_ids": ids, "labels": [NOT_LEARNT] * start + ids[start:]}
             return
         messages, first_answer = encoder.as_chat(prompt, answer)
         earlier: list[int] = []
         labels: list[int] = []
         for turn in range(max(first_answer, 1), len(messages)):
-            if messages[turn]["role"] != "assistant":
+            if messages[turn]["role"] != "assistant" or "weight" in messages[turn]:
                 continue
-            ids = encoder.encode_chat(messages[: turn + 1])
+            ids, start = encoder.encode_answer(messages[: turn + 1], tools)
             # Some templates, such as Qwen3's, rewrite an answer once a turn follows it. It then needs its own example.
             if ids[: len(earlier)] != earlier:
                 yield {"input_ids": earlier, "labels": labels}
                 labels = []
-            start = max(shared_length(ids, encoder.encode_chat(messages[:turn], finished=False)), len(labels))
+            start = max(start, len(labels))
             earlier, labels = ids, labels + [NOT_LEARNT] * (start - len(labels)) + ids[start:]
         if not earlier:
-            raise ValueError("nothing comes before the assistant's answer; add the user's message")
+            raise ValueError("no answer can be learnt: each has a weight of 0, or no message of the user's before it")
         yield {"input_ids": earlier, "labels": labels}
 
     def length(self, example: Example) -> int:
@@ -63,7 +66,14 @@ class SFT(Objective):
     def loss_bytes(self, tokens: int, vocabulary: int, width: int) -> int:
         return vocabulary * (16 * LOSS_CHUNK_TOKENS + 4 * width)
 
-    def trl_setup(self, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
+    def trl_setup(self, settings: Settings, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
         from trl import SFTConfig, SFTTrainer
 
-        return SFTTrainer, SFTConfig(**options)
+        from trainer.prepared import PreparedDataMixin
+        from trainer.unpadded import UnpaddedMixin
+
+        class Trainer(PreparedDataMixin, UnpaddedMixin, SFTTrainer):
+            pass
+
+        # The held-out loss is a mean of the batches' means. With one row in each, it does not depend on batchSize.
+        return Trainer, SFTConfig(**options | {"per_device_eval_batch_size": 1})

@@ -1,12 +1,19 @@
-"""Decides from their paths which of a dataset's files are held out, that is, used to measure and not to train."""
+"""Decides which of a dataset's files and rows are held out, that is, used to measure and not to train."""
 
 import re
-from collections.abc import Callable
+from itertools import compress
 from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from trainer.parameters import Parameters
+from trainer.report import Failure
+from trainer.rows import Rows, StoredRows, digest
 
 TRAINING_WORDS = {"train", "training"}
 HELD_OUT_WORDS = {"test", "val", "valid", "validation", "eval", "dev"}
-Split = Callable[[list[str]], list[str]]
+MAX_HELD_OUT_ROWS = 500
 
 
 def words(text: str) -> set[str]:
@@ -35,3 +42,34 @@ def held_out_by_earlier_releases(paths: list[str]) -> list[str]:
     """The rule of earlier releases. A run that began under it can only resume with the rows that it gave."""
     others = [path for path in paths if "train" not in path.lower()]
     return [] if others == paths else [path for path in others if words(path) & HELD_OUT_WORDS]
+
+
+def keys_of(rows: StoredRows, seed: int) -> Any:
+    """Returns a hash of each row's content, in eight bytes."""
+    return np.fromiter((int.from_bytes(digest(row, seed)[:8]) for _, row in rows), np.uint64, len(rows))
+
+
+def hold_out(rows: Rows, parameters: Parameters, as_begun: bool = False) -> None:
+    """Rows are chosen by a hash of their content, so every attempt picks the same ones, with all their duplicates."""
+    if not rows.held_out and not parameters.heldOutFraction:
+        return
+    keys = keys_of(rows.train, parameters.seed)
+    if rows.held_out:
+        repeated = np.isin(keys_of(rows.held_out, parameters.seed), keys)
+        if repeated.any():
+            rows.note(f"{repeated.sum()} held-out row(s) are also among the training rows, and so are not measured on")
+            rows.held_out = StoredRows(compress(rows.held_out.drain(), ~repeated))
+        if rows.held_out or as_begun or not parameters.heldOutFraction:
+            return
+    distinct = np.unique(keys)
+    if len(distinct) < 2:
+        if rows.running_text:
+            rows.note("nothing is held out, because the text is a single paragraph")
+            return
+        raise Failure(
+            "BadDataset", "it takes two different rows to hold one out; add rows, or set heldOutFraction to 0"
+        )
+    count = min(max(round(len(distinct) * parameters.heldOutFraction), 1), MAX_HELD_OUT_ROWS)
+    chosen = keys <= distinct[count - 1]
+    rows.held_out = StoredRows(compress(rows.train, chosen))
+    rows.train = StoredRows(compress(rows.train.drain(), ~chosen))

@@ -15,6 +15,8 @@ from trainer.settings import rank, world_size
 from trainer.sigterm import Sigterm
 
 EVALUATIONS = 4
+# Unless the run sets checkpointSeconds, a slow checkpoint puts off the next, so that they take this share of the time.
+CHECKPOINT_SHARE = 0.025
 
 
 class EvaluationStopped(Exception):
@@ -30,6 +32,16 @@ def highest_of_all_ranks(values: list[int], device: Any) -> list[int]:
     return list(tensor.tolist())
 
 
+def latest_figures(state: Any) -> dict[str, float]:
+    """Returns what a run's status shows. GRPO's loss says nothing about the model, so it gives no held-out loss."""
+    figures = {"step": state.global_step, "totalSteps": state.max_steps}
+    trained: dict[str, float] = next((entry for entry in reversed(state.log_history) if "loss" in entry), {})
+    measured: dict[str, float] = next((entry for entry in reversed(state.log_history) if "eval_loss" in entry), {})
+    held_out = None if "eval_reward" in measured else measured.get("eval_loss")
+    found = {"loss": trained.get("loss"), "reward": trained.get("reward"), "heldOutLoss": held_out}
+    return figures | {name: round(value, 4) for name, value in found.items() if value is not None}
+
+
 def diverged(what: str, state: Any, parameters: Parameters) -> Failure:
     if state.global_step:
         remedy = f"lower learningRate from {parameters.learningRate:g}; on a T4, try a GPU that has bf16"
@@ -40,16 +52,19 @@ def diverged(what: str, state: Any, parameters: Parameters) -> Failure:
 
 
 class Supervisor(TrainerCallback):
-    def __init__(self, parameters: Parameters, checkpoints: Checkpoints, sigterm: Sigterm, evaluates: bool) -> None:
+    def __init__(
+        self, parameters: Parameters, checkpoints: Checkpoints, sigterm: Sigterm, evaluates: bool, spaces_out: bool
+    ) -> None:
         self.parameters = parameters
         self.checkpoints = checkpoints
         self.sigterm = sigterm
         self.evaluates = evaluates
         self.stopping = False
-        self.saved_at = time.monotonic()
+        self.spaces_out, self.interval = spaces_out, float(parameters.checkpointSeconds)
+        self.saved_at = self.idle_since = time.monotonic()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        progress(state.global_step, state.max_steps)
+        progress(latest_figures(state))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.sigterm.deferred = True
@@ -58,7 +73,8 @@ class Supervisor(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step, every = state.global_step, self.parameters.checkpointSteps
-        overdue = time.monotonic() - self.saved_at >= self.parameters.checkpointSeconds
+        self.idle_since = time.monotonic()
+        overdue = self.idle_since - self.saved_at >= self.interval
         # The ranks must agree: signals and clocks differ between them, and one that saved alone would wait for ever.
         stop, due = highest_of_all_ranks([int(self.sigterm.received), int(overdue)], args.device)
         # The last step gets no checkpoint, because transformers would take an extra step when resuming from it.
@@ -79,9 +95,11 @@ class Supervisor(TrainerCallback):
             if not math.isfinite(logs.get(key, 0)):
                 raise diverged(f"{name} is {logs[key]}", state, self.parameters)
         if "loss" in logs:
-            progress(state.global_step, state.max_steps, logs["loss"])
+            progress(latest_figures(state))
         if "eval_loss" in logs:
-            say(f"held-out loss at step {state.global_step}: {logs['eval_loss']:.4f}")
+            self.idle_since = time.monotonic()
+            name, key = ("reward", "eval_reward") if "eval_reward" in logs else ("loss", "eval_loss")
+            say(f"held-out {name} at step {state.global_step}: {logs[key] or 0:.4f}")
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step = state.global_step
@@ -91,6 +109,8 @@ class Supervisor(TrainerCallback):
             self.checkpoints.mark_complete(step)
         highest_of_all_ranks([0], args.device)
         self.saved_at = time.monotonic()
+        if self.spaces_out:
+            self.interval = max(self.parameters.checkpointSeconds, (self.saved_at - self.idle_since) / CHECKPOINT_SHARE)
         say(f"saved a checkpoint at step {step}")
         if self.stopping:
             message = f"stopped at step {step} of {state.max_steps}, and saved a checkpoint to go on from"

@@ -1,65 +1,108 @@
 """From checked rows to a saved model: the part of a run that needs PyTorch."""
 
+import json
+import math
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch.distributed as dist
 
-from trainer import hardware, memory, multimodal, results
-from trainer.checkpoints import Checkpoints
+from trainer import fit, hardware, memory, merge, multimodal, results, scratch
+from trainer.checkpoints import SHARDS, Checkpoints
 from trainer.encoder import Encoder
+from trainer.examples import encode_rows
 from trainer.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.report import say
+from trainer.results import Outcome
 from trainer.rows import Rows
 from trainer.settings import Settings, rank, world_size
 from trainer.sigterm import Sigterm
+from trainer.start import Start
 from trainer.supervisor import Supervisor, diverged, highest_of_all_ranks
-from trainer.tuning import build_trainer
+from trainer.tracking import tracked
+from trainer.tuning import Plan, build_trainer
 
 
-def train(settings: Settings, parameters: Parameters, rows: Rows, sigterm: Sigterm) -> dict[str, Any]:
-    checkpoints = Checkpoints(settings.checkpoint_dir, rows.fingerprint())
-    newest = checkpoints.newest_step() if rank() == 0 else 0
+def with_adapters_shape(parameters: Parameters, start: Start, settings: Settings, rows: Rows) -> Parameters:
+    """An adapter that a run goes on from keeps its rank, scale and layers."""
+    if not start.adapter:
+        return parameters
+    if given := [name for name in settings.parameters if name.startswith("lora")]:
+        rows.note(f"{', '.join(given)} has no effect: the adapter of startFrom keeps its own")
+    config = json.loads((start.adapter / multimodal.ADAPTER_CONFIG).read_bytes())
+    own = {"loraRank": config["r"], "loraAlpha": config["lora_alpha"], "loraDropout": config["lora_dropout"]}
+    return replace(parameters, loraTargets="all-linear", **own)
 
-    encoder = Encoder(settings.model_source(), parameters)
-    examples = objective_named(settings.objective).encode_rows(rows, encoder)
-    shape = memory.ModelShape(encoder.config, settings, parameters, examples.lengths())
-    if settings.gpus and settings.gpu_memory_gib:
-        memory.choose_strategy(shape, settings, settings.gpu_memory_gib)
+
+def make_plan(settings: Settings, parameters: Parameters, rows: Rows, start: Start) -> Plan:
+    encoder, objective = Encoder(start.base, parameters), objective_named(settings.objective)
+    examples = scratch.once_per_pod("examples", lambda: encode_rows(objective, rows, encoder))
+    shape = memory.ModelShape(encoder.config, settings, parameters, examples.longest, examples.lengths.mean())
+    if parameters.merge == "true" and settings.method != "full":
+        merge.require_memory(encoder.config, shape.weights)
+    sharding = parameters.sharding
+    # A checkpoint can only be read in the way that it was written, even if the pool's GPUs have changed since.
+    checkpoints = Checkpoints(settings.checkpoint_dir, "")
+    if steps := checkpoints.complete_steps():
+        sharding = "fsdp" if (checkpoints.path(steps[-1]) / SHARDS).exists() else "none"
+    way = fit.choose_way(shape, settings, sharding, (settings.gpus and settings.gpu_memory_gib) or math.inf)
     device = hardware.detect(settings)
     # A GPU has a little less memory than its nominal size, and on an existing cluster the nominal size is unknown.
     if device.device != "cpu":
-        memory.choose_strategy(shape, settings, device.memory_gib)
-    split = memory.choose_split(shape, parameters, device)
-    used = {"device": device.device, "precision": device.precision, "ranks": world_size()}
-    used |= {"passesPerBatch": split.passes, "gradientCheckpointing": split.gradient_checkpointing}
+        way = fit.choose_way(shape, settings, sharding, device.memory_gib)
+    return Plan(start, encoder, examples, device, way.strategy, memory.choose_split(shape, way, parameters, device))
+
+
+def train(settings: Settings, parameters: Parameters, rows: Rows, start: Start, sigterm: Sigterm) -> Outcome:
+    checkpoints = Checkpoints(settings.checkpoint_dir, rows.train.fingerprint if rank() == 0 else "")
+    newest = checkpoints.newest_step() if rank() == 0 else 0
+
+    parameters = with_adapters_shape(parameters, start, settings, rows)
+    plan = make_plan(settings, parameters, rows, start)
+    used = {"device": plan.hardware.device, "precision": plan.hardware.precision, "ranks": world_size()}
+    used |= {"sharding": plan.strategy.name, "passesPerBatch": plan.split.passes}
+    used |= {"gradientCheckpointing": plan.split.gradient_checkpointing}
     say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out; {used}")
 
     # Only a single rank can have written such a checkpoint, because several ranks failed on such an adapter.
     adapt_non_text = world_size() == 1 and newest > 0 and multimodal.adapts_non_text_layers(checkpoints.path(newest))
-    trainer = build_trainer(settings, parameters, device, shape, split, examples, adapt_non_text)
+    trainer = build_trainer(settings, parameters, plan, adapt_non_text)
     if rank() == 0:
         checkpoints.prune()
-        results.write_settings(settings, asdict(parameters), used | {"chatTemplate": encoder.chat})
+        results.write_settings(settings, asdict(parameters), used | {"chatTemplate": plan.encoder.chat})
     # All ranks resume from the step that rank 0 found, because another node's view of a bucket can be out of date.
     [resumed] = highest_of_all_ranks([newest], trainer.args.device)
     if resumed:
         say(f"going on from the checkpoint at step {resumed}")
-    evaluate = examples.held_out is not None
+    evaluate = plan.examples.held_out is not None
     trainer.args.eval_on_start = evaluate and not resumed
-    trainer.add_callback(Supervisor(parameters, checkpoints, sigterm, evaluate))
-    trainer.train(resume_from_checkpoint=str(checkpoints.path(resumed)) if resumed else None)
-    if not all(weight.isfinite().all() for weight in trainer.model.parameters() if weight.requires_grad):
-        raise diverged("some weights are no longer numbers", trainer.state, parameters)
+    trainer.add_callback(
+        Supervisor(parameters, checkpoints, sigterm, evaluate, "checkpointSeconds" not in settings.parameters)
+    )
+    with tracked(trainer, settings, parameters, resumed):
+        trainer.train(resume_from_checkpoint=str(checkpoints.path(resumed)) if resumed else None)
+    return finish(settings, parameters, plan, trainer, rows, resumed)
 
-    shape.strategy.save(trainer, settings.model_dir)
-    outcome: dict[str, Any] = {"reason": "Succeeded"}
-    if rank() == 0:
-        outcome = results.write_all(settings, trainer, encoder.config.model_type, rows, resumed)
-        shutil.rmtree(checkpoints.folder, ignore_errors=True)
+
+def finish(settings: Settings, parameters: Parameters, plan: Plan, trainer: Any, rows: Rows, resumed: int) -> Outcome:
+    trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
+    own_parts = (weight.to_local() if hasattr(weight, "to_local") else weight for weight in trained)
+    if highest_of_all_ranks([int(not all(part.isfinite().all() for part in own_parts))], trainer.args.device)[0]:
+        raise diverged("some weights are no longer numbers", trainer.state, parameters)
+    weights = plan.strategy.whole_weights(trainer)
+    # The other ranks leave now. Writing a large model can take longer than they would wait for rank 0.
     if dist.is_initialized():
-        highest_of_all_ranks([0], trainer.args.device)  # Waits for rank 0 to finish writing.
+        highest_of_all_ranks([0], trainer.args.device)
         dist.destroy_process_group()
+    if rank() != 0:
+        return {"reason": "Succeeded"}
+    folders = results.write_models(settings, parameters, plan, trainer.model, weights)
+    base = settings.as_base_model(plan.start.base)
+    outcome = results.write_figures(settings, base, folders, trainer.state, rows, resumed)
+    shutil.rmtree(settings.checkpoint_dir, ignore_errors=True)
+    # An adapter that was tuned on top of the copy needs it as its base.
+    if settings.method == "full" or plan.start.adapter:
+        shutil.rmtree(settings.start_dir, ignore_errors=True)
     return outcome

@@ -1,48 +1,43 @@
 """Sets up TRL's trainer for the run's method, objective and strategy."""
 
 import os
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from peft import LoraConfig
+import torch
+from peft import LoraConfig, PeftModel
 from transformers import PrinterCallback, set_seed
 
 from trainer import multimodal
+from trainer.encoder import Encoder
+from trainer.examples import Examples
 from trainer.hardware import Hardware
-from trainer.memory import BatchSplit, ModelShape
-from trainer.objective import Examples
+from trainer.memory import BatchSplit
+from trainer.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.settings import Settings, world_size
-from trainer.supervisor import EvaluationStopped
+from trainer.start import Start
+from trainer.strategy import Strategy
 
 
-class PreparedDataMixin:
-    """Makes a TRL trainer use our examples, which are already tokenized, in the order of the objective's sampler."""
+class Plan(NamedTuple):
+    """What has been worked out for a run before its model is loaded."""
 
-    def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
-        return dataset
-
-    def _get_train_sampler(self: Any, *_: Any) -> Any:
-        rows_per_step = self.args.train_batch_size * self.args.gradient_accumulation_steps * world_size()
-        lengths = list(self.train_dataset["length"])
-        return self.objective.sampler(lengths, rows_per_step, self.args.seed, lambda: int(self.state.epoch or 0))
-
-    def evaluate(self, *args: Any, **options: Any) -> Any:
-        try:
-            return super().evaluate(*args, **options)  # type: ignore[misc]
-        except EvaluationStopped:
-            return {}
-
-    def create_model_card(self, **_: Any) -> None:
-        """Does nothing. TRL would write a card before each checkpoint, and import every installed tracker to do so."""
+    start: Start
+    encoder: Encoder
+    examples: Examples
+    hardware: Hardware
+    strategy: Strategy
+    split: BatchSplit
 
 
-def training_options(parameters: Parameters, hardware: Hardware, split: BatchSplit) -> dict[str, Any]:
+def training_options(parameters: Parameters, hardware: Hardware, batch: int, split: BatchSplit) -> dict[str, Any]:
     return {
         "learning_rate": parameters.learningRate,
         "num_train_epochs": parameters.numberOfEpochs,
         "max_steps": parameters.maxSteps or -1,
-        "per_device_train_batch_size": parameters.batchSize // split.passes,
-        "per_device_eval_batch_size": parameters.batchSize // split.passes,
+        "per_device_train_batch_size": batch // split.passes,
+        "per_device_eval_batch_size": batch // split.passes,
         "gradient_accumulation_steps": parameters.gradientAccumulationSteps * split.passes,
         "gradient_checkpointing": split.gradient_checkpointing,
         "lr_scheduler_type": parameters.schedule.replace("constant", "constant_with_warmup"),
@@ -55,6 +50,8 @@ def training_options(parameters: Parameters, hardware: Hardware, split: BatchSpl
         "bf16": hardware.precision == "bf16",
         "fp16": hardware.precision == "fp16",
         "use_cpu": hardware.device == "cpu",
+        "ddp_backend": "gloo" if hardware.device == "cpu" and world_size() > 1 else None,
+        "ddp_find_unused_parameters": False,
         # The supervisor decides when to save and evaluate, and must see every loss as it is.
         "save_strategy": "no",
         "logging_steps": 1,
@@ -75,36 +72,35 @@ def lora_config(parameters: Parameters, exclude_modules: str | None = None) -> L
     )
 
 
-def build_trainer(
-    settings: Settings,
-    parameters: Parameters,
-    hardware: Hardware,
-    shape: ModelShape,
-    split: BatchSplit,
-    examples: Examples,
-    adapt_non_text: bool = False,
-) -> Any:
-    objective, strategy = shape.objective, shape.strategy
-    options = training_options(parameters, hardware, split) | strategy.training_options(hardware)
+def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_non_text: bool = False) -> Any:
+    objective, (start, encoder, examples, hardware, strategy, split) = objective_named(settings.objective), plan
+    options = training_options(parameters, hardware, objective.examples_per_batch(parameters), split)
     if hardware.device == "cpu":
         # With several ranks, accelerate would name the device cpu:0, and torch.load can't load a checkpoint onto that.
         os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
     # Making the config connects to the other ranks and selects this rank's GPU, so it comes before loading the model.
-    trl_class, args = objective.trl_setup(parameters, options | {"output_dir": str(settings.checkpoint_dir)})
-    model = strategy.load(settings.model_source(), settings.method, hardware)
-    parts = {"train_dataset": examples.train, "eval_dataset": examples.held_out, "processing_class": examples.tokenizer}
-    if settings.method != "full":
+    options["output_dir"] = str(settings.checkpoint_dir)
+    trl_class, args = objective.trl_setup(settings, parameters, options)
+    model = strategy.load(start.base, settings.method, hardware)
+    parts = {"train_dataset": examples.train, "eval_dataset": examples.held_out, "processing_class": encoder.tokenizer}
+    if start.adapter:
+        model = PeftModel.from_pretrained(model, start.adapter, is_trainable=True, torch_device="cpu")
+        model.peft_config["default"].base_model_name_or_path = start.base
+        # TRL adds a frozen copy of the adapter as the reference. If that were saved too, transformers would resume
+        # from the copy alone, and lose what has been learnt.
+        model.save_pretrained = partial(model.save_pretrained, selected_adapters=["default"])
+    elif settings.method != "full":
         parts["peft_config"] = lora_config(parameters, None if adapt_non_text else multimodal.non_text_pattern(model))
     elif objective.needs_reference_model:
-        parts["ref_model"] = strategy.load(settings.model_source(), settings.method, hardware)
+        parts["ref_model"] = strategy.load(start.base, settings.method, hardware)
     # TRL sets the seed only after it has drawn the adapter's random initial weights.
     set_seed(parameters.seed)
-    trainer_class = type(trl_class.__name__, (PreparedDataMixin, trl_class), {"objective": objective})
     with multimodal.expose_logit_settings(model.config):
-        trainer = trainer_class(model=model, args=args, **parts)
+        trainer = strategy.make_trainer(trl_class, hardware)(model=model, args=args, **parts)
+    trainer.lengths, trainer.encoder = examples.lengths, encoder
     trainer.remove_callback(PrinterCallback)
     # TRL casts QLoRA's adapters to bf16, which fp16's gradient scaler refuses.
     for weight in trainer.model.parameters():
-        if weight.requires_grad:
+        if weight.requires_grad and weight.dtype != torch.float32:
             weight.data = weight.data.float()
     return trainer

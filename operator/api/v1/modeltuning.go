@@ -1,6 +1,11 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // ModelTuning is one run that tunes a model on a dataset.
 //
@@ -10,6 +15,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
 // +kubebuilder:printcolumn:name=Progress,type=string,JSONPath=`.status.progress`
 // +kubebuilder:printcolumn:name=Loss,type=string,JSONPath=`.status.loss`
+// +kubebuilder:printcolumn:name=Held-Out,type=string,JSONPath=`.status.heldOutLoss`
+// +kubebuilder:printcolumn:name=Reward,type=string,JSONPath=`.status.reward`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Attempts,type=integer,JSONPath=`.status.attempts`,priority=1
@@ -37,13 +44,14 @@ type ModelTuningList struct {
 	Items []ModelTuning `json:"items"`
 }
 
-// Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished and serveAs
+// Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and envFrom
 // can change later: a checkpoint is only good for the settings that made it.
 //
 // +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
 // +kubebuilder:validation:XValidation:rule="(has(self.parameters) && size(self.parameters) > 0) == (has(oldSelf.parameters) && size(oldSelf.parameters) > 0)",fieldPath=".parameters",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="has(self.image) == has(oldSelf.image)",fieldPath=".image",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="(has(self.command) && size(self.command) > 0) == (has(oldSelf.command) && size(oldSelf.command) > 0)",fieldPath=".command",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="has(self.startFrom) == has(oldSelf.startFrom)",fieldPath=".startFrom",message="is immutable; create a new ModelTuning"
 type Spec struct {
 	// The kind of model. Any value but transformer needs image.
 	// +kubebuilder:default=transformer
@@ -74,6 +82,13 @@ type Spec struct {
 	// +optional
 	BaseModel string `json:"baseModel,omitempty"`
 
+	// Another run's name, or a path on the volume, which has a slash. This run goes on from the weights there, and needs no baseModel.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^\S(.*\S)?$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
+	// +optional
+	StartFrom string `json:"startFrom,omitempty"`
+
 	// Which weights are trained: an adapter (lora), an adapter on a 4-bit model (qlora), or all (full).
 	// +kubebuilder:default=lora
 	// +kubebuilder:validation:Enum=lora;qlora;full
@@ -81,9 +96,9 @@ type Spec struct {
 	// +optional
 	Method string `json:"method,omitempty"`
 
-	// What is learnt from: examples (sft) or preferences (dpo).
+	// What is learnt from: examples (sft), preferences (dpo), answers marked good or bad (kto), or rewards (grpo).
 	// +kubebuilder:default=sft
-	// +kubebuilder:validation:Enum=sft;dpo
+	// +kubebuilder:validation:Enum=sft;dpo;kto;grpo
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Objective string `json:"objective,omitempty"`
@@ -150,6 +165,20 @@ type Spec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Command []string `json:"command,omitempty"`
+
+	// Variables for the trainer, as on a container, except that a value is never expanded. A change reaches the next attempt.
+	// +kubebuilder:validation:MaxItems=200
+	// +kubebuilder:validation:XValidation:rule="self.all(v, !v.name.startsWith('TUNING_') && !v.name.startsWith('PET_'))",message="the operator sets the variables that start with TUNING_ or PET_; use other names"
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Env []corev1.EnvVar `json:"env,omitempty"`
+
+	// Secrets and ConfigMaps whose keys become variables, as on a container. A change reaches the next attempt.
+	// +kubebuilder:validation:MaxItems=200
+	// +listType=atomic
+	// +optional
+	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
 }
 
 // Text is a parameter's value.
@@ -159,6 +188,19 @@ type Text string
 
 // TotalGPUs is what the whole run needs at once.
 func (s *Spec) TotalGPUs() int { return int(s.GPUs) * int(s.Nodes) }
+
+// EarlierRun is the name of the run that this one goes on from, or "" if startFrom is a path or is not set.
+func (s *Spec) EarlierRun() string {
+	if strings.Contains(s.StartFrom, "/") {
+		return ""
+	}
+	return s.StartFrom
+}
+
+// AwaitsEarlierRun reports whether the run can't join the queue yet, because it has no weights to go on from.
+func (m *ModelTuning) AwaitsEarlierRun() bool {
+	return m.Spec.EarlierRun() != "" && m.Status.StartFrom == ""
+}
 
 // OwnTrainer reports whether the run brings a program that takes the built-in trainer's place.
 func (s *Spec) OwnTrainer() bool { return s.Image != "" || len(s.Command) > 0 }

@@ -3,6 +3,7 @@ package v1
 // Values of status.reason. docs/modeltuning.md gives each one's state and remedy.
 const (
 	ReasonNamespaceNotManaged = "NamespaceNotManaged"
+	ReasonWaitingForRun       = "WaitingForRun"
 
 	ReasonWaitingForQuota       = "WaitingForQuota"
 	ReasonWaitingForPool        = "WaitingForPool"

@@ -26,9 +26,15 @@ type Status struct {
 	// Steps done and steps in all, such as 12/100.
 	// +optional
 	Progress string `json:"progress,omitempty"`
-	// The last loss that the trainer reported.
+	// The loss of the last step, on that step's rows alone.
 	// +optional
 	Loss string `json:"loss,omitempty"`
+	// The latest loss on the rows that are held out. This is the figure to compare runs by.
+	// +optional
+	HeldOutLoss string `json:"heldOutLoss,omitempty"`
+	// The mean reward of the last step's answers, with objective grpo.
+	// +optional
+	Reward string `json:"reward,omitempty"`
 	// How many times the run has been started. Each attempt has a Job of its own.
 	// +optional
 	Attempts int32 `json:"attempts,omitempty"`
@@ -56,6 +62,12 @@ type Status struct {
 	// Where the trainer says the model is, relative to the volume.
 	// +optional
 	Output string `json:"output,omitempty"`
+	// The folder on the volume that the run named in spec.startFrom left.
+	// +optional
+	StartFrom string `json:"startFrom,omitempty"`
+	// The model that the result was tuned from, as the trainer reported it.
+	// +optional
+	BaseModel string `json:"baseModel,omitempty"`
 	// When the run first left the queue. Suspending it clears this.
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`

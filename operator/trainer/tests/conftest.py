@@ -3,6 +3,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+# If PyArrow came first, it would load the system's C++ library, which can be too old for conda-forge's PyTorch.
+import numpy  # noqa: F401
 import pytest
 
 # Before the libraries are imported, and for the processes that the tests start.

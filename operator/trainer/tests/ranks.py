@@ -1,5 +1,6 @@
 """An attempt whose ranks are processes of their own, which a test can stop or kill at a chosen point."""
 
+import json
 import multiprocessing
 import os
 import pkgutil
@@ -8,16 +9,35 @@ import sys
 
 from trainer.run import run as run_trainer
 from trainer.sigterm import Sigterm
+from trainer.supervisor import Supervisor
 
 processes = multiprocessing.get_context("forkserver")
 # TRL and PEFT import these modules on first use, which would cost each rank seconds.
-LAZY_MODULES = ["trl.trainer.sft_trainer", "trl.trainer.dpo_trainer", "peft.tuners.lora.bnb"]
+LAZY_MODULES = [
+    "trl.trainer.sft_trainer",
+    "trl.trainer.dpo_trainer",
+    "trl.trainer.kto_trainer",
+    "trl.trainer.grpo_trainer",
+    "peft.tuners.lora.bnb",
+]
 processes.set_forkserver_preload(["trainer.train", *LAZY_MODULES])
+
+
+def record_weights_held(folder):
+    def on_train_begin(self, *args, model, **parts):
+        own = sum(getattr(weight, "_local_tensor", weight).numel() for weight in model.parameters())
+        held = {"own": own, "all": sum(weight.numel() for weight in model.parameters())}
+        (folder / f"held-{os.environ.get('RANK', 0)}").write_text(json.dumps(held))
+        original(self, *args, **parts)
+
+    original, Supervisor.on_train_begin = Supervisor.on_train_begin, on_train_begin
 
 
 def child(settings, environment, fault):
     """A fault is (class or module, function, which call, signal): the process signals itself as that call starts."""
+    os.environ.clear()
     os.environ.update(environment)
+    record_weights_held(settings.termination_log.parent)
     if fault:
         owner, name, call, signal_number = pkgutil.resolve_name(fault[0]), *fault[1:]
         original, calls = getattr(owner, name), iter(range(1, 10**6))
@@ -46,7 +66,9 @@ def attempt(run, *faults):
     group = {"WORLD_SIZE": str(len(faults)), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     ranks = []
     for rank, fault in enumerate(faults):
-        environment = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if len(faults) > 1 else {}
+        # The server that forks the ranks has the variables of the first test that used it.
+        own = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if len(faults) > 1 else {}
+        environment = os.environ | own
         ranks.append(processes.Process(target=child, args=(run.settings, environment, fault), daemon=True))
         ranks[-1].start()
     for process in ranks:

@@ -1,10 +1,12 @@
 """A run on a volume of its own, started as the operator would start it."""
 
+import copy
 import json
 import shutil
 import signal
 from pathlib import Path
 
+from trainer.rows import Rows, StoredRows
 from trainer.run import run
 from trainer.settings import Settings
 from trainer.sigterm import Sigterm
@@ -13,10 +15,20 @@ REPOSITORY = Path(__file__).parents[3]
 SAMPLE_DATASET = REPOSITORY / "workloads" / "my-dataset.jsonl"
 SAMPLE_ROWS = [json.loads(line) for line in SAMPLE_DATASET.read_text().splitlines()]
 PREFERENCES = [{"prompt": r["prompt"], "chosen": r["completion"], "rejected": "Not my job."} for r in SAMPLE_ROWS]
+FEEDBACK = [
+    {"prompt": row["prompt"], "completion": row[side], "label": side == "chosen"}
+    for row in PREFERENCES
+    for side in ("chosen", "rejected")
+]
+QUESTIONS = [{"prompt": row["prompt"], "answer": row["completion"]} for row in SAMPLE_ROWS]
 
 
 def jsonl(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def rows_of(*rows):
+    return Rows(train=StoredRows((f"line {number}", row) for number, row in enumerate(rows, 1)))
 
 
 class Run:
@@ -31,6 +43,8 @@ class Run:
         if model:
             shutil.copytree(model, self.volume / "base")
         document = {
+            "name": "test",
+            "uid": "1234",
             "baseModel": "base",
             "dataSetName": "rows.jsonl",
             "method": "lora",
@@ -45,6 +59,16 @@ class Run:
         document["parameters"] = {name: str(value) for name, value in spec.get("parameters", {}).items()}
         self.file.write_text(json.dumps(document))
         self.settings = Settings(document)
+
+    def then(self, rows=None, **spec):
+        """Another run on the same volume."""
+        other, name = copy.copy(self), f"next-{len(list(self.dataset.parent.iterdir()))}"
+        other.output, other.dataset = self.output.with_name(name), self.dataset.with_name(f"{name}.jsonl")
+        other.dataset.write_text(jsonl(rows) if rows else self.dataset.read_text())
+        spec["parameters"] = {name: str(value) for name, value in spec.get("parameters", {}).items()}
+        paths = {"outputDir": str(other.output), "dataSetName": other.dataset.name}
+        other.settings = Settings(self.settings.document | paths | spec)
+        return other
 
     def attempt(self):
         """Runs in this process, which spares the imports, and returns the exit code."""
@@ -66,6 +90,10 @@ class Run:
 
     def read(self, name):
         return json.loads((self.output / name).read_text())
+
+    def weights_held(self):
+        """What each rank of the last attempt had in memory when it began to train; see ranks.py."""
+        return [json.loads(self.log.with_name(f"held-{rank}").read_text()) for rank in (0, 1)]
 
     def weights(self):
         from safetensors.torch import load_file

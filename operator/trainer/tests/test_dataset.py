@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl
+from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl, rows_of
 from trainer.check import check_dataset
-from trainer.dataset import hold_out, read_named, read_path, rows_of_run
+from trainer.dataset import read_named, read_path, rows_of_run
 from trainer.parameters import parse
-from trainer.rows import Rows
+from trainer.splits import hold_out
 
 
 def load(run, **given):
@@ -86,7 +86,7 @@ def test_a_run_that_an_earlier_release_began_on_its_test_file_keeps_its_rows(tmp
     assert texts(rows_of_run(run.settings, parameters).train) == ["a"]
     checkpoint = run.output / "checkpoints" / "checkpoint-1"
     checkpoint.mkdir(parents=True)
-    (checkpoint / f"complete-{Rows(train=[('', {'text': text}) for text in 'ab']).fingerprint()}").touch()
+    (checkpoint / f"complete-{rows_of({'text': 'a'}, {'text': 'b'}).train.fingerprint}").touch()
     rows = rows_of_run(run.settings, parameters)
     assert texts(rows.train) == ["a", "b"]
     assert rows.notes == ["test.jsonl is trained on, though it is named like a file to hold out"]

@@ -10,10 +10,12 @@ import pytest
 
 from runs import REPOSITORY, SAMPLE_ROWS, Run
 from trainer import memory, parameters
+from trainer.cells import as_text
 from trainer.ddp import DDP
+from trainer.forms import Form
 from trainer.hardware import GIB, Hardware
 from trainer.objective import forms_of
-from trainer.rows import Form, Row, as_text
+from trainer.rows import Row
 from trainer.sft import SFT
 
 
@@ -24,14 +26,14 @@ def test_the_crd_and_the_parameters_name_exactly_the_trainers_objectives_and_for
     assert set(parameters.RULES["datasetFormat"]["choices"]) == {"auto", *forms_of(None)}
 
 
-class QuestionForm(Form):
+class RiddleForm(Form):
     def read(self, cells: dict[str, Any]) -> Row:
         row = super().read(cells)
-        return {"prompt": row["question"], "completion": row["answer"]}
+        return {"prompt": row["riddle"], "completion": row["key"]}
 
 
 class QUIZ(SFT):
-    forms: ClassVar = {"question": QuestionForm({"question": as_text, "answer": as_text})}
+    forms: ClassVar = {"riddle": RiddleForm({"riddle": as_text, "key": as_text})}
 
 
 def test_a_new_objective_brings_its_own_columns_and_default(
@@ -39,7 +41,7 @@ def test_a_new_objective_brings_its_own_columns_and_default(
 ) -> None:
     monkeypatch.setitem(sys.modules, "trainer.quiz", SimpleNamespace(QUIZ=QUIZ))
     monkeypatch.setitem(parameters.OBJECTIVES, "quiz", {"full": 1e-4, "lora": 3e-3})
-    rows = [{"question": row["prompt"], "answer": row["completion"]} for row in SAMPLE_ROWS]
+    rows = [{"riddle": row["prompt"], "key": row["completion"]} for row in SAMPLE_ROWS]
     run = Run(tmp_path / "quiz", tiny, rows, objective="quiz", parameters={"maxSteps": 4})
     assert run.attempt() == 0, run.outcome()
     assert run.read("settings.json")["parameters"]["learningRate"] == 3e-3
@@ -48,8 +50,8 @@ def test_a_new_objective_brings_its_own_columns_and_default(
 
 
 class TooLarge(DDP):
-    def bytes_per_weight(self, *_: Any) -> tuple[float, float, float]:
-        return GIB, GIB, GIB
+    def model_bytes(self, *_: Any) -> float:
+        return 100 * GIB
 
 
 class Labelled(DDP):
@@ -58,16 +60,12 @@ class Labelled(DDP):
         model.config.label = "loaded by Labelled"
         return model
 
-    def save(self, trainer: Any, folder: Path) -> None:
-        super().save(trainer, folder)
-        (folder / "label").write_text(trainer.model.config.label)
-
 
 def test_the_first_strategy_that_fits_loads_and_saves_the_model(
     tmp_path: Path, tiny: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setattr(memory, "STRATEGIES", [TooLarge(), Labelled(), DDP()])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    run = Run(tmp_path, tiny, gpus=1, gpuMemoryGiB=24, parameters={"maxSteps": 1})
+    run = Run(tmp_path, tiny, method="full", gpus=1, gpuMemoryGiB=24, parameters={"maxSteps": 1})
     assert run.attempt() == 0, run.outcome()
-    assert (run.output / "model" / "label").read_text() == "loaded by Labelled"
+    assert run.read("model/config.json")["label"] == "loaded by Labelled"

@@ -58,6 +58,15 @@ def test_other_dialects_give_the_same_rows(tmp_path, name, content):
     assert read(tmp_path, name, content) == ROWS
 
 
+@pytest.mark.parametrize("content", [jsonl(ROWS), json.dumps(ROWS, indent=2)])
+def test_json_is_read_the_same_wherever_a_read_ends(tmp_path, monkeypatch, content):
+    for size in range(1, 40):
+        monkeypatch.setattr("trainer.jsonfile.READ_SIZE", size)
+        assert read(tmp_path, "a.json", content) == ROWS
+        with pytest.raises(Failure, match="starts on line 3 is broken at line 3, column 22"):
+            read(tmp_path, "a.json", '{"text": "a"}\n\n{"text": "b"} {"text"}')
+
+
 def test_parquet_gives_the_same_rows(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "made.parquet")
     assert read(tmp_path, "a.parquet", (tmp_path / "made.parquet").read_bytes()) == ROWS
@@ -107,7 +116,7 @@ def test_each_form_becomes_a_row(tmp_path, record, row):
         ("a.jsonl", jsonl(ROWS).encode("utf-16"), "save it as UTF-8"),
         ("a.csv", "prompt,completion\na,b\nc,\n", "a.csv row 3: completion is empty"),
         ("a.csv", "prompt,completion\na\n", "a.csv row 2: completion is empty"),
-        ("a.csv", "prompt,completion\na,b,c\n", "Expected 2 fields in line 2, saw 3"),
+        ("a.csv", "prompt,completion\na,b,c\n", "row 2 has 3 cells, and the header has 2"),
         ("a.csv", "prompt,completion,\na,b,c\n", '"c" is in a column with no name'),
         ("a.csv", 'prompt,completion\na,"b" c\n', "not well-formed CSV"),
         ("a.csv", 'prompt,completion\na,b\nc,"d\ne,f\n', "not well-formed CSV"),
@@ -121,11 +130,14 @@ def test_each_form_becomes_a_row(tmp_path, record, row):
         ("a.jsonl", '{"text": true}', "text is true, not text"),
         ("a.jsonl", '{"text": "\\ud83d"}', "half of a \\u escape pair"),
         ("a.json", '["a"]', 'item 1: "a" is not an object'),
-        ("a.jsonl", '{"question": "a", "answer": "b"}', 'the columns are "question", "answer", but'),
-        ("a.jsonl", '{"text": "a", "prompt": "b", "completion": "c"}', "pick one with the parameter datasetFormat"),
+        ("a.jsonl", '{"ticket": "a", "queue": "b"}', 'the columns are "ticket", "queue", but'),
+        ("a.json", '[{"text": "a"},]', "is broken at line 1, column 16"),
+        ("a.json", '[{"text": "a"}\n{"text": "b"}]', "is broken at line 2, column 1"),
+        ("a.json", '[{"text": "a"}', "Expecting ',' or ']'"),
+        ("a.jsonl", '{"text": "a", "prompt": "b", "completion": "c"}', "pick another datasetFormat"),
         ("a.jsonl", jsonl([{"messages": [ASSISTANT, USER]}]), "does not end with the assistant"),
-        ("a.jsonl", jsonl([{"messages": [USER | {"role": "bot"}]}]), "a role of system, user, assistant"),
-        ("a.jsonl", jsonl([{"messages": [USER, ASSISTANT | {"tool_calls": [1]}]}]), 'has "tool_calls"'),
+        ("a.jsonl", jsonl([{"messages": [USER | {"role": "narrator"}]}]), "a role of system, user, assistant"),
+        ("a.jsonl", jsonl([{"messages": [USER, ASSISTANT | {"tool_calls": [1]}]}]), "which is no function with a name"),
         ("a.csv", "messages\n[{'role': 'user'}]", "not a list in JSON"),
         ("a.jsonl", '// tickets\n{"text": "a"}', 'near "// tickets'),
         ("a.parquet", "not parquet", "can't be read as parquet"),
@@ -156,6 +168,6 @@ def test_columns_for_the_other_objective_say_so(tmp_path):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "a.jsonl").open("wb") as file:
-        file.truncate(513 * 2**20)
-    with pytest.raises(Failure, match="over the limit of 512 MiB"):
+        file.truncate(50 * 2**30 + 1)
+    with pytest.raises(Failure, match="over the limit of 50 GiB"):
         read_path(tmp_path / "a.jsonl", "sft", parse({}, "lora", "sft"))

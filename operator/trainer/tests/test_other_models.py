@@ -20,10 +20,12 @@ from other_models import make_mistral, make_multimodal
 from ranks import at_step, attempt
 from runs import PREFERENCES, SAMPLE_ROWS, Run
 from trainer import sft
-from trainer.dataset import hold_out, read_named
+from trainer.dataset import read_named
 from trainer.encoder import Encoder
+from trainer.examples import encode_rows
 from trainer.parameters import parse
 from trainer.sft import NOT_LEARNT
+from trainer.splits import hold_out
 
 PARAMETERS = {"learningRate": 0.01, "maxSteps": 3, "batchSize": 2, "maxRows": 10}
 Maker = Callable[[str], Path]
@@ -39,7 +41,7 @@ def held_out_loss(run: Run, model: Any) -> float:
     base, parameters = str(run.volume / "base"), parse(run.settings.parameters, "lora", "sft")
     rows = read_named(run.settings, parameters)
     hold_out(rows, parameters)
-    [example] = sft.SFT().encode_rows(rows, Encoder(base, parameters)).held_out
+    [example] = encode_rows(sft.SFT(), rows, Encoder(base, parameters)).held_out
     with torch.no_grad():
         logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0]
     return float(torch.nn.functional.cross_entropy(logits[:-1], torch.tensor(example["labels"][1:])))

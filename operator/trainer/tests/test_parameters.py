@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runs import REPOSITORY
-from trainer.parameters import RULES, Parameters, convert, parse
+from trainer.parameters import RULES, Parameters, check_together, convert, parse
 from trainer.report import Failure
 
 # The operator's check is tested on the same cases.
@@ -22,6 +22,16 @@ def test_a_bad_parameter_is_refused_with_the_fix(case):
     with pytest.raises(Failure, match=re.escape(case["message"])) as caught:
         parse({case["name"]: case["text"]}, "lora", "sft")
     assert caught.value.reason == "BadParameter"
+
+
+@pytest.mark.parametrize("case", CASES["together"], ids=str)
+def test_parameters_must_suit_each_other_and_the_run(case):
+    kind, message = (case["method"], case["objective"]), ""
+    try:
+        check_together(parse(case["given"], *kind), *kind, case["ranks"])
+    except Failure as failure:
+        message = str(failure)
+    assert message == case["message"]
 
 
 def test_all_problems_come_at_once():

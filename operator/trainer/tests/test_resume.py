@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,15 +13,16 @@ import torch
 from ranks import at_step, attempt, free_port
 from runs import PREFERENCES, SAMPLE_ROWS, Run, jsonl
 from trainer.checkpoints import Checkpoints
+from trainer.supervisor import Supervisor
 
 # Nine steps an epoch on one rank, so that runs resume both inside an epoch and between two.
 PARAMETERS = {"learningRate": 0.003, "maxSteps": 14, "checkpointSteps": 3, "loraDropout": 0.1}
 
 
-def assert_same_end(run, unbroken, resumed_from):
+def assert_same_end(run, unbroken, resumed_from, tolerance=1e-5):
     metrics, expected = run.read("metrics.json"), unbroken.read("metrics.json")
     assert metrics["resumedFromStep"] == resumed_from
-    torch.testing.assert_close(run.weights(), unbroken.weights(), atol=1e-5, rtol=0)
+    torch.testing.assert_close(run.weights(), unbroken.weights(), atol=tolerance, rtol=0)
     for key in ("trainingLoss", "heldOutLossBefore", "heldOutLossAfter"):
         torch.testing.assert_close(metrics[key], expected[key], atol=1e-4, rtol=0)
 
@@ -76,12 +78,27 @@ def test_sigterm_in_the_last_step_lets_the_run_finish(tmp_path, tiny, unbroken):
     assert_same_end(run, unbroken, 0)
 
 
-def test_checkpoints_are_also_taken_by_the_clock(tmp_path, tiny, monkeypatch, capsys):
-    clock = type("Clock", (), {"monotonic": iter(range(0, 10**6, 100)).__next__})
-    monkeypatch.setattr("trainer.supervisor.time", clock)
-    assert Run(tmp_path, tiny, parameters={"maxSteps": 8}).attempt() == 0
+@pytest.mark.parametrize(
+    ("save_seconds", "given", "steps"),
+    [(1, {}, ["3", "6", "9"]), (15, {}, ["3", "9"]), (15, {"checkpointSeconds": 300}, ["3", "6", "9"])],
+)
+def test_checkpoints_go_by_the_clock_and_slow_ones_are_spaced_out(
+    tmp_path, tiny, monkeypatch, capsys, save_seconds, given, steps
+):
+    now = [0]
+
+    def lasts(owner, name, seconds):
+        original = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *args, **parts: (now.append(now[-1] + seconds), original(*args, **parts))[1]
+        )
+
+    monkeypatch.setattr("trainer.supervisor.time", SimpleNamespace(monotonic=lambda: now[-1]))
+    lasts(Supervisor, "on_step_begin", 100)
+    lasts(Checkpoints, "mark_complete", save_seconds)
+    assert Run(tmp_path, tiny, parameters={"maxSteps": 10} | given).attempt() == 0
     saved = [line.split()[-1] for line in capsys.readouterr().err.splitlines() if line.startswith("saved a check")]
-    assert saved == ["3", "6"]
+    assert saved == steps
 
 
 def test_a_run_does_not_go_on_with_other_rows(tmp_path, tiny):

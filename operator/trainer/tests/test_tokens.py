@@ -4,12 +4,13 @@ from importlib.resources import files
 
 import pytest
 
+from runs import rows_of
 from trainer import dpo, sft
 from trainer.batches import SortedSteps
 from trainer.encoder import Encoder
+from trainer.examples import encode_rows
 from trainer.parameters import parse
 from trainer.report import Failure
-from trainer.rows import Rows
 from trainer.sft import NOT_LEARNT
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]
@@ -20,13 +21,9 @@ def encoder_for(model, **given):
     return Encoder(str(model), parse(given, "lora", "sft"))
 
 
-def rows_of(*rows):
-    return Rows(train=[(f"line {number}", row) for number, row in enumerate(rows, 1)])
-
-
 def shown_and_learnt(encoder, row):
     decode = encoder.tokenizer.decode
-    examples = sft.SFT().encode_rows(rows_of(row), encoder).train
+    examples = encode_rows(sft.SFT(), rows_of(row), encoder).train
     return [(decode(e["input_ids"]), decode([t for t in e["labels"] if t != NOT_LEARNT])) for e in examples]
 
 
@@ -63,14 +60,14 @@ def test_a_model_without_a_chat_template_takes_plain_rows_only(tmp_path):
     encoder = encoder_for(make_tiny_model(tmp_path, chat_template=None))
     assert shown_and_learnt(encoder, SHORT) == [("a\nb<|im_end|>", "\nb<|im_end|>")]
     with pytest.raises(Failure, match="line 1: messages need a chat template"):
-        sft.SFT().encode_rows(rows_of({"messages": CHAT}), encoder)
+        encode_rows(sft.SFT(), rows_of({"messages": CHAT}), encoder)
 
 
 def test_a_row_that_the_template_refuses_is_named(tiny):
     encoder = encoder_for(tiny)
     encoder.tokenizer.chat_template = "{{ raise_exception('roles must alternate') }}"
     with pytest.raises(Failure, match=r"line 1: .* roles must alternate"):
-        sft.SFT().encode_rows(rows_of({"messages": CHAT}), encoder)
+        encode_rows(sft.SFT(), rows_of({"messages": CHAT}), encoder)
 
 
 @pytest.mark.parametrize(
@@ -84,28 +81,28 @@ def test_a_row_that_the_template_refuses_is_named(tiny):
 )
 def test_every_spelling_of_a_preference_gives_the_same_tokens(tiny, row):
     encoder = encoder_for(tiny)
-    [example] = dpo.DPO().encode_rows(rows_of(row), encoder).train
+    [example] = encode_rows(dpo.DPO(), rows_of(row), encoder).train
     parts = [encoder.tokenizer.decode(example[f"{name}_ids"]) for name in ("prompt", "chosen", "rejected")]
     assert parts == ["<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n", "b<|im_end|>\n", "d<|im_end|>\n"]
 
 
 def test_long_rows_are_refused_unless_the_user_says_what_to_do(tiny):
     with pytest.raises(Failure, match=r"1 row\(s\) exceed maxLength of 32 tokens \(line 2 has \d+\); raise maxLength"):
-        sft.SFT().encode_rows(rows_of(SHORT, LONG), encoder_for(tiny, maxLength="32"))
+        encode_rows(sft.SFT(), rows_of(SHORT, LONG), encoder_for(tiny, maxLength="32"))
 
 
 @pytest.mark.parametrize(("choice", "kept", "note"), [("cut", 2, "1 cut and 1 dropped"), ("drop", 1, "0 cut and 2")])
 def test_cut_and_dropped_rows_are_counted(tiny, choice, kept, note):
     rows = rows_of(SHORT, LONG, {"prompt": "word " * 100, "completion": "cut off"})
-    examples = sft.SFT().encode_rows(rows, encoder_for(tiny, maxLength="32", longRows=choice))
+    examples = encode_rows(sft.SFT(), rows, encoder_for(tiny, maxLength="32", longRows=choice))
     assert len(examples.train) == kept
-    assert max(examples.lengths()) <= 32
+    assert examples.longest <= 32
     assert note in rows.notes[0]
 
 
 def test_the_models_context_bounds_max_length(tiny):
     with pytest.raises(Failure, match="exceed the model's context of 512 tokens"):
-        sft.SFT().encode_rows(rows_of({"text": "word " * 600}), encoder_for(tiny))
+        encode_rows(sft.SFT(), rows_of({"text": "word " * 600}), encoder_for(tiny))
 
 
 def test_an_epoch_takes_each_row_once_and_passes_of_two_hold_little_padding():

@@ -7,11 +7,12 @@ import sys
 import pytest
 import torch
 from PIL import Image
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import launch
 from adapter_effect import answers
 from runs import PREFERENCES, SAMPLE_ROWS, Run
+from trainer import unpadded
 from trainer.memory import BatchSplit
 
 
@@ -55,7 +56,9 @@ def test_a_run_reports_its_progress_and_leaves_its_results(tmp_path, tiny, capsy
     assert [line["step"] for line in progress] == list(range(91))
     outcome = run.outcome()
     assert outcome.pop("message").startswith("trained for 90 steps; held-out loss went from")
-    assert outcome == progress[-1] | {"reason": "Succeeded", "output": "runs/test-1234/model"}
+    assert outcome.pop("heldOutLoss") == round(run.read("metrics.json")["heldOutLossAfter"], 4)
+    assert progress[-1].pop("heldOutLoss") < progress[1]["heldOutLoss"]
+    assert outcome == progress[-1] | {"reason": "Succeeded", "output": "runs/test-1234/model", "baseModel": "base"}
 
     left = {path.name for path in run.output.iterdir()}
     assert left == {"model", "settings.json", "metrics.json", "loss.png", "result.json"}
@@ -102,6 +105,31 @@ def test_a_lean_split_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monk
     monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=4, gradient_checkpointing=True))
     assert lean.attempt() == 0
     torch.testing.assert_close(lean.weights(), fast.weights(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", unpadded.FAMILIES)
+def test_rows_laid_end_to_end_train_the_same_weights_as_padded_ones(tmp_path, tiny, monkeypatch, family):
+    rows = [{"text": row["prompt"]} for row in SAMPLE_ROWS]
+    flat, padded = (Run(tmp_path / name, tiny, rows, parameters={"maxSteps": 3}) for name in ("flat", "padded"))
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
+    config = AutoConfig.for_model(family, vocab_size=640, num_hidden_layers=2, sliding_window=None, **sizes)
+    model, passes, original = AutoModelForCausalLM.from_config(config), [], unpadded.end_to_end
+    for run in (flat, padded):
+        model.save_pretrained(run.volume / "base")
+    monkeypatch.setattr(unpadded, "end_to_end", lambda batch: passes.append(batch) or original(batch))
+    assert flat.attempt() == 0, flat.outcome()
+    monkeypatch.setattr(unpadded, "FAMILIES", ())
+    assert padded.attempt() == 0
+    assert sum(len(batch["input_ids"]) for batch in passes) == 3 * 8
+    torch.testing.assert_close(flat.weights(), padded.weights(), atol=2e-5, rtol=0)
+    for key in ("trainingLoss", "heldOutLoss"):
+        torch.testing.assert_close(flat.read("metrics.json")[key], padded.read("metrics.json")[key], atol=1e-5, rtol=0)
+
+
+def test_the_held_out_loss_of_a_sweep_does_not_depend_on_the_batch_size(tmp_path, tiny):
+    runs = [Run(tmp_path / str(size), tiny, parameters={"maxSteps": 1, "batchSize": size}) for size in (1, 8)]
+    assert [run.attempt() for run in runs] == [0, 0]
+    assert runs[0].read("metrics.json")["heldOutLossBefore"] == runs[1].read("metrics.json")["heldOutLossBefore"]
 
 
 def test_qlora_learns_the_same_on_a_cpu_for_which_bitsandbytes_has_an_inference_kernel(tmp_path, tiny, monkeypatch):

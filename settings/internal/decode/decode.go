@@ -62,7 +62,11 @@ func (d *Decoder) decode(key string, value any, into reflect.Value, tag reflect.
 	case reflect.Map:
 		d.mapping(key, value, into, tag)
 	case reflect.Slice:
-		d.list(key, value, into, tag)
+		if into.Type().Elem().Kind() == reflect.Struct {
+			d.sections(key, value, into)
+		} else {
+			d.list(key, value, into, tag)
+		}
 	default:
 		d.scalar(key, value, into, tag)
 	}
@@ -105,6 +109,20 @@ func (d *Decoder) section(key string, value any, into reflect.Value) {
 		default:
 			nearest, _ := words.Nearest(name, slices.Sorted(maps.Keys(fields)))
 			d.Fail(path, "is not a known key; did you mean %s? docs/config.md lists the keys", nearest)
+		}
+	}
+}
+
+func (d *Decoder) sections(key string, value any, into reflect.Value) {
+	switch items, isList := parseJSON(value).([]any); {
+	case !isList:
+		d.Fail(key, "%s is not a list; set each item's keys with pulumi config set --path '%s[0].KEY' VALUE", describe(value), key)
+	case len(items) > maxEntries:
+		d.Fail(key, "has %d entries; the limit is %d", len(items), maxEntries)
+	default:
+		into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+		for i, item := range items {
+			d.section(fmt.Sprintf("%s[%d]", key, i), item, into.Index(i))
 		}
 	}
 }

@@ -1,0 +1,146 @@
+"""Fully sharded data parallel (FSDP2): each GPU holds a share of every weight, and gathers one block at a time.
+
+This calls PyTorch's fully_shard itself. accelerate's wrapper does nothing on CPU, where it could not be tested, loads
+a copy of the model into the host's memory for each rank, and leaves a reference model in one piece.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed.checkpoint as dcp
+from safetensors.torch import save_file
+from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, register_fsdp_forward_method
+from torch.distributed.tensor import DTensor
+
+from trainer.base_model import load_weights
+from trainer.checkpoints import SHARDS
+from trainer.hardware import Hardware
+from trainer.multimodal import ADAPTER_CONFIG, ADAPTER_WEIGHTS, freeze_non_text
+from trainer.settings import rank, world_size
+from trainer.strategy import Strategy, Weights
+
+# PEFT puts the adapter's name into the names of its weights, and leaves it out when it saves them.
+ADAPTER = ".default."
+
+
+def blocks_of(model: Any) -> list[Any]:
+    """Returns the model's repeated blocks, each after the blocks inside it."""
+    kinds = {kind for module in model.modules() for kind in getattr(module, "_no_split_modules", None) or ()}
+    return [module for module in reversed(list(model.modules())) if type(module).__name__ in kinds]
+
+
+def shard(model: Any, hardware: Hardware, dtype: torch.dtype) -> None:
+    """Converts the weights and moves them to the GPU block by block, so that the whole model is never there."""
+    mesh = init_device_mesh(hardware.device.partition(":")[0], (world_size(),))
+    policy = MixedPrecisionPolicy(param_dtype=hardware.dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
+    for module in [*blocks_of(model), model]:
+        for weight in module.parameters():
+            if not isinstance(weight, DTensor):
+                weight.data = weight.data.to(torch.float32 if weight.requires_grad else dtype)
+        fully_shard(module, mesh=mesh, mp_policy=policy, reshard_after_forward=True)
+    register_fsdp_forward_method(model, "generate")
+
+
+def tuned_weights(model: Any) -> dict[str, Any]:
+    weights = model.state_dict()
+    return {name: weight for name, weight in weights.items() if ADAPTER in name or not hasattr(model, "peft_config")}
+
+
+class ShardedMixin:
+    """Makes a TRL trainer shard its models, and has every rank write and read its own part of a checkpoint."""
+
+    hardware: Hardware
+
+    def __init__(self: Any, **parts: Any) -> None:
+        if reference := parts.get("ref_model"):
+            shard(reference.requires_grad_(False), self.hardware, self.hardware.dtype)
+        super().__init__(**parts)
+        shard(self.model, self.hardware, self.hardware.dtype)
+        # In this mode accelerate adds mixed precision, and does not wrap the model for data parallel training.
+        self.accelerator.prepare_model = partial(self.accelerator.prepare_model, evaluation_mode=True)
+
+    def _move_model_to_device(self, *_: Any) -> None:
+        """Does nothing, since shard() moves the model."""
+
+    def _clip_grad_norm(self, model: Any) -> Any:
+        norm = super()._clip_grad_norm(model)  # type: ignore[misc]
+        return norm.full_tensor() if isinstance(norm, DTensor) else norm
+
+    def save_model(self: Any, folder: str, **_: Any) -> None:
+        """Writes what startFrom needs beside the weights."""
+        if rank() == 0:
+            description = self.model.peft_config["default"] if hasattr(self.model, "peft_config") else self.model.config
+            description.save_pretrained(folder)
+            self.processing_class.save_pretrained(folder)
+
+    def sharded_state(self: Any) -> dict[str, Any]:
+        optimizer = get_optimizer_state_dict(self.model, self.optimizer.optimizer)
+        return {"model": tuned_weights(self.model), "optimizer": optimizer}
+
+    def _save_optimizer_and_scheduler(self: Any, folder: str) -> None:
+        dcp.save(self.sharded_state(), checkpoint_id=Path(folder, SHARDS))
+        if rank() == 0:
+            torch.save(self.lr_scheduler.state_dict(), Path(folder, "scheduler.pt"))
+
+    def _load_from_checkpoint(self, *_: Any) -> None:
+        """Does nothing. The weights are read together with the optimizer's state."""
+
+    def _load_optimizer_and_scheduler(self: Any, folder: str) -> None:
+        state = self.sharded_state()
+        dcp.load(state, checkpoint_id=Path(folder, SHARDS))
+        self.model.load_state_dict(state["model"], strict=False)
+        set_optimizer_state_dict(self.model, self.optimizer.optimizer, state["optimizer"])
+        self.lr_scheduler.load_state_dict(torch.load(Path(folder, "scheduler.pt"), weights_only=True))
+
+
+class FSDP(Strategy):
+    name = "fsdp"
+
+    def suits(self, method: str, ranks: int) -> bool:
+        return method != "qlora" and ranks > 1
+
+    def model_bytes(self, weights: Weights, method: str, frozen_bytes: int, with_reference: bool, ranks: int) -> float:
+        # Each GPU gathers what is outside the blocks, the block that it works on, and the next, which is on its way.
+        count, gathered = weights.linear + weights.other, weights.outside_blocks + 2 * weights.block
+        if method != "full":
+            return (frozen_bytes * count + 18 * weights.adapter) / ranks + 2 * frozen_bytes * gathered
+        # A gathered weight is there twice while it is copied, and has a gradient in 16 bits and in 32.
+        return (16 + frozen_bytes * with_reference) * count / ranks + (3 * frozen_bytes + 4) * gathered
+
+    def load(self, name: str, method: str, hardware: Hardware) -> Any:
+        # In the files' own precision the weights are only mapped into memory, and a node's ranks share that copy.
+        model = load_weights(name, dtype="auto")
+        freeze_non_text(model)
+        return model
+
+    def make_trainer(self, trl_class: Any, hardware: Hardware) -> Any:
+        return type(trl_class.__name__, (ShardedMixin, trl_class), {"hardware": hardware})
+
+    def whole_weights(self, trainer: Any) -> dict[str, Any]:
+        whole, by_identity = {}, {}
+        parameters = dict(trainer.model.named_parameters(remove_duplicate=False))
+        for name, weight in tuned_weights(trainer.model).items():
+            # Tied weights must stay one tensor, or they would be saved twice.
+            identity = id(parameters.get(name, weight))
+            if identity not in by_identity:
+                gathered = weight.full_tensor() if isinstance(weight, DTensor) else weight
+                by_identity[identity] = gathered.cpu() if rank() == 0 else None
+            whole[name] = by_identity[identity]
+        return whole
+
+
+def join_shards(checkpoint: Path, target: Path) -> None:
+    """Writes a sharded checkpoint's weights as the file that an unsharded checkpoint has."""
+    entries = dcp.FileSystemReader(checkpoint / SHARDS).read_metadata().state_dict_metadata
+    weights = {
+        name.removeprefix("model."): torch.empty(entry.size, dtype=entry.properties.dtype)
+        for name, entry in entries.items()
+        if name.startswith("model.")
+    }
+    dcp.load({"model": weights}, checkpoint_id=checkpoint / SHARDS, no_dist=True)
+    file = ADAPTER_WEIGHTS if (checkpoint / ADAPTER_CONFIG).exists() else "model.safetensors"
+    save_file({name.replace(ADAPTER, "."): weight for name, weight in weights.items()}, target / file, {"format": "pt"})

@@ -1,0 +1,73 @@
+"""Kahneman-Tversky optimization: the model learns from single answers that are marked as good or bad."""
+
+from typing import Any, ClassVar
+
+from trainer.cells import as_verdict
+from trainer.encoder import Encoder
+from trainer.forms import ANSWERS, AROUND_A_PROMPT, NAMES, Form
+from trainer.messages import as_answer
+from trainer.objective import Example, Objective
+from trainer.parameters import Parameters
+from trainer.rows import Row
+from trainer.settings import Settings
+
+FEEDBACK = Form(
+    {"completion": as_answer, "label": as_verdict},
+    ("prompt", *AROUND_A_PROMPT, "reasoning"),
+    # A whole conversation can stand for the prompt and the answer.
+    names={"completion": (*ANSWERS, *NAMES["messages"])},
+)
+
+
+def with_mismatched_answers(batch: list[Example]) -> list[Example]:
+    """KTO measures how far the model has drifted on each prompt followed by another row's answer.
+
+    TRL pairs the rows once, and so must train on them in the file's order. Pairing each batch allows a shuffle.
+    """
+    longest = max(len(example["prompt_ids"]) + len(example["completion_ids"]) for example in batch)
+    return [
+        example | {"KL_completion_ids": batch[index - 1]["completion_ids"][: longest - len(example["prompt_ids"])]}
+        for index, example in enumerate(batch)
+    ]
+
+
+class KTO(Objective):
+    forms: ClassVar = {"feedback": FEEDBACK}
+    sequences_per_example = 2
+    needs_reference_model = True
+    splits_batches = False
+
+    def encode(self, encoder: Encoder, row: Row) -> list[Example]:
+        if "prompt" not in row and isinstance(row["completion"], str):
+            raise ValueError("there is no prompt; add a prompt column")
+        ids, start = encoder.encode_exchange(row.get("prompt", ""), row["completion"], row.get("tools"))
+        start = max(start, 1)
+        return [{"prompt_ids": ids[:start], "completion_ids": ids[start:], "label": row["label"]}]
+
+    def length(self, example: Example) -> int:
+        return len(example["prompt_ids"]) + len(example["completion_ids"])
+
+    def cut(self, example: Example, limit: int) -> Example | None:
+        left = limit - len(example["prompt_ids"])
+        return example | {"completion_ids": example["completion_ids"][:left]} if left > 0 else None
+
+    def loss_bytes(self, tokens: int, vocabulary: int, width: int) -> int:
+        return vocabulary * 16 * tokens
+
+    def trl_setup(self, settings: Settings, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
+        from trl import KTOConfig, KTOTrainer
+
+        from trainer.prepared import PreparedDataMixin
+
+        class Trainer(PreparedDataMixin, KTOTrainer):
+            def __init__(self, **parts: Any) -> None:
+                super().__init__(**parts)
+                pad: Any = self.__dict__["data_collator"]
+                self.data_collator = lambda batch: pad(with_mismatched_answers(batch))
+                good = int(self.train_dataset.data["label"].to_numpy().sum())
+                bad = len(self.train_dataset) - good
+                # The rarer kind of row counts for more, so that good and bad weigh the same in all.
+                if good and bad:
+                    self.desirable_weight, self.undesirable_weight = max(bad / good, 1), max(good / bad, 1)
+
+        return Trainer, KTOConfig(beta=parameters.ktoBeta, **options)
