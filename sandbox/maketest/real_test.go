@@ -37,6 +37,8 @@ func TestRealPodsTuneAndServe(t *testing.T) {
 		{"the trainer's failures reach the status", u.trainerFailures},
 		{"a real Prometheus finds what the rules and the dashboard ask for", u.metricsAreExported},
 		{"a run on two nodes loses one and resumes", u.loseNode},
+		{"the runs in examples/runs succeed", u.examplesSucceed},
+		{"new replicas of the RL agent serve the saved policy", u.agentKeepsWhatItLearnt},
 		{"after a reboot the pods answer again", func(t *testing.T) { u.reboot(t); u.showsResults(t) }},
 		{"OpenAI's client gets answers and errors through the gateway, with keys", u.twoModelsAnswerOpenAIsClient},
 		{"a single request wakes a model, which then gives up its node", u.modelWakesAndSleeps},
@@ -130,10 +132,12 @@ func (u user) statusOf(t *testing.T, name string) (status cloud.Props) {
 
 func (u user) trainerFailures(t *testing.T) {
 	u.makeTinyModel(t, "broken", "--broken")
-	u.sh(t, shell+`kubectl create configmap odd '--from-literal=train.jsonl={"colour": "red"}'`+"\n"+
+	u.makeTinyModel(t, "huge", "")
+	require.NoError(t, os.WriteFile(filepath.Join(u.bucket(t), "huge/config.json"), []byte(`{"model_type": "llama", "num_hidden_layers": 60}`), 0o644))
+	u.sh(t, shell+submit("size", "baseModel: huge, dataSetName: my-dataset")+`kubectl create configmap odd '--from-literal=train.jsonl={"colour": "red"}'`+"\n"+
 		submit("dataset", "baseModel: broken, dataSetName: odd")+submit("loss", "baseModel: broken, dataSetName: my-dataset")+
-		"kubectl wait mt/dataset mt/loss --for=jsonpath={.status.state}=Failed --timeout=5m")
-	for name, want := range map[string][2]string{"dataset": {"BadDataset", "colour"}, "loss": {"LossDiverged", "loss is nan"}} {
+		"kubectl wait mt/dataset mt/loss mt/size --for=jsonpath={.status.state}=Failed --timeout=5m")
+	for name, want := range map[string][2]string{"dataset": {"BadDataset", "colour"}, "loss": {"LossDiverged", "loss is nan"}, "size": {"ModelTooLarge", "What would fit: nodes 2 ("}} {
 		status := u.statusOf(t, name)
 		assert.Equal(t, want[0], status.Text("reason"))
 		assert.Contains(t, status.Text("message"), want[1])
