@@ -44,7 +44,8 @@ func (u user) examplesSucceed(t *testing.T) {
 	assert.Contains(t, u.statusOf(t, "own-data").Text("message"), "1 empty row(s) are skipped")
 	assert.Equal(t, "fsdp", u.resultOf(t, "large-model", "settings.json").Text("used.sharding"))
 	assert.Regexp(t, `^\d\.\d{4}$`, u.statusOf(t, "rewards").Text("reward"))
-	assert.Contains(t, u.statusOf(t, "feedback").Text("message"), "held-out loss went from 0.5000 to ")
+	// KTO's loss starts at a half. The held-out row's kind is left with three rows against four, so it weighs 4/3.
+	assert.Contains(t, u.statusOf(t, "feedback").Text("message"), "held-out loss went from 0.6667 to ")
 	assert.Equal(t, smolLM, u.statusOf(t, "then-dpo").Text("baseModel"))
 	assert.Equal(t, u.statusOf(t, "first-sft").Text("output"), u.resultOf(t, "then-dpo", "settings.json").Text("startFrom"))
 	assert.Equal(t, "llama", u.resultOf(t, "then-dpo", "merged/config.json").Text("model_type"))
