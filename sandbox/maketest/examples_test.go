@@ -68,5 +68,5 @@ func (u user) agentKeepsWhatItLearnt(t *testing.T) {
 		kubectl logs -l app.kubernetes.io/name=rl --tail=-1`)
 	assert.NotContains(t, logs, "step ", "a new pod learnt again")
 	assert.Regexp(t, `mean return of (4[789]\d|500)`, logs)
-	u.sh(t, shell+"pulumi config rm --path rl.replicas; kubectl scale deployment/rl --replicas=1")
+	u.sh(t, shell+"pulumi config rm --path rl.replicas; pulumi up --yes --skip-preview; kubectl rollout status deployment/rl --timeout=3m")
 }
