@@ -78,8 +78,8 @@ spec:
             type: object
           spec:
             description: |-
-              Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and envFrom
-              can change later: a checkpoint is only good for the settings that made it.
+              Spec defines a run. Only suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
+              envFrom can change later: a checkpoint is only good for the settings that made it.
             properties:
               activeDeadlineSeconds:
                 description: The run fails this long after status.startTime.
@@ -419,6 +419,15 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable; create a new ModelTuning
                   rule: self == oldSelf
+              priority:
+                description: Orders the runs of one namespace. A high run goes first,
+                  and may take the GPUs of the namespace's low runs. The default is
+                  normal.
+                enum:
+                - low
+                - normal
+                - high
+                type: string
               retries:
                 default: 2
                 description: How often the run is tried again after an error. Preemptions
@@ -590,6 +599,10 @@ spec:
                 description: Where the trainer says the model is, relative to the
                   volume.
                 type: string
+              pool:
+                description: The pool that the run is in, waits for, or ended in.
+                  It differs from spec.pool after a fallback.
+                type: string
               progress:
                 description: Steps done and steps in all, such as 12/100.
                 type: string
@@ -637,6 +650,13 @@ spec:
                 description: When state last changed.
                 format: date-time
                 type: string
+              unfitPools:
+                description: The fallback pools whose GPUs have turned out too small
+                  for the run.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
             type: object
         required:
         - spec

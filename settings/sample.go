@@ -42,6 +42,7 @@ type SampleConfig struct {
 	GPUs                    *int              `key:"gpus" range:"0,1000"`
 	Nodes                   int               `key:"nodes" range:"1,1000"`
 	Pool                    string            `key:"pool" as:"name"`
+	Priority                string            `key:"priority" as:"name" oneOf:"low,normal,high"`
 	Suspend                 bool              `key:"suspend"`
 	Retries                 *int              `key:"retries" range:"0,2147483647"`
 	ActiveDeadlineSeconds   int               `key:"activeDeadlineSeconds" range:"1,2147483647"`

@@ -190,7 +190,7 @@ func TestEveryStartThatHoldsSomethingEnds(t *testing.T) {
 		"on a node that came late":       {of(onNode(running(), 0), onNode(waiting("ErrImagePull"), 10*time.Minute)), v1.ReasonImagePull, 25, Errored},
 		"a container that can't be made": {of(onNode(waiting("CreateContainerError"), 0)), v1.ReasonContainerConfig, 15, Errored},
 		"a volume that does not mount":   {of(onNode(pending(), 5*time.Minute)), v1.ReasonVolumeUnavailable, 35, Incomplete},
-		"a peer with no node":            {of(onNode(running(), 0), pending()), v1.ReasonNoCapacity, 30, Incomplete},
+		"a peer with no node":            {of(onNode(running(), 0), pending()), v1.ReasonNoCapacity, 5, Incomplete},
 		"a peer with no quota":           {lacking(v1.Pending, batchv1.JobStatus{}, onNode(running(), 0)), v1.ReasonWaitingForQuota, 30, Incomplete},
 		"pods that are refused":          {lacking(v1.Pending, batchv1.JobStatus{}), v1.ReasonPodRefused, 30, Incomplete},
 		"a pull that never ends":         {of(onNode(waiting("ContainerCreating"), 0)), "", 50, Incomplete},

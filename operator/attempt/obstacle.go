@@ -73,7 +73,7 @@ func (a Attempt) podObstacle(pod *corev1.Pod, events []corev1.Event) (reason, me
 }
 
 func (a Attempt) schedulingObstacle(pod *corev1.Pod, scheduled corev1.PodCondition, events []corev1.Event) (reason, message string) {
-	pool := "Pool " + a.Run.Spec.Pool
+	pool := "Pool " + a.Run.CurrentPool()
 	if a.Run.Spec.GPUs == 0 {
 		pool = "The CPU pool"
 	}
@@ -87,6 +87,23 @@ func (a Attempt) schedulingObstacle(pod *corev1.Pod, scheduled corev1.PodConditi
 		return v1.ReasonNoCapacity, fmt.Sprintf("%s has not grown in %.0f minutes (%s). %s", pool, scaleUpTimeout.Minutes(), scheduled.Message, remedy)
 	}
 	return v1.ReasonWaitingForNode, fmt.Sprintf("%s has no node with room yet; a new one takes a few minutes. The scheduler says: %s", pool, scheduled.Message)
+}
+
+// WithoutNode returns when the attempt began to wait for a node that one of its pods still lacks, or else the zero time.
+func (a Attempt) WithoutNode(events []corev1.Event) (since time.Time, soldOut bool) {
+	for _, pod := range a.Pods {
+		if condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable {
+			since, soldOut = pod.CreationTimestamp.Time, soldOut || SoldOut(events, pod)
+		}
+	}
+	return since, soldOut
+}
+
+// SoldOut reports whether the autoscaler has tried to get the pod a node, and failed. After a failure it leaves the pool
+// alone for some minutes, and tells new pods that it is backing off.
+func SoldOut(events []corev1.Event, pod *corev1.Pod) bool {
+	refusal := latestEvent(events, pod.UID, "NotTriggerScaleUp")
+	return latestEvent(events, pod.UID, "FailedScaleUp") != nil || refusal != nil && strings.Contains(refusal.Message, "in backoff after failed scale-up")
 }
 
 func latestEvent(events []corev1.Event, about types.UID, reasons ...string) (found *corev1.Event) {

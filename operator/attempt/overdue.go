@@ -13,7 +13,9 @@ import (
 const (
 	// containerTimeout applies when the kubelet has failed to pull the image or to create the container.
 	containerTimeout = 15 * time.Minute
-	// StartTimeout applies to any other obstacle, such as a pod with no node, a missing volume or a refused pod.
+	// partialTimeout applies when some pods have nodes, and the pool can't grow for the others.
+	partialTimeout = 5 * time.Minute
+	// StartTimeout applies to any other obstacle, such as a missing volume or a refused pod.
 	StartTimeout = 30 * time.Minute
 	// unexplainedStartTimeout applies when no obstacle is known, so the last node is probably still pulling a large
 	// image. It is less than the hour for which torchrun waits for the other pods.
@@ -46,8 +48,11 @@ func (a Attempt) Overdue(reason, obstacle string) *Outcome {
 		}
 		since = a.Job.CreationTimestamp.Time
 	}
-	if reason == "" {
+	switch reason {
+	case "":
 		timeout = unexplainedStartTimeout
+	case v1.ReasonNoCapacity:
+		timeout = partialTimeout
 	}
 	if a.Now.Sub(since) < timeout {
 		return nil

@@ -45,13 +45,16 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	case outcome.Phase == attempt.Succeeded:
 		r.run.Status.Output, r.run.Status.BaseModel = outcome.Output, outcome.BaseModel
 		r.setState(v1.Succeeded, outcome.Reason, outcome.Message)
+	case outcome.Phase == attempt.Failed && r.leaveUnfitPool(outcome.Reason):
 	case outcome.Phase == attempt.Failed:
 		r.setState(v1.Failed, outcome.Reason, outcome.Message)
 	case r.suspendOrExpire():
 	case outcome.Phase == attempt.Errored:
 		r.retry(outcome.Message)
-	case judged && verdict == queue.GiveWay:
-		r.restart(verdict.Reason, verdict.Message, 0)
+	case judged && verdict.EndsAttempt():
+		r.giveWay(verdict)
+	case job.HeldByKueue(a.Job):
+		return r.stoppedByKueue(ctx, a.Job)
 	case outcome.Phase == attempt.Preempted:
 		r.restartAfterPreemption(outcome.Message)
 	case outcome.Phase == attempt.Incomplete:
@@ -70,13 +73,17 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 // start makes the attempt's Job, and says what its pods are waiting for.
 func (r *runReconciler) start(ctx context.Context, a attempt.Attempt) error {
 	wanted := r.builder.Job(r.run)
-	tooLarge, _ := queue.ExceedsPool(r.builder.Platform, &r.run.Spec)
+	tooLarge, _ := queue.ExceedsPool(r.builder.Platform, r.run)
 	if tooLarge != "" || a.Job != nil && a.Job.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation] {
 		r.restart(v1.ReasonPlatformChanged, "The stack or the run's variables changed before the pods started, so they are made again. No retry is used.", 0)
 		return nil
 	}
 	// Check for timeouts each minute. Any change to the Job or its pods wakes the run sooner.
 	r.wakeAt(r.now.Add(time.Minute))
+	if a.Job == nil && r.builder.Platform.Kueue != nil {
+		r.restartAfterPreemption(fmt.Sprintf("Job %s is gone.", r.run.Status.Job))
+		return nil
+	}
 	if a.Job == nil {
 		r.builder.AddPoolLimits(wanted, r.run, r.queue.Limits(r.run))
 		return r.handleCreateError(r.create(ctx, wanted))
@@ -88,6 +95,7 @@ func (r *runReconciler) start(ctx context.Context, a attempt.Attempt) error {
 	reason, message := a.Obstacle(events)
 	message = r.withTeamNote(message)
 	switch overdue := a.Overdue(reason, message); {
+	case r.fallBack(a.WithoutNode(events)):
 	case overdue != nil && overdue.Phase == attempt.Errored:
 		r.retry(overdue.Message)
 	case overdue != nil:
@@ -133,7 +141,7 @@ func permanentlyInvalid(answer metav1.Status) bool {
 
 // setStarting sets the reason Starting, unless the status shows why the run restarted, which is more useful.
 func (r *runReconciler) setStarting(message string) {
-	if reason := r.run.Status.Reason; reason != v1.ReasonPreempted && reason != v1.ReasonRetrying {
+	if reason := r.run.Status.Reason; reason != v1.ReasonPreempted && reason != v1.ReasonRetrying && reason != v1.ReasonPoolChanged {
 		r.setState(v1.Pending, v1.ReasonStarting, message)
 	}
 }

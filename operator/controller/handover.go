@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
 )
 
@@ -103,6 +104,9 @@ func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 		current := &runReconciler{reconciler: &reconciler{client: h.client}, runTimers: &runTimers{}, run: run, now: time.Now()}
 		before := run.Status.DeepCopy()
 		jobName, run.Status.Job, run.Status.StartTime, run.Status.NextAttemptTime = run.Status.Job, "", nil, nil
+		if jobName == "" && h.platform.Kueue != nil {
+			jobName = job.Name(run, run.Status.Attempts+1) // its ticket
+		}
 		current.setState(v1.Suspended, v1.ReasonNamespaceNotManaged,
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")
 		return current.writeStatus(ctx, before)

@@ -82,7 +82,7 @@ func runMetrics(runs []v1.ModelTuning) (metrics []prometheus.Metric) {
 			counts[run.Status.State]++
 		}
 		if withoutNode(run) {
-			metrics = append(metrics, gauge(runWaiting, 1, run.Namespace, run.Name, run.Spec.Pool))
+			metrics = append(metrics, gauge(runWaiting, 1, run.Namespace, run.Name, run.CurrentPool()))
 		}
 	}
 	for state, count := range counts {

@@ -15,6 +15,7 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/attempt"
+	"gke-gpu-platform/operator/job"
 )
 
 // withDependents deletes a Job's pods with it. By default they would keep running.
@@ -88,7 +89,7 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 // deleteLeftovers deletes the Jobs of earlier attempts, and the pods that have lost their Job.
 func (r *runReconciler) deleteLeftovers(ctx context.Context, owned *objects) (err error) {
 	for i := range owned.jobs.Items {
-		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && earlier.DeletionTimestamp == nil {
+		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && !r.isTicket(earlier) && earlier.DeletionTimestamp == nil {
 			err = errors.Join(err, client.IgnoreNotFound(r.client.Delete(ctx, earlier, withDependents)))
 		}
 	}
@@ -117,13 +118,20 @@ func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) 
 		}
 		return client.IgnoreNotFound(r.client.Delete(ctx, r.run, withDependents, client.Preconditions{UID: &r.run.UID}))
 	}
+	if job.HeldByKueue(last) {
+		return r.withdraw(ctx, last) // Kueue would start it again.
+	}
 	if r.run.Status.State == v1.Succeeded || last == nil || jobStopped(last) {
 		return nil
 	}
 	// Suspending stops the live pods and, unlike deleting, keeps the failed one's log.
-	return client.IgnoreNotFound(r.client.Patch(ctx, last, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))))
+	patch := `{"spec":{"suspend":true}}`
+	if last.Labels[job.KueueLabel] != "" {
+		patch = `{"spec":{"activeDeadlineSeconds":1}}` // This does the same, and Kueue does not undo it.
+	}
+	return client.IgnoreNotFound(r.client.Patch(ctx, last, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 func jobStopped(j *batchv1.Job) bool {
-	return j.Spec.Suspend != nil && *j.Spec.Suspend || j.Status.Failed+j.Status.Succeeded >= *j.Spec.Completions
+	return j.Spec.Suspend != nil && *j.Spec.Suspend || j.Spec.ActiveDeadlineSeconds != nil || j.Status.Failed+j.Status.Succeeded >= *j.Spec.Completions
 }

@@ -64,6 +64,11 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	p.planned.Store(true)
 	p.metrics.observe(cluster)
 
+	// No event marks the end of the time that a high run leaves to Kueue.
+	waitsWithHighPriority := func(run v1.ModelTuning) bool { return run.Spec.Rank() == v1.High && run.Status.State == v1.Queued }
+	if p.builder.Platform.Kueue != nil && slices.ContainsFunc(runs.Items, waitsWithHighPriority) {
+		return reconcile.Result{RequeueAfter: queue.KueuesTurn}, nil
+	}
 	// No event marks the end of a deleted pod's grace period, when its GPUs count as free. So plan again soon.
 	for i := range pods.Items {
 		if pod := &pods.Items[i]; pod.DeletionTimestamp != nil && attempt.Live(pod, cluster.Now) {
@@ -117,6 +122,7 @@ func affectsPlan(before, after client.Object) bool {
 		was := before.(*v1.ModelTuning)
 		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
 			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts || was.Status.StartFrom != now.Status.StartFrom ||
+			was.Status.Pool != now.Status.Pool ||
 			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime) || withoutNode(was) != withoutNode(now)
 	case *corev1.Pod:
 		was := before.(*corev1.Pod)

@@ -1,6 +1,6 @@
 // Package controller takes each ModelTuning from the queue, through one Job per attempt, to its end.
 //
-// The status is written before the Job it names is made, and Job names follow from the status.
+// Job names follow from the status, and the status names a Job before it is made or, under Kueue, once it is admitted.
 // So the operator can stop at any point without making a Job twice or losing a run.
 package controller
 
@@ -58,6 +58,7 @@ type runTimers struct {
 	progressAt        time.Time // when the attempt began to train, or last took a step
 	preparing         int64     // the last value of attempt.Report's Preparing
 	refusedSince      time.Time // when the API server first refused the attempt's Job
+	roomSince         time.Time // since when Kueue could have admitted the run
 }
 
 // runReconciler reconciles one run once. Its methods change run.Status, which is written once at the end.
@@ -67,6 +68,7 @@ type runReconciler struct {
 	run    *v1.ModelTuning
 	now    time.Time
 	wakeIn time.Duration
+	moved  bool // to another pool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -113,7 +115,9 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	}
 	r.run.Status.QueueOrder = queue.Order(r.run)
 	if r.run.Status.Job != "" {
-		return r.follow(ctx, r.currentAttempt(owned))
+		err := r.follow(ctx, r.currentAttempt(owned))
+		r.returnToOwnPool()
+		return err
 	}
 	if reason, message := r.badInput(); reason != "" {
 		r.setState(v1.Failed, reason, message)
@@ -124,12 +128,15 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	}
 	verdict, judged := r.queue.Verdict(r.run)
 	// A run that has just given way must wait for the next plan.
-	judged = judged && verdict != queue.GiveWay
+	judged = judged && !verdict.EndsAttempt()
 	if judged && verdict.State != v1.Failed {
 		r.run.Status.Fitted = true
 	}
+	if r.builder.Platform.Kueue != nil {
+		return r.waitForKueue(ctx, owned, verdict, judged)
+	}
 	// A run that has no verdict yet needs no timer: the planner wakes it when it has one.
-	if !r.suspendOrExpire() && !r.waitAfterAbandonedStart() && !r.waitForEarlierPods(owned) && judged {
+	if !r.suspendOrExpire() && !r.waitAfterAbandonedStart() && !r.waitForEarlierPods(owned) && judged && !r.leaveFallbackLine() {
 		r.admit(verdict)
 	}
 	return nil
@@ -158,7 +165,9 @@ func (r *runReconciler) suspendOrExpire() bool {
 func (r *runReconciler) waitForEarlierPods(owned *objects) bool {
 	for i := range owned.pods.Items {
 		if attempt.Live(&owned.pods.Items[i], r.now) {
-			r.setStarting("Waiting for the pods of the last attempt to stop.")
+			if !r.gaveWay() {
+				r.setStarting("Waiting for the pods of the last attempt to stop.")
+			}
 			r.wakeAt(r.now.Add(recheckInterval))
 			return true
 		}
@@ -168,21 +177,39 @@ func (r *runReconciler) waitForEarlierPods(owned *objects) bool {
 
 // admit applies the queue's verdict. For an admitted run it names the next Job, which the next reconcile creates.
 func (r *runReconciler) admit(verdict queue.Verdict) {
-	status := &r.run.Status
 	switch {
 	case r.now.Before(r.nextAttempt):
 		r.wakeAt(r.nextAttempt)
 	case verdict.State != v1.Pending:
-		r.setState(verdict.State, verdict.Reason, verdict.Message)
+		r.wait(verdict)
 	default:
-		status.Attempts++
-		status.Job = job.Name(r.run, status.Attempts)
-		r.progressAt, r.refusedSince, r.preparing = time.Time{}, time.Time{}, 0
-		if status.StartTime == nil {
-			status.StartTime = r.timestamp()
-		}
-		r.setStarting(startingMessage)
+		r.beginAttempt()
 	}
+}
+
+// wait puts the verdict in the status. A run that gave up its GPUs goes on saying so for as long as it is in line.
+func (r *runReconciler) wait(verdict queue.Verdict) {
+	if !r.gaveWay() || !verdict.InLine() {
+		r.setState(verdict.State, verdict.Reason, verdict.Message)
+	}
+}
+
+func (r *runReconciler) gaveWay() bool {
+	return r.run.Status.Reason == v1.ReasonReclaimed || r.run.Status.Reason == v1.ReasonOutranked
+}
+
+func (r *runReconciler) beginAttempt() {
+	status := &r.run.Status
+	status.Attempts++
+	status.Job = job.Name(r.run, status.Attempts)
+	r.progressAt, r.refusedSince, r.preparing = time.Time{}, time.Time{}, 0
+	if status.StartTime == nil {
+		status.StartTime = r.timestamp()
+	}
+	if r.run.Spec.GPUs > 0 {
+		status.Pool = r.run.CurrentPool()
+	}
+	r.setStarting(startingMessage)
 }
 
 // elapsed reports whether that many seconds have passed since start. If not, it wakes the run when they have.

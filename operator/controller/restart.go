@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/queue"
 )
 
 // This file has every way to end an attempt and start another. These limits keep a run from restarting for ever.
@@ -49,6 +50,16 @@ func (r *runReconciler) restartAfterPreemption(cause string) {
 		r.restart(v1.ReasonPreempted, cause+" The run goes on from its last checkpoint, and no retry is used.",
 			time.Duration(min(r.run.Status.Attempts, 60))*time.Second)
 	}
+}
+
+// giveWay ends the attempt because other work has a better right to its GPUs. That is no fault, so no limit counts it.
+func (r *runReconciler) giveWay(verdict queue.Verdict) {
+	r.run.Status.Job, r.nextAttempt = "", r.now
+	if r.builder.Platform.Kueue != nil && verdict == queue.Outranked {
+		// Kueue looks at a new Job at once, but at those that wait only a second later. The run would get its own GPUs back.
+		r.nextAttempt = r.now.Add(queue.KueuesTurn)
+	}
+	r.setState(verdict.State, verdict.Reason, verdict.Message)
 }
 
 // abandonStart takes the run out of the queue for a while. The queue is oldest first, so the run would otherwise take

@@ -25,11 +25,12 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/job"
+	"gke-gpu-platform/operator/kueue"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/queue"
 )
 
-// Setup adds two controllers to the manager: one plans the queue, and one drives each run.
+// Setup adds two controllers to the manager: one plans the queue, and one drives each run. It also adds the keeper of Kueue's queues.
 func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
@@ -51,7 +52,10 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 	if jobs.Platform.Gateway {
 		plans.Watches(&appsv1.Deployment{}, replan)
 	}
+	keeper := &kueue.Keeper{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Platform: jobs.Platform, Shares: r.queue.Shares}
 	return errors.Join(
+		mgr.Add(keeper),
+		mgr.AddReadyzCheck("queues", keeper.Ready),
 		metrics.Registry.Register(r.metrics),
 		mgr.AddReadyzCheck("acting", r.ready),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),

@@ -19,7 +19,7 @@ import (
 // These reasons are recorded as Normal events. Any other is a Warning.
 var normalReasons = []string{
 	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonWaitingForRun, v1.ReasonStarting,
-	v1.ReasonPlatformChanged, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
+	v1.ReasonPlatformChanged, v1.ReasonReclaimed, v1.ReasonOutranked, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
 }
 
 // maxMessageLength is in characters, of up to 4 bytes each. The API server refuses a condition of more than 32 KiB.

@@ -78,7 +78,7 @@ func (b Builder) settings(run *v1.ModelTuning, limits map[string]PoolLimit) stri
 		"parameters":     spec.Parameters,
 		"gpus":           spec.GPUs,
 		"nodes":          spec.Nodes,
-		"pool":           spec.Pool,
+		"pool":           run.CurrentPool(),
 		"gpuType":        pool.GPUType,
 		"gpuMemoryGiB":   pool.UnitMemoryGiB,
 		"poolMemoryGiB":  poolMemory,

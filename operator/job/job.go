@@ -39,6 +39,9 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 		// take that for a preemption.
 		job.Spec.BackoffLimit, job.Spec.BackoffLimitPerIndex = nil, new(int32(0))
 	}
+	if b.Platform.Kueue != nil {
+		handToKueue(job, run, b.Platform.Kueue.Queue)
+	}
 	job.Annotations[SpecAnnotation] = digest(job.Spec)
 	return job
 }
@@ -93,7 +96,7 @@ func (b Builder) pool(run *v1.ModelTuning) platform.Pool {
 	if run.Spec.GPUs == 0 {
 		return platform.Pool{}
 	}
-	return b.Platform.Pools[run.Spec.Pool]
+	return b.Platform.Pools[run.CurrentPool()]
 }
 
 func (b Builder) runMetadata(run *v1.ModelTuning) metav1.ObjectMeta {

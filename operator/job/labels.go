@@ -24,7 +24,8 @@ func (b Builder) labels(run *v1.ModelTuning) map[string]string {
 		hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
 		// With this label, the LLM's or the RL agent's Service would send requests to the training pod.
 		joinsService := key == platform.AppLabel && !b.Platform.IsTeam(run.Namespace) && slices.Contains(b.Platform.Apps, value)
-		if !joinsService && !slices.Contains(takenLabels, key) && !slices.ContainsFunc(takenLabelPrefixes, hasPrefix) {
+		steersKueue := b.Platform.Kueue != nil && strings.HasPrefix(key, KueueGroup+"/")
+		if !joinsService && !steersKueue && !slices.Contains(takenLabels, key) && !slices.ContainsFunc(takenLabelPrefixes, hasPrefix) {
 			labels[key] = value
 		}
 	}

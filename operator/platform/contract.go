@@ -20,6 +20,15 @@ const (
 	ServingPriority = 10000
 	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
 	ReservedLabel = "myorg.example.com/reserved"
+	// KueueName is the Deployment and the service account of the stack's own Kueue, in OperatorNamespace.
+	KueueName = "kueue"
+	// KueueRights is the ClusterRole with which the operator keeps Kueue's queues. It owns them, so they go when it does.
+	KueueRights = "modeltuning-queues"
+	// DefaultQueue is each namespace's LocalQueue in the stack's own Kueue, which puts Jobs that name no queue in it.
+	// A cluster's own Kueue may do the same to pods and Deployments, so there the queue is called NamedQueue.
+	DefaultQueue, NamedQueue = "default", "gpu-platform"
+	// QueueLabel names a Job's LocalQueue.
+	QueueLabel = "kueue.x-k8s.io/queue-name"
 )
 
 // Platform is all that the operator knows about the stack, which passes it as JSON in the flag --platform.
@@ -84,4 +93,24 @@ type Details struct {
 	NodeHourly map[string]float64 `json:"nodeHourly,omitempty"`
 	// The stack has a gateway, and has given the operator its rights over the served models.
 	Gateway bool `json:"gateway,omitempty"`
+	// For each pool that has one, where its work goes when no node comes.
+	Fallbacks map[string]Fallback `json:"fallbacks,omitempty"`
+	// Nil unless Kueue admits the runs.
+	Kueue *Kueue `json:"kueue,omitempty"`
+}
+
+// Fallback is a pool's fallbackPool and fallbackSeconds.
+type Fallback struct {
+	Pool    string `json:"pool"`
+	Seconds int    `json:"seconds"`
+}
+
+// Kueue says how the namespaces share the pools.
+type Kueue struct {
+	// DefaultQueue or NamedQueue.
+	Queue string `json:"queue"`
+	// The GPUs that each namespace gets back whenever it wants them, by pool. The main one's include its Deployments'.
+	Guarantees map[string]map[string]int `json:"guarantees,omitempty"`
+	// How many GPUs there are to share in a pool whose size is unknown.
+	SharedGPUs int `json:"sharedGpus,omitempty"`
 }

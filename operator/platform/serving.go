@@ -10,6 +10,8 @@ const (
 	ModelLabel = "myorg.example.com/serves-model"
 	// ModelAnnotation holds a Model as JSON. It is on the Deployment and not on its pods, so a change to it restarts nothing.
 	ModelAnnotation = "myorg.example.com/served-model"
+	// StandbyAnnotation holds a Standby as JSON. The pods of such a Deployment have their pool in StandbyLabel.
+	StandbyAnnotation, StandbyLabel = "myorg.example.com/standby", "myorg.example.com/standby-pool"
 	// AdaptersName is the ConfigMap in which the operator lists the runs whose adapters are served.
 	AdaptersName = "gateway-adapters"
 
@@ -46,6 +48,15 @@ type Model struct {
 
 // Scales reports whether the operator sets the replicas. If not, the stack does.
 func (m Model) Scales() bool { return m.MinReplicas < m.MaxReplicas }
+
+// Standby describes a Deployment that runs a model in a fallback pool. The operator gives it replicas while the model's own
+// get no node. It has the model's AppLabel, as do its pods.
+type Standby struct {
+	Pool string `json:"pool"`
+	// It takes over the replicas that have waited Seconds for a node in the pool After.
+	After   string `json:"after"`
+	Seconds int    `json:"seconds"`
+}
 
 // Gateway is the gateway's config.
 type Gateway struct {

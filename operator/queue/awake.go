@@ -42,7 +42,8 @@ func (c Cluster) withAwakeReplicas() *platform.Platform {
 	return &p
 }
 
-// inTheWay returns the youngest runs that keep the quota from admitting the awake replicas. Package scaler sees to a full pool.
+// inTheWay returns the runs that keep the quota from admitting the awake replicas, taking the lowest and youngest first.
+// Package scaler sees to a full pool.
 func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) (runs []*v1.ModelTuning) {
 	if len(cluster.Awake) == 0 {
 		return nil
@@ -56,13 +57,13 @@ func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) (runs []
 		case pod.Namespace != main || pod.DeletionTimestamp != nil || !attempt.Live(pod, cluster.Now) || pod.Labels[job.RunLabel] != "":
 		case pod.Labels[platform.ReservedLabel] != "":
 			withoutPod -= GPUsOf(pod)
-		case pod.Labels[platform.AppLabel] != platform.GPUPodApp: // The quota leaves that one out.
+		case pod.Labels[platform.AppLabel] != platform.GPUPodApp && !isStandby(pod): // The quota leaves those out.
 			excess += GPUsOf(pod)
 		}
 	}
 	holders = slices.DeleteFunc(slices.Clone(holders), func(run *v1.ModelTuning) bool { return run.Namespace != main || run.Spec.GPUs == 0 })
 	slices.SortFunc(holders, func(a, b *v1.ModelTuning) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(Order(b), Order(a)), cmp.Compare(b.Name, a.Name))
+		return cmp.Or(a.Spec.Rank()-b.Spec.Rank(), turnOf(b).compare(turnOf(a)))
 	})
 	for _, run := range holders {
 		excess += run.Spec.TotalGPUs()

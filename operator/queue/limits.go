@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"sort"
 
 	v1 "gke-gpu-platform/operator/api/v1"
@@ -9,6 +10,33 @@ import (
 
 // The CRD's limit on spec.nodes.
 const maxNodes = 1000
+
+// Pools lists the run's own pool, and then those of its fallbacks in which it could start. It is nil before the first plan.
+func (q *Queue) Pools(run *v1.ModelTuning) []string {
+	q.mutex.RLock()
+	defer q.mutex.RUnlock()
+	if q.usage == nil {
+		return nil
+	}
+	pools, fallbacks := []string{run.Spec.Pool}, q.usage.platform.Fallbacks
+	trial := &v1.ModelTuning{ObjectMeta: run.ObjectMeta, Spec: run.Spec}
+	// The stack refuses a cycle, but the loop ends even if there is one.
+	for range fallbacks {
+		if trial.Spec.Pool = fallbacks[trial.Spec.Pool].Pool; trial.Spec.Pool == "" || run.Spec.GPUs == 0 {
+			break
+		}
+		if !slices.Contains(run.Status.UnfitPools, trial.Spec.Pool) && q.usage.couldStart(trial) {
+			pools = append(pools, trial.Spec.Pool)
+		}
+	}
+	return pools
+}
+
+// couldStart reports whether the run would be admitted once all other runs have ended.
+func (u *gpuUsage) couldStart(run *v1.ModelTuning) bool {
+	reason, _ := u.neverFits(run)
+	return reason == "" && u.blockedByDeployments(run) == ""
+}
 
 // Limits returns, for each pool, the largest run that the given run's namespace could start there. The trainer keeps
 // its advice within these when a model is too large. A pool in which no run could start is left out.
@@ -22,8 +50,7 @@ func (q *Queue) Limits(run *v1.ModelTuning) map[string]job.PoolLimit {
 	for name, pool := range q.usage.platform.Pools {
 		tooLarge := func(gpus, nodes int) bool {
 			trial := &v1.ModelTuning{ObjectMeta: run.ObjectMeta, Spec: v1.Spec{Pool: name, GPUs: int32(gpus), Nodes: int32(nodes)}}
-			reason, _ := q.usage.neverFits(trial)
-			return reason != "" || q.usage.blockedByDeployments(trial) != ""
+			return !q.usage.couldStart(trial)
 		}
 		most := job.PoolLimit{GPUs: pool.MaxUnitsPerPod, Nodes: maxNodes}
 		switch {

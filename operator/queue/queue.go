@@ -1,11 +1,8 @@
-// Package queue decides which runs may start: oldest first, and only when the namespace's quota
-// and the pool both have room for the whole run.
+// Package queue decides which runs may start: in their order, and only when the namespace's quota and the pool both have
+// room for the whole run. Where Kueue decides that, this package works out what Kueue has to share, and why a run waits.
 package queue
 
 import (
-	"cmp"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -38,100 +35,96 @@ type Verdict struct {
 
 var admitted = Verdict{State: v1.Pending}
 
+// EndsAttempt reports whether the verdict is on a run that has started, and must give up its GPUs.
+func (v Verdict) EndsAttempt() bool { return v == GiveWay || v == Outranked }
+
+// InLine reports whether the run can start as soon as others leave it room.
+func (v Verdict) InLine() bool {
+	return v == admitted || v.Reason == v1.ReasonWaitingForQuota || v.Reason == v1.ReasonWaitingForPool
+}
+
 // Queue holds the latest plan. It remembers an admission from one plan to the next until the run's status names a Job,
 // so that a stale cache can't make it give the same GPUs away twice. From then on the status records the admission, so
 // a restart of the operator loses nothing.
 type Queue struct {
-	mutex   sync.RWMutex
-	entries map[types.UID]entry
-	usage   *gpuUsage
+	mutex      sync.RWMutex
+	entries    map[types.UID]entry
+	usage      *gpuUsage
+	shares     *Shares
+	overtakers overtakers
 }
 
 type entry struct {
 	Verdict
 	generation int64
 	attempts   int32
+	pool       string
 }
 
-// Order ranks the runs that were created in the same second. It is the resource version at which the operator first saw
-// the run, which the status then keeps. If that version is not a number, Order is 0 and names decide.
-func Order(run *v1.ModelTuning) int64 {
-	if run.Status.QueueOrder != 0 {
-		return run.Status.QueueOrder
-	}
-	version, _ := strconv.ParseInt(run.ResourceVersion, 10, 64)
-	return version
+func entryOf(run *v1.ModelTuning, verdict Verdict) entry {
+	return entry{verdict, run.Generation, run.Status.Attempts, run.CurrentPool()}
 }
 
-// Verdict returns the run's verdict, and false until a plan has seen the run's current spec and attempt.
+// Verdict returns the run's verdict, and false until a plan has seen the run's current spec, attempt and pool.
 func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
 	q.mutex.RLock()
 	defer q.mutex.RUnlock()
 	e, found := q.entries[run.UID]
-	return e.Verdict, found && e.generation == run.Generation && e.attempts == run.Status.Attempts
+	return e.Verdict, found && e == entryOf(run, e.Verdict)
 }
 
 // Plan judges all waiting runs in one pass, and returns those with a new verdict.
 // Only one Plan may run at a time.
 func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 	cluster.Platform = cluster.withAwakeReplicas()
-	type waiter struct {
-		run   *v1.ModelTuning
-		order int64
-		entry
+	entries := make(map[types.UID]entry, len(q.entries))
+	record := func(run *v1.ModelTuning, verdict Verdict) {
+		entries[run.UID] = entryOf(run, verdict)
+		if entries[run.UID] != q.entries[run.UID] {
+			changed = append(changed, run)
+		}
 	}
-	var holders, suspended []*v1.ModelTuning
-	var waiters []waiter
+	var holders, waiters, suspended []*v1.ModelTuning
 	for i := range cluster.Runs {
 		run := &cluster.Runs[i]
 		_, managed := cluster.Platform.Namespaces[run.Namespace]
-		switch {
+		switch last := q.entries[run.UID]; {
 		case !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil || run.Status.NextAttemptTime != nil:
 		case run.AwaitsEarlierRun():
 		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
 			holders = append(holders, run)
 		case run.Spec.Suspend || cluster.Platform.Paused:
 			suspended = append(suspended, run)
+		case cluster.Platform.Kueue == nil && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
+			holders = append(holders, run)
+			record(run, admitted)
 		default:
-			e := entry{generation: run.Generation, attempts: run.Status.Attempts}
-			if last := q.entries[run.UID]; last.Verdict == admitted && last.attempts == e.attempts {
-				e.Verdict, holders = admitted, append(holders, run)
-			}
-			waiters = append(waiters, waiter{run, Order(run), e})
+			waiters = append(waiters, run)
 		}
 	}
-	slices.SortFunc(waiters, func(a, b waiter) int {
-		return cmp.Or(a.run.CreationTimestamp.Compare(b.run.CreationTimestamp.Time), cmp.Compare(a.order, b.order),
-			cmp.Compare(a.run.Name, b.run.Name), cmp.Compare(a.run.Namespace, b.run.Namespace))
-	})
+	waiters, q.overtakers = inOrder(waiters, q.overtakers.with(holders))
 
 	usage := newGPUUsage(cluster, holders)
-	entries := make(map[types.UID]entry, len(waiters))
-	record := func(run *v1.ModelTuning, e entry) {
-		entries[run.UID] = e
-		if e != q.entries[run.UID] {
-			changed = append(changed, run)
-		}
+	for _, run := range waiters {
+		record(run, usage.judge(run))
 	}
-	for _, w := range waiters {
-		if w.Verdict != admitted {
-			w.Verdict = usage.judge(w.run)
-		}
-		record(w.run, w.entry)
+	for _, run := range outranked(cluster, holders, waiters, q.overtakers) {
+		record(run, Outranked)
 	}
 	// A run that is admitted but has no Job yet gives way in a later plan.
 	for _, run := range usage.inTheWay(cluster, holders) {
 		if run.Status.Job != "" {
-			record(run, entry{GiveWay, run.Generation, run.Status.Attempts})
+			record(run, GiveWay)
 		}
 	}
 	for _, run := range suspended {
 		if reason, _ := usage.neverFits(run); reason == "" {
-			record(run, entry{Verdict{State: v1.Suspended}, run.Generation, run.Status.Attempts})
+			record(run, Verdict{State: v1.Suspended})
 		}
 	}
+	shares := sharesOf(cluster)
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.entries, q.usage = entries, usage
+	q.entries, q.usage, q.shares = entries, usage, shares
 	return changed
 }

@@ -43,6 +43,7 @@ type allocation struct {
 	pool            string
 	gpus, footprint int
 	pods            int
+	outsideQuota    bool
 }
 
 func newGPUUsage(cluster Cluster, holders []*v1.ModelTuning) *gpuUsage {
@@ -90,8 +91,8 @@ func newGPUUsage(cluster Cluster, holders []*v1.ModelTuning) *gpuUsage {
 
 func (u *gpuUsage) allocationOf(run *v1.ModelTuning) allocation {
 	gpus := int(run.Spec.GPUs)
-	footprint := u.platform.Footprint(u.platform.Pools[run.Spec.Pool], gpus)
-	return allocation{holder{run.Namespace, run.Name}, run.Spec.Pool, gpus, footprint, int(run.Spec.Nodes)}
+	footprint := u.platform.Footprint(u.platform.Pools[run.CurrentPool()], gpus)
+	return allocation{holder: holder{run.Namespace, run.Name}, pool: run.CurrentPool(), gpus: gpus, footprint: footprint, pods: int(run.Spec.Nodes)}
 }
 
 func (u *gpuUsage) allocationOfPod(pod *corev1.Pod, nodeLabels map[string]labels.Set) allocation {
@@ -99,6 +100,9 @@ func (u *gpuUsage) allocationOfPod(pod *corev1.Pod, nodeLabels map[string]labels
 	a.footprint = a.gpus
 	if pod.Labels[platform.ReservedLabel] != "" {
 		a.name = stackDeployments
+	}
+	if isStandby(pod) {
+		a.name, a.outsideQuota = "a served model", true
 	}
 	// A pod with no node yet counts against a pool only if its selector matches just that one. It always uses quota.
 	node, bound := nodeLabels[pod.Spec.NodeName]
@@ -120,7 +124,9 @@ func (u *gpuUsage) take(a allocation) {
 	if a.gpus == 0 {
 		return
 	}
-	u.quotas[a.namespace].take(a.holder, a.gpus*a.pods)
+	if !a.outsideQuota {
+		u.quotas[a.namespace].take(a.holder, a.gpus*a.pods)
+	}
 	if p := u.pools[a.pool]; p != nil {
 		p.hold(a.holder, a.gpus*a.pods)
 		p.nodes.place(a.footprint, a.pods)
@@ -158,6 +164,11 @@ func (u *gpuUsage) reserveForDeployments(allocations []allocation) {
 			}
 		}
 	}
+}
+
+// isStandby reports whether the pod is a model's in a fallback pool. It uses no quota: the pod that it stands in for holds that.
+func isStandby(pod *corev1.Pod) bool {
+	return pod.Labels[platform.StandbyLabel] != "" && pod.Spec.Priority != nil && *pod.Spec.Priority >= platform.ServingPriority
 }
 
 // GPUsOf returns the number of GPUs that the quota charges for a pod, with its init containers and sidecars.

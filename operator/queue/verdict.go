@@ -10,8 +10,9 @@ import (
 	"gke-gpu-platform/operator/platform"
 )
 
-// judge decides whether a run may start. It must be given runs oldest first. Once a run waits for a quota or a pool,
-// all younger runs that want the same one wait behind it, or small runs would starve a large one.
+// judge decides whether a run may start. It must be given runs in their order. Once a run waits for a quota or a pool,
+// all later runs that want the same one wait behind it, or small runs would starve a large one.
+// Under Kueue, which keeps the order itself, judge only finds out what a run waits for.
 func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
 	if reason, message := u.neverFits(run); reason != "" {
 		if fittedBefore(run) {
@@ -28,15 +29,20 @@ func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
 	}
 
 	need, wanted := run.Spec.TotalGPUs(), u.allocationOf(run)
-	q, p, definition := u.quotas[run.Namespace], u.pools[run.Spec.Pool], u.platform.Pools[run.Spec.Pool]
-	if q.waiting > 0 || need > q.limit-q.used {
+	q, p, definition := u.quotas[run.Namespace], u.pools[wanted.pool], u.platform.Pools[wanted.pool]
+	inLine := u.platform.Kueue == nil
+	if inLine && q.waiting > 0 || need > q.limit-q.used {
 		return q.join(run, v1.ReasonWaitingForQuota, "the quota", q.limit)
 	}
-	if p.waiting > 0 || !p.nodes.fit(wanted.footprint, wanted.pods) {
-		q.take(holder{run.Namespace, "older runs that wait for a pool"}, need)
-		return p.join(run, v1.ReasonWaitingForPool, "pool "+run.Spec.Pool, definition.MaxNodes*definition.UnitsPerNode)
+	if inLine && p.waiting > 0 || !p.nodes.fit(wanted.footprint, wanted.pods) {
+		if inLine {
+			q.take(holder{run.Namespace, "older runs that wait for a pool"}, need)
+		}
+		return p.join(run, v1.ReasonWaitingForPool, "pool "+wanted.pool, definition.MaxNodes*definition.UnitsPerNode)
 	}
-	u.take(wanted)
+	if inLine {
+		u.take(wanted)
+	}
 	return admitted
 }
 
@@ -52,7 +58,7 @@ func (u *gpuUsage) neverFits(run *v1.ModelTuning) (reason, message string) {
 		return v1.ReasonVolumeNotShared, fmt.Sprintf("nodes is %d, but claim %s is not ReadWriteMany: a ReadWriteOnce volume serves one node. "+
 			"Use nodes: 1, or a storage class that can be shared.", run.Spec.Nodes, platform.ClaimName)
 	}
-	if reason, message := ExceedsPool(u.platform, &run.Spec); reason != "" {
+	if reason, message := ExceedsPool(u.platform, run); reason != "" {
 		return reason, message
 	}
 	if need, limit := run.Spec.TotalGPUs(), u.quotas[run.Namespace].limit; need > limit {
@@ -63,21 +69,22 @@ func (u *gpuUsage) neverFits(run *v1.ModelTuning) (reason, message string) {
 }
 
 // ExceedsPool says why the run's pool could not hold it even if empty; reason is "" if it could.
-func ExceedsPool(p *platform.Platform, spec *v1.Spec) (reason, message string) {
-	pool, known := p.Pools[spec.Pool]
+func ExceedsPool(p *platform.Platform, run *v1.ModelTuning) (reason, message string) {
+	spec, name := &run.Spec, run.CurrentPool()
+	pool, known := p.Pools[name]
 	gpus := int(spec.GPUs)
 	switch {
 	case gpus == 0:
 		return "", ""
 	case !known:
 		return v1.ReasonUnknownPool, fmt.Sprintf("The stack has no pool %q. Use one of: %s.",
-			spec.Pool, strings.Join(slices.Sorted(maps.Keys(p.Pools)), ", "))
+			name, strings.Join(slices.Sorted(maps.Keys(p.Pools)), ", "))
 	case pool.MaxUnitsPerPod > 0 && gpus > pool.MaxUnitsPerPod:
 		return v1.ReasonExceedsNode, fmt.Sprintf("gpus is %d, but a pod in pool %s can have at most %d. Spread the run with nodes, or use a pool with a larger gpuCount.",
-			gpus, spec.Pool, pool.MaxUnitsPerPod)
+			gpus, name, pool.MaxUnitsPerPod)
 	case !emptyNodes(pool).fit(p.Footprint(pool, gpus), int(spec.Nodes)):
 		return v1.ReasonExceedsPool, fmt.Sprintf("Needs %d nodes with %s each, but pool %s grows to %d with %d each. Ask for fewer, or raise maxNodes.",
-			spec.Nodes, gpuCount(gpus), spec.Pool, pool.MaxNodes, pool.UnitsPerNode)
+			spec.Nodes, gpuCount(gpus), name, pool.MaxNodes, pool.UnitsPerNode)
 	}
 	return "", ""
 }
@@ -90,13 +97,13 @@ func (u *gpuUsage) blockedByDeployments(run *v1.ModelTuning) string {
 	if need > limit-reserved {
 		return fmt.Sprintf(format, gpuCount(need), "the quota", limit, reserved, "gpuQuota")
 	}
-	pool, wanted := u.platform.Pools[run.Spec.Pool], u.allocationOf(run)
+	pool, wanted := u.platform.Pools[run.CurrentPool()], u.allocationOf(run)
 	free := emptyNodes(pool)
-	for _, gpus := range u.platform.Replicas(run.Spec.Pool) {
+	for _, gpus := range u.platform.Replicas(wanted.pool) {
 		free.place(gpus, 1)
 	}
 	if !free.fit(wanted.footprint, wanted.pods) {
-		return fmt.Sprintf(format, gpuCount(need), "pool "+run.Spec.Pool, pool.MaxNodes*pool.UnitsPerNode, pool.ReservedGPUs, "maxNodes")
+		return fmt.Sprintf(format, gpuCount(need), "pool "+wanted.pool, pool.MaxNodes*pool.UnitsPerNode, pool.ReservedGPUs, "maxNodes")
 	}
 	return ""
 }

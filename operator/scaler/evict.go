@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,23 +33,33 @@ func (s *Scaler) makeRoom(ctx context.Context, model serving.Model, now time.Tim
 	if err := s.Client.List(ctx, &pods, s.partsOf(model)...); err != nil {
 		return err
 	}
-	var waiting *corev1.Pod
-	placed := 0
+	// One pod that waits in each pool: the model's own, under "", and the fallbacks.
+	waiting, placed := map[string]*corev1.Pod{}, 0
 	for i := range pods.Items {
 		if pod := &pods.Items[i]; pod.DeletionTimestamp == nil && attempt.Live(pod, now) && pod.Spec.NodeName != "" {
 			placed++
 		} else if pod.DeletionTimestamp == nil && pod.Spec.NodeName == "" {
-			waiting = pod
+			waiting[pod.Labels[platform.StandbyLabel]] = pod
 		}
 	}
 	name := model.Deployment.Name
-	if waiting == nil || placed >= model.Replicas() {
+	if len(waiting) == 0 || placed >= model.Replicas() {
 		delete(s.quietSince, name)
 		return nil
 	}
-	if stuck, err := s.getsNoNode(ctx, waiting, now); !stuck || err != nil {
-		return err
+	var stuck []*corev1.Pod
+	for _, pool := range slices.Sorted(maps.Keys(waiting)) {
+		if getsNone, err := s.getsNoNode(ctx, waiting[pool], now); !getsNone || err != nil {
+			return err
+		}
+		stuck = append(stuck, waiting[pool])
 	}
+	return s.evictFor(ctx, name, stuck, now)
+}
+
+// evictFor frees GPUs for the first of the Deployment's stuck pods for which any can be freed.
+func (s *Scaler) evictFor(ctx context.Context, name string, stuck []*corev1.Pod, now time.Time) error {
+	var pods corev1.PodList
 	// This lists the pods of all the stack's namespaces.
 	if err := s.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy); err != nil {
 		return err
@@ -57,7 +68,9 @@ func (s *Scaler) makeRoom(ctx context.Context, model serving.Model, now time.Tim
 		isStartingGPUPod := isTheStacks(&pod) && pod.Labels[platform.AppLabel] == platform.GPUPodApp &&
 			pod.Status.Phase == corev1.PodPending && now.Sub(pod.CreationTimestamp.Time) < gpuPodTime
 		return (pod.DeletionTimestamp != nil || isStartingGPUPod) && pod.Spec.NodeName != "" && attempt.Live(&pod, now) && queue.GPUsOf(&pod) > 0 &&
-			labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(waiting.Spec.NodeSelector))
+			slices.ContainsFunc(stuck, func(waiting *corev1.Pod) bool {
+				return labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(waiting.Spec.NodeSelector))
+			})
 	}
 	if s.quietSince[name].IsZero() || slices.ContainsFunc(pods.Items, freesAGPUSoon) {
 		s.quietSince[name] = now
@@ -66,9 +79,14 @@ func (s *Scaler) makeRoom(ctx context.Context, model serving.Model, now time.Tim
 		return nil
 	}
 	s.quietSince[name] = now
-	var nodes corev1.NodeList
-	err := s.Live.List(ctx, &nodes, client.MatchingLabels(waiting.Spec.NodeSelector))
-	for _, victim := range victims(nodes.Items, pods.Items, queue.GPUsOf(waiting), now) {
+	var chosen []*corev1.Pod
+	var err error
+	for i := 0; i < len(stuck) && chosen == nil && err == nil; i++ {
+		var nodes corev1.NodeList
+		err = s.Live.List(ctx, &nodes, client.MatchingLabels(stuck[i].Spec.NodeSelector))
+		chosen = victims(nodes.Items, pods.Items, queue.GPUsOf(stuck[i]), now)
+	}
+	for _, victim := range chosen {
 		slog.Info("evicting a pod for a model", "deployment", name, "namespace", victim.Namespace, "pod", victim.Name)
 		s.Events.Eventf(victim, nil, corev1.EventTypeWarning, "Preempted", "Evict", "A served model needs its GPUs, and the pool can't grow.")
 		err = errors.Join(err, client.IgnoreNotFound(s.Client.Delete(ctx, victim.DeepCopy(), client.Preconditions{UID: &victim.UID})))

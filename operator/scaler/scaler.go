@@ -1,4 +1,5 @@
-// Package scaler sets each served model's replicas from the gateways' reports, and gets them GPUs when none is free.
+// Package scaler sets each served model's replicas from the gateways' reports, and gets them GPUs when none is free,
+// in their own pool or in a fallback.
 package scaler
 
 import (
@@ -42,7 +43,7 @@ func (s *Scaler) step(ctx context.Context, now time.Time) error {
 	}
 	histories := map[types.UID]*history{}
 	for _, model := range models {
-		err = errors.Join(err, s.unblock(ctx, model, now), s.makeRoom(ctx, model, now))
+		err = errors.Join(err, s.unblock(ctx, model, now), s.standIn(ctx, model, now), s.makeRoom(ctx, model, now))
 		if !model.Scales() {
 			continue
 		}

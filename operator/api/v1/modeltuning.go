@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,8 +45,8 @@ type ModelTuningList struct {
 	Items []ModelTuning `json:"items"`
 }
 
-// Spec defines a run. Only suspend, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and envFrom
-// can change later: a checkpoint is only good for the settings that made it.
+// Spec defines a run. Only suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
+// envFrom can change later: a checkpoint is only good for the settings that made it.
 //
 // +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
 // +kubebuilder:validation:XValidation:rule="(has(self.parameters) && size(self.parameters) > 0) == (has(oldSelf.parameters) && size(oldSelf.parameters) > 0)",fieldPath=".parameters",message="is immutable; create a new ModelTuning"
@@ -126,6 +127,11 @@ type Spec struct {
 	// +optional
 	Pool string `json:"pool,omitempty"`
 
+	// Orders the runs of one namespace. A high run goes first, and may take the GPUs of the namespace's low runs. The default is normal.
+	// +kubebuilder:validation:Enum=low;normal;high
+	// +optional
+	Priority string `json:"priority,omitempty"`
+
 	// Stops the run and frees its GPUs. It goes on from its last checkpoint when this is false again.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
@@ -188,6 +194,27 @@ type Text string
 
 // TotalGPUs is what the whole run needs at once.
 func (s *Spec) TotalGPUs() int { return int(s.GPUs) * int(s.Nodes) }
+
+// The ranks of spec.priority.
+const (
+	Low    = -1
+	Normal = 0
+	High   = 1
+)
+
+// Rank is the priority as a number.
+func (s *Spec) Rank() int {
+	switch s.Priority {
+	case "low":
+		return Low
+	case "high":
+		return High
+	}
+	return Normal
+}
+
+// CurrentPool is the pool that the run is in or waits for: its own, unless it has fallen back to another.
+func (m *ModelTuning) CurrentPool() string { return cmp.Or(m.Status.Pool, m.Spec.Pool) }
 
 // EarlierRun is the name of the run that this one goes on from, or "" if startFrom is a path or is not set.
 func (s *Spec) EarlierRun() string {

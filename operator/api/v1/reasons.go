@@ -9,6 +9,8 @@ const (
 	ReasonWaitingForPool        = "WaitingForPool"
 	ReasonReservedByDeployments = "ReservedByDeployments"
 	ReasonStartTimedOut         = "StartTimedOut"
+	ReasonReclaimed             = "Reclaimed"
+	ReasonOutranked             = "Outranked"
 
 	ReasonUnknownPool     = "UnknownPool"
 	ReasonExceedsNode     = "ExceedsNode"
@@ -28,6 +30,7 @@ const (
 	ReasonPreempted       = "Preempted"
 	ReasonRetrying        = "Retrying"
 	ReasonPlatformChanged = "PlatformChanged"
+	ReasonPoolChanged     = "PoolChanged"
 
 	ReasonTraining  = "Training"
 	ReasonSuspended = "Suspended"

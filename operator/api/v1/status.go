@@ -56,6 +56,13 @@ type Status struct {
 	// The stack has had room for this run. If it shrinks, the run waits and does not fail.
 	// +optional
 	Fitted bool `json:"fitted,omitempty"`
+	// The pool that the run is in, waits for, or ended in. It differs from spec.pool after a fallback.
+	// +optional
+	Pool string `json:"pool,omitempty"`
+	// The fallback pools whose GPUs have turned out too small for the run.
+	// +listType=set
+	// +optional
+	UnfitPools []string `json:"unfitPools,omitempty"`
 	// The Job of the attempt in progress, or of the one that ended the run.
 	// +optional
 	Job string `json:"job,omitempty"`

@@ -138,6 +138,11 @@ func (in *Status) DeepCopyInto(out *Status) {
 		in, out := &in.NextAttemptTime, &out.NextAttemptTime
 		*out = (*in).DeepCopy()
 	}
+	if in.UnfitPools != nil {
+		in, out := &in.UnfitPools, &out.UnfitPools
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.StartTime != nil {
 		in, out := &in.StartTime, &out.StartTime
 		*out = (*in).DeepCopy()
