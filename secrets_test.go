@@ -47,6 +47,7 @@ var keysKeptSecret = map[string]secretCase{
 	"teams.NAME.registryAuth": {config: `teams: {a: {registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'}}`},
 
 	"tuning.trainerImage":    {config: `tuning: {trainerImage: marker, operatorImage: own}`},
+	"tuning.kueueImage":      {config: "queue: kueue\ntuning: {kueueImage: marker, operatorImage: own}"},
 	"tuning.operatorImage":   {config: `tuning: {operatorImage: marker}`},
 	"tuning.imageRepository": {config: stacktest.Existing("") + `tuning: {imageRepository: example.com/marker}`},
 	"tuning.sampleSpec.*": {
@@ -66,6 +67,9 @@ var keysThatShow = map[string]string{
 
 	"namespace": "namespace: mine", "gpuQuota": "gpuQuota: 2", "bucket": "bucket: mine", "teams.NAME.gpuQuota": "teams: {a: {gpuQuota: 1}}",
 	"teams.NAME.bucket": "teams: {a: {bucket: mine}}", "teams.NAME.members": "teams: {a: {members: 'user:a@example.com'}}",
+
+	"queue": "queue: kueue", "gpuGuarantee": "gpuGuarantee: 1", "teams.NAME.gpuGuarantee": "teams: {a: {gpuGuarantee: 1}}",
+	"fallbackPool": "fallbackPool: a\npools: {a: {}}", "fallbackSeconds": "fallbackSeconds: 60\nfallbackPool: a\npools: {a: {}}",
 
 	"llm.enabled": "llm: {enabled: true}", "llm.replicas": "llm: {replicas: 1}", "llm.gpus": "llm: {gpus: 1}", "llm.pool": "llm: {pool: gpu}",
 	"gpuPod.enabled": "gpuPod: {enabled: true}", "gpuPod.gpus": "gpuPod: {gpus: 1}", "gpuPod.pool": "gpuPod: {pool: gpu}",
@@ -99,7 +103,7 @@ const (
 // These show too, but always stand beside a key that is kept secret, so the preview can't tell that one of them was meant.
 var keysBesideASecret = []string{
 	"existingCluster.nodeSelector", "existingCluster.runtimeClass", "existingCluster.storageClass",
-	"existingCluster.storageSize", "existingCluster.accessMode", "gateway.requestsPerMinute",
+	"existingCluster.storageSize", "existingCluster.hasKueue", "existingCluster.accessMode", "gateway.requestsPerMinute",
 }
 
 func topLevelKey(key string) string {

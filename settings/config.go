@@ -16,6 +16,7 @@ type Config struct {
 	Namespace string `key:"namespace" as:"name"`
 	NamespaceConfig
 	Teams map[string]TeamConfig `key:"teams"`
+	Queue string                `key:"queue" as:"name" oneOf:"builtin,kueue"`
 
 	// These are the kinds of workload. See workloadSection.
 	LLM    LLMConfig    `key:"llm"`
@@ -57,12 +58,16 @@ type PoolConfig struct {
 	TimeSharing  int      `key:"timeSharing" range:"0,48" as:"off" only:"google"`
 	MIGPartition string   `key:"migPartition" as:"off" only:"google"`
 	DiskSizeGB   int      `key:"diskSizeGb" range:"50,65536" only:"google"`
+
+	FallbackPool    string `key:"fallbackPool" as:"name" only:"google"`
+	FallbackSeconds int    `key:"fallbackSeconds" range:"10,86400" only:"google"`
 }
 
 // NamespaceConfig has the keys that the main namespace and each team share.
 type NamespaceConfig struct {
-	GPUQuota *int   `key:"gpuQuota" range:"0,1000000"`
-	Bucket   string `key:"bucket" as:"name" only:"google"`
+	GPUQuota     *int           `key:"gpuQuota" range:"0,1000000"`
+	GPUGuarantee map[string]int `key:"gpuGuarantee" range:"0,1000000" alone:"gpu"`
+	Bucket       string         `key:"bucket" as:"name" only:"google"`
 }
 
 // TeamConfig is one entry of teams.
@@ -103,6 +108,7 @@ func (c *Config) setDefaults() {
 
 func (c *PoolConfig) setDefaults() {
 	c.GPUType, c.GPUCount, c.MaxNodes, c.Capacity = "nvidia-l4", 1, new(2), string(OnDemand)
+	c.FallbackSeconds = 600
 }
 
 // adviceOn explains the keys that people know from GKE's own tools, for which a spelling suggestion would mislead.

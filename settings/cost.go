@@ -24,11 +24,15 @@ func (r onGKE) estimateCost() {
 	if plan.Gateway != nil {
 		gateway.Replicas, gateway.Requests, gateway.HasLoadBalancer = plan.Gateway.Replicas, plan.Gateway.Requests, plan.Gateway.Expose != InCluster
 	}
+	kueue := ListedWorkload{Workload: &Workload{}}
+	if plan.Kueue != nil && plan.Kueue.Image != "" {
+		kueue.Replicas, kueue.Requests = 1, KueueRequests
+	}
 	var pools []cost.Pool
 	for _, pool := range plan.poolsWithSystem() {
 		priced := pool.priced()
 		nodesFor := func(deployments []ListedWorkload) int {
-			return min(max(pool.MinNodes, plan.nodesNeeded(pool, append(deployments, gateway))), pool.MaxNodes)
+			return min(max(pool.MinNodes, plan.nodesNeeded(pool, append(deployments, gateway, kueue))), pool.MaxNodes)
 		}
 		priced.RunningNodes, priced.AwakeNodes = nodesFor(plan.Deployments()), nodesFor(plan.awake(everyOne))
 		pools = append(pools, priced)

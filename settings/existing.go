@@ -23,6 +23,7 @@ type ExistingClusterConfig struct {
 	StorageClass string            `key:"storageClass" as:"name"`
 	StorageSize  string            `key:"storageSize"`
 	AccessMode   string            `key:"accessMode" as:"name"`
+	HasKueue     bool              `key:"hasKueue"`
 }
 
 func (c *ExistingClusterConfig) setDefaults() {

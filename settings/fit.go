@@ -36,6 +36,8 @@ type fitQuestion struct {
 	pool   *Pool
 	gpus   int
 	unsure bool // it gets a warning at most
+	// fallbackKey, unless empty, is the fallbackPool that would bring the model to this pool.
+	fallbackKey string
 }
 
 // noteFitQuestion takes the flags as vLLM will get them, with those that the stack has added.
@@ -98,8 +100,14 @@ func (r *resolver) judgeFit(q fitQuestion, answer hub.Model) {
 	if q.unsure || r.plan.Paused {
 		complain = r.Warn
 	}
+	if q.fallbackKey != "" {
+		key = q.fallbackKey
+	}
 	skip := fmt.Sprintf("To skip this check, set %s.checkFit to false", q.key)
 	need := model.Needs(q.setup)
+	if q.fallbackKey != "" && r.IsSecret(q.key) {
+		q.query.ID = "[secret]" // The Report hides only what is secret under the message's own key.
+	}
 	size := func(gib float64) string {
 		return fmt.Sprintf("%.1f GiB on each GPU for its weights and a request of %d tokens, and vLLM gets %.1f GiB of %s × %d",
 			gib, q.setup.Tokens, q.setup.BudgetGiB, cmp.Or(q.pool.GPU.Label, q.pool.GPU.Name), q.gpus)
@@ -111,7 +119,7 @@ func (r *resolver) judgeFit(q fitQuestion, answer hub.Model) {
 		complain(key, "%q needs at least %s; %s. %s", q.query.ID, size(need.Least), q.advice(model), skip)
 	case need.Doubtful(q.setup):
 		r.Warn(key, "%q may not fit: it needs about %s; %s. %s", q.query.ID, size(need.Likely), q.advice(model), skip)
-	case answer.Failure != "":
+	case answer.Failure != "" && q.fallbackKey == "":
 		r.Warn(key, "%q is not known to fit its GPUs, since %s. %s", q.query.ID, answer.Failure, skip)
 	}
 }

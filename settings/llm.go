@@ -49,6 +49,8 @@ type LLM struct {
 	MaxRank                     int
 	NamedBuckets                []string // those of the config's gs:// paths
 	TargetRequests, IdleSeconds int
+	// Standbys has the same server as it would run in each fallback of its pool, in their order.
+	Standbys []*LLM
 }
 
 func (c *LLMConfig) setDefaults() {
@@ -62,6 +64,15 @@ func (c *LLMConfig) resolve(r *resolver) { r.plan.LLM = c.resolveAs(r, &LLM{Key:
 
 // resolveAs completes a server that has its Key and App. It returns nil if the server can't be placed on a pool.
 func (c LLMConfig) resolveAs(r *resolver, llm *LLM) *LLM {
+	named := *llm
+	if c.resolveOnPool(r, llm) == nil {
+		return nil
+	}
+	llm.Standbys = r.standbys(c, named)
+	return llm
+}
+
+func (c LLMConfig) resolveOnPool(r *resolver, llm *LLM) *LLM {
 	c.Model = r.fromBucketURL(llm, llm.Key+".model", c.Model)
 	llm.Base, llm.Adapters = r.modelLocation(llm.Key, c.Model), map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Adapters)) {

@@ -55,6 +55,7 @@ func (r *resolver) namespace(nameKey, keyPrefix, name string, given NamespaceCon
 	}
 	namespace := Namespace{Name: name, ServiceAccount: "workload"}
 	r.target.completeNamespace(&namespace, keyPrefix, given)
+	r.resolveGuarantee(&namespace, keyPrefix, given.GPUGuarantee)
 	return namespace
 }
 

@@ -17,7 +17,7 @@ type Plan struct {
 	CPU        Placement   // where pods without a GPU go
 	Storage    Storage
 
-	// Each of these is nil when it is off. The method Workloads lists all of them but Gateway and Tuning.
+	// Each of these is nil when it is off. The method Workloads lists all of them but Gateway, Tuning and Kueue.
 	LLM     *LLM
 	Models  []*LLM
 	Gateway *Gateway
@@ -25,6 +25,7 @@ type Plan struct {
 	RL      *RL
 	Others  []ListedWorkload
 	Tuning  *Tuning
+	Kueue   *Kueue
 
 	HFToken            Secret
 	RegistryAuth       Secret
@@ -109,6 +110,7 @@ type Pool struct {
 	Usable         Resources // the CPU and memory that pods can request on one node
 	ReservedUnits  int       // what the stack's Deployments need
 	Placement      Placement
+	Fallback       contract.Fallback // zero without a fallbackPool
 }
 
 // Placement is what a pod needs in order to land on a pool and use it.
@@ -125,8 +127,9 @@ type Namespace struct {
 	Key            string // names its resources in the state: "main", or "team-NAME"
 	GPUQuota       int
 	MaxGPUsPerPod  int
-	ReservedGPUs   int    // what the stack's Deployments need
-	Bucket         string // the name of an existing bucket, or empty if the stack makes one
+	Guarantee      map[string]int // by pool; it has no zeros
+	ReservedGPUs   int            // what the stack's Deployments need
+	Bucket         string         // the name of an existing bucket, or empty if the stack makes one
 	ServiceAccount string
 	Members        []Member
 	// A team's own secrets. The main namespace has the plan's.

@@ -57,6 +57,7 @@ func (r *resolver) resolvePools() {
 			r.resolvePool(name, r.config.Pools[name])
 		}
 	}
+	r.resolveFallbacks()
 	r.plan.Storage.FileCacheMiB = fileCacheMiB(r.plan.Pools)
 	total := 0
 	for _, pool := range r.plan.Pools {

@@ -63,6 +63,8 @@ func Resolve(source Source) (*Plan, error) {
 	r.resolveNamespaces()
 	r.checkRoomToWake()
 	r.resolveTuning()
+	r.checkFallbacksHold()
+	r.resolveQueue()
 	r.checkFit(source.Hub)
 	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
 	if r.plan.Paused {

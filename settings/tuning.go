@@ -12,12 +12,14 @@ type TuningConfig struct {
 	TrainerImage    string `key:"trainerImage" secret:"kept"`
 	OperatorImage   string `key:"operatorImage" secret:"kept"`
 	ImageRepository string `key:"imageRepository" secret:"kept"`
+	KueueImage      string `key:"kueueImage" secret:"kept"`
 
 	SampleSpec SampleConfig `key:"sampleSpec" secret:"kept"`
 }
 
 func (c *TuningConfig) setDefaults() {
 	c.Enabled, c.Sample, c.TrainerImage = new(true), new(true), DefaultTrainerImage
+	c.KueueImage = DefaultKueueImage
 	c.SampleSpec.setDefaults()
 }
 

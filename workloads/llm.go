@@ -60,11 +60,11 @@ func (b *builder) namedModel(listed settings.ListedWorkload) error {
 	return b.model(listed.Details.(*settings.LLM))
 }
 
-func (b *builder) model(llm *settings.LLM) error {
-	app := cmp.Or(llm.App, llmApp)
-	p, err := b.newPod(app, llm.Workload, b.llmEnvironment(llm))
+// modelPod starts the pod of a model's Deployment, or of a standby's. Their Secrets and ConfigMaps are named after it.
+func (b *builder) modelPod(name string, llm *settings.LLM) (*pod, error) {
+	p, err := b.newPod(name, llm.Workload, b.llmEnvironment(llm))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Half an hour to download and load a model. The tries are close together, since a request may be waiting.
 	p.container.StartupProbe = everyTwoSeconds(httpProbe("/health", llmPort, 900))
@@ -74,11 +74,17 @@ func (b *builder) model(llm *settings.LLM) error {
 	p.graceSeconds = llmUnrouteSeconds + llm.ShutdownSeconds + llmExitSeconds
 	// The cache volume outlasts a restart of the container, which would otherwise compile the model again.
 	p.mount("cache", llmCache, corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
-	if err := b.addLauncher(p, llm); err != nil {
-		return err
-	}
 	if len(llm.NamedBuckets) > 0 {
 		p.container.Image = b.ifBucketIsOurs(llm, layer.SecretIf(llm.HoldsSecret, pulumi.String(llm.Image)))
+	}
+	return p, b.addLauncher(p, llm)
+}
+
+func (b *builder) model(llm *settings.LLM) error {
+	app := cmp.Or(llm.App, llmApp)
+	p, err := b.modelPod(app, llm)
+	if err != nil {
+		return err
 	}
 	if b.plan.Gateway != nil {
 		p.served = layer.SecretIf(llm.HoldsSecret, pulumi.String(toJSON(contract.Model{
@@ -88,7 +94,7 @@ func (b *builder) model(llm *settings.LLM) error {
 		})))
 	}
 	b.offerMetrics(b.main.name, app, "http")
-	return b.deploy(p, llmPort)
+	return errors.Join(b.deploy(p, llmPort), b.standbys(app, llm))
 }
 
 // addLauncher puts a program before vLLM, which would exit if a single adapter were missing or too large.

@@ -38,12 +38,12 @@ func (b *builder) operator() (pulumi.Resource, error) {
 	if err != nil {
 		return nil, err
 	}
-	pullSecret, err := b.registryAuth("operator-registry-auth", objectMeta(name, ""), b.plan.RegistryAuth)
+	b.operatorPullSecret, err = b.registryAuth("operator-registry-auth", objectMeta(name, ""), b.plan.RegistryAuth)
 	if err != nil {
 		return nil, err
 	}
 
-	spec := placedPodSpec(b.plan.CPU, pullSecret, b.operatorContainer())
+	spec := placedPodSpec(b.plan.CPU, b.operatorPullSecret, b.operatorContainer())
 	spec.ServiceAccountName = pulumi.String(operatorApp)
 	spec.PriorityClassName = pulumi.String(operatorClass)
 	b.offerMetrics(name, operatorApp, "metrics")

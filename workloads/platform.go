@@ -56,11 +56,26 @@ func platformDetails(plan *settings.Plan) string {
 		Labels:          plan.Labels,
 		NodeHourly:      map[string]float64{},
 		Gateway:         plan.Gateway != nil,
+		Fallbacks:       map[string]contract.Fallback{},
+	}
+	if plan.Kueue != nil {
+		document.Kueue = &contract.Kueue{Queue: contract.DefaultQueue, Guarantees: map[string]map[string]int{}, SharedGPUs: plan.Kueue.SharedGPUs}
+		if plan.Kueue.Image == "" {
+			document.Kueue.Queue = contract.NamedQueue
+		}
+		for _, namespace := range plan.Namespaces {
+			if len(namespace.Guarantee) > 0 {
+				document.Kueue.Guarantees[namespace.Name] = namespace.Guarantee
+			}
+		}
 	}
 	if document.Gateway {
 		document.Apps = []string{gatewayApp}
 	}
 	for _, pool := range plan.Pools {
+		if pool.Fallback.Pool != "" {
+			document.Fallbacks[pool.Name] = pool.Fallback
+		}
 		if price := pool.NodeHourly(); price > 0 {
 			document.NodeHourly[pool.Name] = math.Round(price*1e4) / 1e4
 		}

@@ -12,6 +12,9 @@ import (
 // otherwise be accepted and then never get a pod.
 const podOfObject = `request.kind.kind == 'Pod' ? dyn(object.spec) : dyn(object.spec).template.spec`
 
+// podHasGPU is CEL for a policy that has the variable pod.
+const podHasGPU = `(variables.pod.containers + variables.pod.?initContainers.orValue([])).exists(c, ` + gpusOfContainer + ` > 0)`
+
 var newJobs, newDeployments = onRequests("batch", "jobs", "CREATE"), onRequests("apps", "deployments", "CREATE")
 
 // podRules refuses the ways in which a pod could cost money that its namespace's quota does not count.
@@ -26,7 +29,7 @@ func (b *builder) podRules() error {
 		}},
 		Variables: admissionv1.VariableArray{
 			variable("pod", podOfObject),
-			variable("hasGPU", `(variables.pod.containers + variables.pod.?initContainers.orValue([])).exists(c, `+gpusOfContainer+` > 0)`),
+			variable("hasGPU", podHasGPU),
 			// A toleration with no key tolerates every taint.
 			variable("toleratesGPUNodes", `variables.pod.?tolerations.orValue([]).exists(t, t.?key.orValue('') in ['', `+gpu+`] && t.?effect.orValue('') in ['', 'NoSchedule'])`),
 			variable("selectsGPUPool", `variables.pod.?nodeSelector[?`+pool+`].orValue('`+settings.SystemPool+`') != '`+settings.SystemPool+`'`),

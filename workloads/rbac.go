@@ -1,6 +1,8 @@
 package workloads
 
 import (
+	"slices"
+
 	rbacv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/rbac/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -33,11 +35,18 @@ var memberRules = []rule{
 	{APIGroups: []string{"events.k8s.io"}, Resources: []string{"events"}, Verbs: read},
 }
 
+// readQueues lets members see why Kueue keeps a Job waiting.
+var readQueues = rule{APIGroups: []string{"kueue.x-k8s.io"}, Resources: []string{"workloads", "localqueues"}, Verbs: read}
+
 func (b *builder) admitMembers(t *tenant) error {
 	if len(t.Members) == 0 {
 		return nil
 	}
-	_, err := b.grant(t.resource("members"), t.name, "members", memberRules, memberSubjects(t.Members))
+	rules := memberRules
+	if b.plan.Kueue != nil {
+		rules = append(slices.Clone(rules), readQueues)
+	}
+	_, err := b.grant(t.resource("members"), t.name, "members", rules, memberSubjects(t.Members))
 	return err
 }
 

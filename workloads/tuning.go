@@ -13,13 +13,16 @@ import (
 //go:embed my-dataset.jsonl
 var dataset string
 
-// tuning installs the operator, gives every namespace the dataset to try it with, and starts the sample run.
+// tuning installs the operator and Kueue, gives every namespace the dataset to try it with, and starts the sample run.
 func (b *builder) tuning() error {
 	if b.plan.Tuning == nil {
 		return nil
 	}
 	operator, err := b.operator()
 	if err != nil {
+		return err
+	}
+	if err := b.kueue(operator); err != nil {
 		return err
 	}
 	needs := []pulumi.Resource{operator}

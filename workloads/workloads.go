@@ -1,5 +1,5 @@
 // Package workloads puts everything that runs onto the cluster: namespaces with their quota and storage,
-// the models and their gateway, the GPU Pod, the RL agent, the operator and the sample run. It works on any cluster.
+// the models and their gateway, the GPU Pod, the RL agent, the operator, Kueue and the sample run. It works on any cluster.
 package workloads
 
 import (
@@ -60,6 +60,8 @@ type builder struct {
 	gpuUsers     []pulumi.Resource // the workloads registered so far
 	gatewayReady []pulumi.Resource // empty without a gateway
 	fixedSecrets []pulumi.Resource // those whose names are not generated
+
+	operatorPullSecret pulumi.StringInput // nil without registryAuth
 }
 
 // New builds the layer.

@@ -6,6 +6,7 @@
 //	oneOf  the words that a value may be
 //	as     "name" ignores letter case; "verbatim" changes nothing; "text" also accepts a number, and keeps the case of a map's names;
 //	       "off" accepts off, false and none for the zero value
+//	alone  the name under which a map takes a single value that is given in its place
 //	only   "google" marks a key that means nothing on an existing cluster
 //	secret "kept" marks a key that stays encrypted in the state when it is set with --secret
 package decode
@@ -128,11 +129,18 @@ func (d *Decoder) sections(key string, value any, into reflect.Value) {
 }
 
 func (d *Decoder) mapping(key string, value any, into reflect.Value, tag reflect.StructTag) {
-	entries := d.entries(key, value)
 	into.Set(reflect.MakeMap(into.Type()))
+	alone := tag.Get("alone")
+	if _, isMap := parseJSON(value).(map[string]any); alone != "" && !isMap {
+		entry := reflect.New(into.Type().Elem()).Elem()
+		d.decode(key, value, entry, tag)
+		into.SetMapIndex(reflect.ValueOf(alone), entry)
+		return
+	}
+	entries := d.entries(key, value)
 	for _, given := range slices.Sorted(maps.Keys(entries)) {
 		name := given
-		if into.Type().Elem().Kind() == reflect.Struct && tag.Get("as") != "text" { // pools and teams, whose names Kubernetes wants in lower case
+		if into.Type().Elem().Kind() == reflect.Struct && tag.Get("as") != "text" || alone != "" { // pools and teams, whose names Kubernetes wants in lower case
 			name = strings.ToLower(strings.TrimSpace(given))
 		}
 		if into.MapIndex(reflect.ValueOf(name)).IsValid() {
