@@ -29,10 +29,10 @@ test: ## every test that needs only Go
 	go test -C operator -vet=off ./...
 	go test -C sandbox -vet=off ./...
 
-# The tests on the sandbox often wait for a timer, so the Python tests run beside them.
+# The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.
 e2e: tools ## the tests on the sandbox, and those of the trainer, the RL agent and the LLM's launcher
 	@python=$(PYTHON) || exit; "$$python" -m pytest & pytest=$$!; \
-	go test -C sandbox -tags e2e -vet=off -count=1 -p 1 -timeout 45m ./...; go_result=$$?; \
+	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 60m ./...; go_result=$$?; \
 	wait $$pytest && exit $$go_result
 
 lint: ## linters, and a check that generated files are current

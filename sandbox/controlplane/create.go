@@ -29,6 +29,9 @@ var portOptions = []string{
 	"kubeApiserverPort", "etcdPort", "etcdPeerPort", "kubeControllerManagerPort", "kubeSchedulerPort", "kwokControllerPort",
 }
 
+// ports is how many a control plane takes. The last is where the kubelet passes the API server's calls on to webhooks.
+var ports = len(portOptions) + 1
+
 var extraArgs = map[string]map[string]string{
 	apiServer: {
 		"enable-admission-plugins": "ExtendedResourceToleration", // as on GKE
@@ -64,6 +67,7 @@ func (p *Plane) create(ctx context.Context, local LocalPods) error {
 	}
 	defer release()
 	configFile := filepath.Join(p.dir, "config.yaml")
+	local.WebhookProxy = fmt.Sprint("127.0.0.1:", firstPort+ports-1)
 	if err := errors.Join(process.WriteJSON(p.localPodsFile(), local), p.writeConfig(configFile, firstPort, local)); err != nil {
 		return err
 	}
@@ -102,7 +106,12 @@ func (p *Plane) writeConfig(file string, firstPort int, local LocalPods) error {
 		for key, value := range flags {
 			args = append(args, object{"key": key, "value": value})
 		}
-		patches = append(patches, object{"name": component, "extraArgs": args})
+		patch := object{"name": component, "extraArgs": args}
+		if component == apiServer {
+			// Services' addresses exist only in the pods' network. Go sends nothing for loopback through a proxy.
+			patch["extraEnvs"] = []object{{"name": "HTTPS_PROXY", "value": "http://" + local.WebhookProxy}, {"name": "NO_PROXY", "value": "localhost"}}
+		}
+		patches = append(patches, patch)
 	}
 	config, err := yaml.Marshal(object{
 		"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokctlConfiguration", "options": options, "componentsPatches": patches,
@@ -130,7 +139,7 @@ func (p *Plane) exportKubeconfig() error {
 // them until they are bound. The random choice makes a clash unlikely later, while this one is stopped.
 func claimPorts() (first int, release func(), err error) {
 	for range 100 {
-		first = 20000 + len(portOptions)*rand.IntN(1500)
+		first = 20000 + ports*rand.IntN(1500)
 		release, err = process.Lock(filepath.Join(toolchain.Cache(), "ports", fmt.Sprint(first)))
 		if err != nil {
 			return 0, nil, err
@@ -144,7 +153,7 @@ func claimPorts() (first int, release func(), err error) {
 }
 
 func portsFree(first int) error {
-	for i := range portOptions {
+	for i := range ports {
 		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", first+i))
 		if err != nil {
 			return err

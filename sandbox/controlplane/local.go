@@ -11,13 +11,17 @@ import (
 	"gke-gpu-platform/sandbox/process"
 )
 
-// LocalPods says which pods run as local processes. The operator's always does, whatever its image is called.
+// LocalPods says which pods run as local processes. The operator's and Kueue's always do, whatever their images are called.
 type LocalPods struct {
 	// Images adds the pods whose containers all have one of these images.
 	Images []string
+	// WebhookProxy is the address through which the API server calls local pods. The control plane chooses it.
+	WebhookProxy string
 }
 
-const operatorNamespace, operatorAccount = "modeltuning-system", "modeltuning-operator"
+const operatorNamespace, operatorAccount, kueueAccount = "modeltuning-system", "modeltuning-operator", "kueue"
+
+const kueueNamespace = "kueue-system"
 
 // The operator's binary has these other commands. Their pods call other pods, so they run only where those are real.
 var otherCommands = []string{"gateway", "adapter-export"}
@@ -34,20 +38,25 @@ func isOperator(pod *corev1.Pod) bool {
 	return pod.Namespace == operatorNamespace && pod.Spec.ServiceAccountName == operatorAccount
 }
 
-// Real reports whether any pod besides the operator's runs as local processes.
+// IsKueue reports whether the pod is that of the stack's own Kueue, or of one that Kueue's own manifests have installed.
+func IsKueue(pod *corev1.Pod) bool {
+	return pod.Namespace == operatorNamespace && pod.Spec.ServiceAccountName == kueueAccount || pod.Namespace == kueueNamespace
+}
+
+// Real reports whether any pod besides those two runs as local processes.
 func (l LocalPods) Real() bool { return len(l.Images) > 0 }
 
 // Has reports whether the pod runs as local processes.
 func (l LocalPods) Has(pod *corev1.Pod) bool {
 	foreign := func(c corev1.Container) bool { return !slices.Contains(l.Images, c.Image) }
-	return isOperator(pod) || l.Real() && RunsOperatorsBinary(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
+	return isOperator(pod) || IsKueue(pod) || l.Real() && RunsOperatorsBinary(pod) || !slices.ContainsFunc(pod.Spec.Containers, foreign)
 }
 
 // query returns the condition of Has as a jq expression, which is what KWOK's selectors take.
 func (l LocalPods) query() string {
 	images, _ := json.Marshal(append([]string{}, l.Images...))
-	query := fmt.Sprintf(`(.metadata.namespace == %q and .spec.serviceAccountName == %q) or ([.spec.containers[].image] - %s == [])`,
-		operatorNamespace, operatorAccount, images)
+	query := fmt.Sprintf(`(.metadata.namespace == %q and (.spec.serviceAccountName == %q or .spec.serviceAccountName == %q)) or .metadata.namespace == %q or ([.spec.containers[].image] - %s == [])`,
+		operatorNamespace, operatorAccount, kueueAccount, kueueNamespace, images)
 	for _, command := range otherCommands {
 		if l.Real() {
 			query += fmt.Sprintf(` or (.metadata.labels[%q] == %q and .spec.containers[0].args[0] == %[2]q)`, appLabel, command)
@@ -56,7 +65,7 @@ func (l LocalPods) query() string {
 	return query
 }
 
-// LocalPods returns what the cluster was created with. A cluster that has no record runs the operator alone.
+// LocalPods returns what the cluster was created with. A cluster that has no record runs only the operator and Kueue.
 func (p *Plane) LocalPods() (local LocalPods, err error) {
 	err = process.ReadJSON(p.localPodsFile(), &local)
 	return local, err

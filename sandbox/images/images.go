@@ -43,6 +43,9 @@ func (s *Store) Pull(ctx context.Context, pod *corev1.Pod, image string) (kubele
 	if controlplane.RunsOperatorsBinary(pod) {
 		return s.operator(ctx, image)
 	}
+	if controlplane.IsKueue(pod) {
+		return Kueue(ctx)
+	}
 	python, err := s.python(ctx)
 	// Any tag of the LLM's repository matches, since a cluster keeps the image tags that it was made with.
 	if repository, _, _ := strings.Cut(LLM, ":"); err == nil && strings.HasPrefix(image, repository+":") {

@@ -26,6 +26,8 @@ type Image struct {
 	Env        []string
 	// Mounts are folders of this machine that the container must see, wherever they are.
 	Mounts []Mount
+	// WithoutIsolation, unless nil, adapts the process to a runtime that gives it no mounts, and only this address of the machine's.
+	WithoutIsolation func(process *Process, ip, dir string) error
 }
 
 // Options is what a kubelet works with.
@@ -70,6 +72,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	if err := errors.Join(
+		k.serveWebhooks(ctx),
 		k.nodes.Follow(func(node *corev1.Node) { k.nodeChanged(ctx, node) }, k.nodeGone),
 		k.pods.Follow(func(pod *corev1.Pod) { k.podChanged(ctx, pod) }, k.podGone),
 	); err != nil {

@@ -37,6 +37,11 @@ type plainPlace struct {
 var onAllAddresses = regexp.MustCompile(`^(--[\w-]+=)(:\d+)$`)
 
 func (p plainPlace) Run(process Process, started func(pid int)) (int32, error) {
+	if process.withoutIsolation != nil {
+		if err := process.withoutIsolation(&process, p.ip, p.dir); err != nil {
+			return 0, err
+		}
+	}
 	cmd := exec.Command(process.Command[0])
 	for _, arg := range process.Command[1:] {
 		cmd.Args = append(cmd.Args, onAllAddresses.ReplaceAllString(arg, "${1}"+p.ip+"${2}"))

@@ -83,6 +83,7 @@ func (w *podWorker) prepare() bool {
 	})
 	if prepared {
 		w.status.setIP(w.place.IP())
+		go w.refreshSecrets(w.stopping)
 	}
 	return prepared
 }

@@ -38,6 +38,8 @@ type Process struct {
 	ReadOnlyRoot bool
 	Mounts       []Mount
 	Output       io.Writer
+
+	withoutIsolation func(process *Process, ip, dir string) error
 }
 
 // Mount shows a file or folder of this machine at a path in a container.

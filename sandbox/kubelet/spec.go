@@ -34,6 +34,7 @@ func (c *container) process(ctx context.Context, image Image) (Process, error) {
 	process := Process{
 		Command: env.expandAll(c.spec.Command), Env: slices.Concat(image.Env, env.list()), WorkingDir: c.spec.WorkingDir,
 		Root: filepath.Join(c.Plane.PodDir(c.pod), c.spec.Name+".root"), Mounts: slices.Clone(image.Mounts),
+		withoutIsolation: image.WithoutIsolation,
 	}
 	if len(process.Command) == 0 {
 		process.Command = image.Entrypoint

@@ -1,13 +1,16 @@
 package kubelet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -156,13 +159,35 @@ func unlessOptional(err error, optional *bool) error {
 // writeProjected lays files out as a kubelet does, as links into a hidden folder. So a program that walks
 // the volume meets each file more than once, just as it would on a real node.
 func writeProjected(dir string, all files) error {
-	const hidden, current = "..2000_01_01_00_00_00.0", "..data"
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Join(dir, hidden), 0o755), os.Symlink(hidden, filepath.Join(dir, current))); err != nil {
 		return err
 	}
+	return addProjected(dir, all)
+}
+
+const hidden, current = "..2000_01_01_00_00_00.0", "..data"
+
+// refreshSecrets shows a pod the changes to the Secrets that it mounts, until ctx ends. Kueue waits for its own certificate to come that way.
+func (w *podWorker) refreshSecrets(ctx context.Context) {
+	shown := map[string]files{}
+	for slices.ContainsFunc(w.pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Secret != nil }) && sleep(ctx, 3*time.Second) {
+		for _, volume := range w.pod.Spec.Volumes {
+			if volume.Secret == nil {
+				continue
+			}
+			all, err := w.secret(ctx, volume.Secret.SecretName, volume.Secret.Optional)
+			// After a failure, the next round tries again.
+			if err == nil && !maps.EqualFunc(all, shown[volume.Name], bytes.Equal) && addProjected(w.volumes[volume.Name].Source, chooseItems(all, volume.Secret.Items)) == nil {
+				shown[volume.Name] = all
+			}
+		}
+	}
+}
+
+func addProjected(dir string, all files) error {
 	for path, contents := range all {
 		file := filepath.Join(dir, hidden, path)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, contents, 0o644)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file+".new", contents, 0o644), os.Rename(file+".new", file)); err != nil {
 			return err
 		}
 		top, _, _ := strings.Cut(path, "/")

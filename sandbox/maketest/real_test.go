@@ -37,6 +37,7 @@ func TestRealPodsTuneAndServe(t *testing.T) {
 		{"the trainer's failures reach the status", u.trainerFailures},
 		{"a real Prometheus finds what the rules and the dashboard ask for", u.metricsAreExported},
 		{"a run on two nodes loses one and resumes", u.loseNode},
+		{"a run that borrowed a GPU gives it to its owner, and resumes", u.borrowerResumes},
 		{"the runs in examples/runs succeed", u.examplesSucceed},
 		{"new replicas of the RL agent serve the saved policy", u.agentKeepsWhatItLearnt},
 		{"after a reboot the pods answer again", func(t *testing.T) { u.reboot(t); u.showsResults(t) }},

@@ -41,7 +41,12 @@ func Serve(listener net.Listener, dial func() (net.Conn, error)) {
 
 // Tunnel answers an HTTP CONNECT request with a connection to the given address.
 func Tunnel(w http.ResponseWriter, to string) {
-	server, err := net.Dial("tcp", to)
+	Connect(w, func() (net.Conn, error) { return net.Dial("tcp", to) })
+}
+
+// Connect answers an HTTP CONNECT request with the connection that dial makes.
+func Connect(w http.ResponseWriter, dial func() (net.Conn, error)) {
+	server, err := dial()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

@@ -39,7 +39,10 @@ var (
 		program: "pulumi-resource-kubernetes", findOwn: findOwnKubernetesProvider,
 	}
 
-	// All is every tool, in the order of installation.
+	// Kueue is installed only for a stack that asks for it.
+	Kueue = Tool{Name: "kueue", Version: "0.19.2", Takes: "5 min", install: goInstall("sigs.k8s.io/kueue/cmd/kueue")}
+
+	// All is every tool that each sandbox needs, in the order of installation.
 	All = []Tool{KWOK, Kubernetes, Pulumi, LanguageHost, KubernetesProvider}
 )
 
@@ -52,6 +55,17 @@ func compileTools(versionVariable string, flags ...string) func(context.Context,
 		}
 		args := append([]string{"build", tool.linkerFlags(versionVariable), "-o", filepath.Join(into, "bin") + "/"}, flags...)
 		return Go(ctx, module, append(args, "tool")...)
+	}
+}
+
+// goInstall builds a program with the versions that its own module asks for.
+func goInstall(program string, flags ...string) func(context.Context, Tool, string) error {
+	return func(ctx context.Context, tool Tool, into string) error {
+		args := append([]string{"install", tool.linkerFlags("")}, flags...)
+		cmd := exec.CommandContext(ctx, "go", append(args, program+"@v"+tool.Version)...)
+		cmd.Env = append(append(os.Environ(), GoEnv...), "GOBIN="+filepath.Join(into, "bin"))
+		_, err := process.Output(cmd)
+		return err
 	}
 }
 

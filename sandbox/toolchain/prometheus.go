@@ -1,13 +1,6 @@
 package toolchain
 
-import (
-	"context"
-	"os"
-	"os/exec"
-	"path/filepath"
-
-	"gke-gpu-platform/sandbox/process"
-)
+import "context"
 
 // Only the tests of the alert rules and the dashboard install these.
 var (
@@ -15,11 +8,6 @@ var (
 		return fromCondaForge(ctx, into, "prometheus="+tool.Version)
 	}}
 	// Promtool is compiled, since conda-forge's package has only the server. The module's 0.316 is Prometheus 3.16.
-	Promtool = Tool{Name: "promtool", Version: "0.316.0", Takes: "2 min", install: func(ctx context.Context, tool Tool, into string) error {
-		// The tag leaves out the clients of every cloud that Prometheus can find targets in.
-		cmd := exec.CommandContext(ctx, "go", "install", "-tags=remove_all_sd", tool.linkerFlags(""), "github.com/prometheus/prometheus/cmd/promtool@v"+tool.Version)
-		cmd.Env = append(append(os.Environ(), GoEnv...), "GOBIN="+filepath.Join(into, "bin"))
-		_, err := process.Output(cmd)
-		return err
-	}}
+	// The tag leaves out the clients of every cloud that Prometheus can find targets in.
+	Promtool = Tool{Name: "promtool", Version: "0.316.0", Takes: "2 min", install: goInstall("github.com/prometheus/prometheus/cmd/promtool", "-tags=remove_all_sd")}
 )

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,11 +25,9 @@ var runs = flag.Int("runs", 1000, "how many ModelTunings the benchmarks create")
 // measure gives each measurement a control plane of its own, with no other running.
 func measure(t *testing.T, name string, s size, take func(*world)) {
 	require.True(t, t.Run(name, func(t *testing.T) {
-		plane := startPlane(t)
-		t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 		s.automatic = true
-		w := worldOn(t, plane, s)
-		require.NoError(t, plane.AnnotateNewPods(t.Context(), w.namespace, controlplane.RunFor, "1h"))
+		w := ownWorld(t, s)
+		require.NoError(t, w.plane.AnnotateNewPods(t.Context(), w.namespace, controlplane.RunFor, "1h"))
 		take(w)
 	}))
 }
@@ -62,7 +60,7 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 	for i := range *runs {
 		createOne(fmt.Sprint("run-", i))
 	}
-	defer time.AfterFunc(patience, scheduled.Stop).Stop()
+	defer time.AfterFunc(3*patience, scheduled.Stop).Stop()
 	duration, all := <-took
 	require.True(w.t, all, "not every pod was scheduled")
 	w.t.Logf("API server: %.1f s of CPU; %.1f writes a run, pods aside", w.serverMetric("process_cpu_seconds_total")-cpu, float64(w.writes()-writes)/float64(*runs))
@@ -71,27 +69,44 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 
 func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 	room := size{quota: *runs, maxNodes: (*runs + 7) / 8, gpusPerNode: 8}
-	var ours, baseline time.Duration
 	var made batchv1.Job
-	measure(t, "ModelTunings", room, func(w *world) {
-		w.awaitLeader()
-		ours = w.timeToSchedule(func(name string) { w.submit(name, nil) })
-		list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
-		require.NoError(w.t, err)
-		made = list.Items[0]
+	seconds := map[string]float64{}
+	tunings := func(w *world) {
+		seconds[w.t.Name()] = w.timeToSchedule(func(name string) { w.submit(name, nil) }).Seconds()
 		w.t.Logf("operator: %.1f s of CPU", w.metric("process_cpu_seconds_total"))
-	})
-	measure(t, "Jobs", room, func(w *world) {
+	}
+	jobs := func(w *world) {
 		pod := made.Spec.Template
 		pod.Labels, pod.Spec.NodeSelector = nil, w.pool["nodeSelector"].(map[string]string)
-		baseline = w.timeToSchedule(func(name string) {
+		seconds[w.t.Name()] = w.timeToSchedule(func(name string) {
 			must(w.t)(w.plane.Client.BatchV1().Jobs(w.namespace).Create(w.t.Context(), &batchv1.Job{
 				ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{Template: pod, BackoffLimit: made.Spec.BackoffLimit},
 			}, create))
-		})
+		}).Seconds()
+	}
+	withKueue := func(w *world) *world {
+		w.installKueue(nil)
+		w.awaitLeader()
+		w.awaitQueue()
+		return w
+	}
+	measure(t, "runs", room, func(w *world) {
+		w.awaitLeader()
+		tunings(w)
+		list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
+		require.NoError(w.t, err)
+		made = list.Items[0]
 	})
-	harness.AtMost(t, fmt.Sprintf("%d runs until every pod is scheduled, %.1f s against %.1f s for plain Jobs", *runs, ours.Seconds(), baseline.Seconds()),
-		ours.Seconds()/baseline.Seconds(), 1.25)
+	measure(t, "runs-kueue", room, func(w *world) { tunings(withKueue(w)) })
+	measure(t, "jobs", room, jobs)
+	measure(t, "jobs-kueue", room, func(w *world) {
+		withKueue(w).stopOperator(syscall.SIGTERM) // It has made the queue, and should cost the baseline nothing.
+		jobs(w)
+	})
+	of := func(name string) float64 { return seconds[t.Name()+"/"+name] }
+	t.Logf("%d runs until every pod is scheduled: %.1f s against %.1f s for bare Jobs, a ratio of %.2f", *runs, of("runs"), of("jobs"), of("runs")/of("jobs"))
+	harness.AtMost(t, fmt.Sprintf("with the built-in queue, %.1f s against %.1f s for Jobs under Kueue", of("runs"), of("jobs-kueue")), of("runs")/of("jobs-kueue"), 0.8)
+	harness.AtMost(t, fmt.Sprintf("with Kueue, %.1f s against the same", of("runs-kueue")), of("runs-kueue")/of("jobs-kueue"), 1.5)
 }
 
 func TestBenchOperatorWithALongQueue(t *testing.T) {

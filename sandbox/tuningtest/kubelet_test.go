@@ -19,10 +19,10 @@ type run struct {
 	Metadata metav1.ObjectMeta
 	Spec     object
 	Status   struct {
-		State, Reason, Message, Progress, Loss, Job, Output string
-		Attempts, RetriesUsed                               int
-		ObservedGeneration                                  int64
-		Timestamp, StartTime, CompletionTime                *metav1.Time
+		State, Reason, Message, Progress, Loss, Job, Output, Pool string
+		Attempts, RetriesUsed                                     int
+		ObservedGeneration                                        int64
+		Timestamp, StartTime, CompletionTime                      *metav1.Time
 	}
 }
 

@@ -130,11 +130,14 @@ func startPlane(t *testing.T) *controlplane.Plane {
 	return plane
 }
 
-// runKubelet runs the operator's pods, and serves logs, until the tests end.
+// runKubelet runs the operator's pods and Kueue's, and serves logs, until the tests end.
 func runKubelet(plane *controlplane.Plane) {
 	err := kubelet.Run(context.Background(), kubelet.Options{
 		Plane: plane, Runtime: kubelet.Plain{APIServer: plane.Config.Host},
-		Pull: func(context.Context, *corev1.Pod, string) (kubelet.Image, error) {
+		Pull: func(ctx context.Context, pod *corev1.Pod, _ string) (kubelet.Image, error) {
+			if controlplane.IsKueue(pod) {
+				return images.Kueue(ctx)
+			}
 			return kubelet.Image{Entrypoint: []string{operatorBinary}}, nil
 		},
 	})

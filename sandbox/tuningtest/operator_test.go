@@ -33,14 +33,11 @@ func (w *world) startOperator() {
 	ctx, pods := w.t.Context(), w.core.Pods(operatorNamespace)
 	document, err := json.Marshal(w.platform)
 	require.NoError(w.t, err)
-	// The node offers nothing, so the scheduler puts no other pod on it.
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-system", Labels: map[string]string{"pool": "system"}}}
-	if _, err := w.core.Nodes().Create(ctx, node, create); !apierrors.IsAlreadyExists(err) {
-		require.NoError(w.t, err)
-	}
+	details, err := json.Marshal(w.details)
+	require.NoError(w.t, err)
 	pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "operator-"}, Spec: corev1.PodSpec{
-		NodeName: node.Name, ServiceAccountName: operatorName, RestartPolicy: corev1.RestartPolicyNever,
-		Containers: []corev1.Container{{Name: "operator", Image: "operator", Args: []string{
+		NodeName: w.systemNode(), ServiceAccountName: operatorName, RestartPolicy: corev1.RestartPolicyNever,
+		Containers: []corev1.Container{{Name: "operator", Image: "operator", Env: []corev1.EnvVar{{Name: "PLATFORM_DETAILS", Value: string(details)}}, Args: []string{
 			"--platform=" + string(document), "--leader-election-namespace=" + operatorNamespace,
 			"--health-probe-bind-address=:8081", "--metrics-bind-address=:8080",
 		}}},
@@ -75,6 +72,15 @@ func (w *world) startOperator() {
 		close(o.exited)
 	}()
 	w.operator = o
+}
+
+// systemNode offers nothing, so the scheduler puts no pod on it.
+func (w *world) systemNode() string {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-system", Labels: map[string]string{"pool": "system"}}}
+	if _, err := w.core.Nodes().Create(w.t.Context(), node, create); !apierrors.IsAlreadyExists(err) {
+		require.NoError(w.t, err)
+	}
+	return node.Name
 }
 
 func (w *world) stopOperator(signal syscall.Signal) {

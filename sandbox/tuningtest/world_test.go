@@ -45,6 +45,7 @@ type world struct {
 	core      corev1client.CoreV1Interface
 	namespace string
 	platform  object
+	details   object
 	pool      object // platform's pool gpu
 	operator  *operator
 }
@@ -59,7 +60,7 @@ func newWorld(t *testing.T, s size) *world {
 }
 
 func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
-	w := &world{t: t, plane: plane, core: plane.Client.CoreV1(), namespace: fmt.Sprintf("team-%d", worlds.Add(1))}
+	w := &world{t: t, plane: plane, core: plane.Client.CoreV1(), namespace: fmt.Sprintf("team-%d", worlds.Add(1)), details: object{}}
 	require.NoError(t, readJSON("operator/testdata/platform.json", &w.platform))
 	w.pool = w.platform["pools"].(object)["gpu"].(object)
 	for key, value := range (object{
@@ -68,30 +69,33 @@ func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
 	}) {
 		w.pool[key] = value
 	}
-	w.platform["namespaces"] = object{w.namespace: object{"serviceAccount": "workload", "reservedGpus": s.reserved}}
-
-	ctx := t.Context()
-	must(t)(w.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: w.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "baseline"},
-	}}, create))
+	w.platform["namespaces"] = object{}
 	t.Cleanup(w.clear)
-	grant(t, plane, w.namespace, rules.Namespace)
+	w.makeNamespace(s)
+	for i := 0; i < s.maxNodes && !s.noNodes; i++ {
+		w.addNode(s.gpusPerNode)
+	}
+	w.eventually("the nodes are ready", func() bool {
+		nodes, err := w.core.Nodes().List(t.Context(), metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 })
+	})
+	return w
+}
+
+func (w *world) makeNamespace(s size) {
+	w.platform["namespaces"].(object)[w.namespace] = object{"serviceAccount": "workload", "reservedGpus": s.reserved}
+	must(w.t)(w.core.Namespaces().Create(w.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: w.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "baseline", "myorg.example.com/tenant": "true"},
+	}}, create))
+	grant(w.t, w.plane, w.namespace, rules.Namespace)
 	for _, name := range []string{"workload", "default"} {
 		w.kubectl("{apiVersion: v1, kind: ServiceAccount, metadata: {name: "+name+"}}", "apply", "--server-side", "--validate=false", "-f-")
 	}
 	w.addVolume(s.unshared)
 	w.setQuota(s.quota)
 	if !s.automatic {
-		require.NoError(t, plane.AnnotateNewPods(ctx, w.namespace, controlplane.Manual, "true"))
+		require.NoError(w.t, w.plane.AnnotateNewPods(w.t.Context(), w.namespace, controlplane.Manual, "true"))
 	}
-	for i := 0; i < s.maxNodes && !s.noNodes; i++ {
-		w.addNode(s.gpusPerNode)
-	}
-	w.eventually("the nodes are ready", func() bool {
-		nodes, err := w.core.Nodes().List(ctx, metav1.ListOptions{})
-		return err == nil && !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 })
-	})
-	return w
 }
 
 func (w *world) clear() {
