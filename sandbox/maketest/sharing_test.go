@@ -11,9 +11,9 @@ import (
 
 // The pool has three GPUs, and the LLM has one of them.
 func (u user) borrowerResumes(t *testing.T) {
-	u.makeTinyModel(t, "small", "")
+	u.makeTinyModel(t, "quick", "")
 	u.sh(t, shell+"pulumi config set-all --path --plaintext maxNodes=3 --plaintext teams.owner.gpuGuarantee=2\npulumi up --yes --skip-preview\n"+
-		submit("borrower", `baseModel: small, dataSetName: my-dataset, retries: 0, parameters: {maxSteps: "400", batchSize: "2"}`)+
+		submit("borrower", `baseModel: quick, dataSetName: my-dataset, retries: 0, parameters: {maxSteps: "400", batchSize: "2"}`)+
 		`timeout 5m sh -c 'until kubectl logs job/$(kubectl get mt borrower -ojsonpath={.status.job}) 2>/dev/null | grep -q "\"step\": *[1-9]"; do sleep 0.2; done'
 		`+submit("owners, namespace: owner", `dataSetName: my-dataset, nodes: 2, command: [sleep, "5"]`)+`
 		kubectl wait mt/borrower --for=jsonpath={.status.reason}=Reclaimed --timeout=1m
