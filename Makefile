@@ -29,10 +29,16 @@ test: ## every test that needs only Go
 	go test -C operator -vet=off ./...
 	go test -C sandbox -vet=off ./...
 
+# With QUICK=1, as in CI, e2e leaves out these tests, which add half an hour on two cores: all that run Kueue, and the longest trainings.
+ifdef QUICK
+LEFT_OUT_GO := -skip 'Kueue|TestTeams(Share|Borrow)|Chaos|Test(HighGoesFirst|RunGetsRound)/kueue|TestRealPods/(examples|borrowed)'
+LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix operator/trainer/tests/test_,other_models.py rewards.py trackers.py) workloads/rl/tests/test_learning.py)
+endif
+
 # The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.
-e2e: tools ## the tests on the sandbox, and those of the trainer, the RL agent and the LLM's launcher
-	@python=$(PYTHON) || exit; "$$python" -m pytest & pytest=$$!; \
-	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 60m ./...; go_result=$$?; \
+e2e: tools ## [QUICK=1]: the tests on the sandbox, and those of the trainer, the RL agent and the LLM's launcher
+	@python=$(PYTHON) || exit; "$$python" -m pytest $(LEFT_OUT_PYTHON) & pytest=$$!; \
+	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 60m $(LEFT_OUT_GO) ./...; go_result=$$?; \
 	wait $$pytest && exit $$go_result
 
 lint: ## linters, and a check that generated files are current
