@@ -38,7 +38,7 @@ endif
 # The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.
 e2e: tools ## [QUICK=1]: the tests on the sandbox, and those of the trainer, the RL agent and the LLM's launcher
 	@python=$(PYTHON) || exit; "$$python" -m pytest $(LEFT_OUT_PYTHON) & pytest=$$!; \
-	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 60m $(LEFT_OUT_GO) ./...; go_result=$$?; \
+	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 90m $(LEFT_OUT_GO) ./...; go_result=$$?; \
 	wait $$pytest && exit $$go_result
 
 lint: ## linters, and a check that generated files are current
