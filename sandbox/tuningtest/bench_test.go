@@ -27,6 +27,7 @@ func measure(t *testing.T, name string, s size, take func(*world)) {
 	require.True(t, t.Run(name, func(t *testing.T) {
 		s.automatic = true
 		w := ownWorld(t, s)
+		w.tooLargeToClear = true
 		require.NoError(t, w.plane.AnnotateNewPods(t.Context(), w.namespace, controlplane.RunFor, "1h"))
 		take(w)
 	}))

@@ -48,6 +48,9 @@ type world struct {
 	details   object
 	pool      object // platform's pool gpu
 	operator  *operator
+
+	// Deleting a thousand runs outlasts the API server's timeout, and a benchmark's control plane is stopped anyway.
+	tooLargeToClear bool
 }
 
 var worlds atomic.Int32
@@ -99,6 +102,9 @@ func (w *world) makeNamespace(s size) {
 }
 
 func (w *world) clear() {
+	if w.tooLargeToClear {
+		return
+	}
 	ctx := context.Background()
 	assert.NoError(w.t, w.api().Delete().AbsPath(w.runsPath()).Do(ctx).Error())
 	assert.NoError(w.t, w.core.Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
