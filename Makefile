@@ -4,7 +4,7 @@ export GOFLAGS := -buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcfl
 
 PYTHON = "$$(sandbox/tools/python.sh)"
 
-.PHONY: help up env down doctor test e2e lint generate bench dist check-data tools bin/sandbox
+.PHONY: help up env down doctor status json verify test e2e lint generate bench dist check-data tools bin/sandbox
 .NOTPARALLEL:
 
 help: ## this list
@@ -22,6 +22,18 @@ down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
 
 doctor: ## [STACK=name]: check that a real Google Cloud project is ready for the stack; it changes nothing
 	@go run ./doctor --stack "$$STACK"
+
+status: json ## [-o json]: what the cluster that kubectl points at runs and costs now
+	@go build -C operator -o ../bin/status ./cli/status
+	@bin/status -o $(or $(output),json)
+
+# To make, `-o json` means "do not make the target json". So the output is JSON unless this target has been made.
+json:
+	@$(eval output := text)
+
+verify: ## [TIMEOUT=30m]: wait until the stack that kubectl points at works, or say why it does not
+	@go build -C operator -o ../bin/verify ./cli/verify
+	@bin/verify $${TIMEOUT:+--timeout "$$TIMEOUT"}
 
 # `make lint` vets, which takes long over the Google SDK.
 test: ## every test that needs only Go

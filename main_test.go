@@ -84,7 +84,7 @@ func TestFirstPreviewListsEveryResourceAndCallsNoCloud(t *testing.T) {
 	previewed, outputs := mustRun(t, everything+prebuilt, true)
 	built, _ := mustRun(t, everything+prebuilt, false)
 	assert.Equal(t, built.URNs(), previewed.URNs())
-	assert.Empty(t, previewed.Invokes)
+	assert.Equal(t, []string{"pulumi:pulumi:readStackOutputs"}, previewed.Invokes, "only the engine is asked")
 	assert.False(t, outputs["kubeconfig"].Known)
 	assert.True(t, outputs["estimated_cost"].Known)
 	assert.True(t, outputs["required_gcp_quota"].Known)
@@ -156,6 +156,17 @@ func TestProtectionGuardsEverythingButBlocksNoPoolOrWorkload(t *testing.T) {
 
 	graph, _ = mustRun(t, prebuilt+"deletionProtection: false", false)
 	assert.False(t, slices.ContainsFunc(graph.Resources, (*stacktest.Resource).GetProtect))
+}
+
+func TestRetiringATeamLiftsItsProtectionAlone(t *testing.T) {
+	const teams = "teams: {a: {gpuQuota: 1, retired: true}, b: {gpuQuota: 1}}\n"
+	for _, target := range []string{"", stacktest.Existing("")} {
+		graph, _ := mustRun(t, target+prebuilt+teams, false)
+		for _, resource := range graph.Resources {
+			assert.False(t, strings.HasPrefix(resource.Name, "team-a") && resource.GetProtect(), resource.Name)
+		}
+		assert.True(t, graph.Get("Namespace", "team-b").GetProtect())
+	}
 }
 
 func TestExistingClusterInvolvesNothingOfGoogle(t *testing.T) {

@@ -69,6 +69,7 @@ var keysThatShow = map[string]string{
 	"teams.NAME.bucket": "teams: {a: {bucket: mine}}", "teams.NAME.members": "teams: {a: {members: 'user:a@example.com'}}",
 
 	"queue": "queue: kueue", "gpuGuarantee": "gpuGuarantee: 1", "teams.NAME.gpuGuarantee": "teams: {a: {gpuGuarantee: 1}}",
+	"defaultPool": "defaultPool: a\npools: {a: {}}", "teams.NAME.retired": "teams: {a: {retired: true}}",
 	"fallbackPool": "fallbackPool: a\npools: {a: {}}", "fallbackSeconds": "fallbackSeconds: 60\nfallbackPool: a\npools: {a: {}}",
 
 	"llm.enabled": "llm: {enabled: true}", "llm.replicas": "llm: {replicas: 1}", "llm.gpus": "llm: {gpus: 1}", "llm.pool": "llm: {pool: gpu}",

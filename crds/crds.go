@@ -28,12 +28,22 @@ var manifest []byte
 // CRDs is the layer.
 type CRDs struct{ layer.Component }
 
-// New builds the layer.
+// New builds the layer, for a stack whose default pool is gpu.
 func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
+	return NewWithDefaultPool(ctx, provider, "gpu")
+}
+
+// NewWithDefaultPool builds the layer. The API server writes the pool into each new run that names none, so a later default moves no run.
+func NewWithDefaultPool(ctx *pulumi.Context, provider pulumi.ProviderResource, pool string) (*CRDs, error) {
 	var crd struct{ Spec map[string]any }
 	if err := yaml.Unmarshal(manifest, &crd); err != nil {
 		return nil, err
 	}
+	field := crd.Spec["versions"].([]any)[0].(map[string]any)
+	for _, key := range []string{"schema", "openAPIV3Schema", "properties", "spec", "properties", "pool"} {
+		field = field[key].(map[string]any)
+	}
+	field["default"] = pool
 	crds := &CRDs{}
 	return crds, crds.Register(ctx, "gpuplatform:crds:CRDs", "crds", func(parent pulumi.ResourceOption) error {
 		_, err := apiextensions.NewCustomResource(ctx, Plural, &apiextensions.CustomResourceArgs{

@@ -38,6 +38,22 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.pool
+      name: Pool
+      priority: 1
+      type: string
+    - jsonPath: .spec.gpus
+      name: GPUs
+      priority: 1
+      type: integer
+    - jsonPath: .spec.nodes
+      name: Nodes
+      priority: 1
+      type: integer
+    - jsonPath: .status.estimatedCost
+      name: Cost
+      priority: 1
+      type: string
     - jsonPath: .status.attempts
       name: Attempts
       priority: 1
@@ -78,7 +94,7 @@ spec:
             type: object
           spec:
             description: |-
-              Spec defines a run. Only suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
+              Spec defines a run. Only pool, suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
               envFrom can change later: a checkpoint is only good for the settings that made it.
             properties:
               activeDeadlineSeconds:
@@ -412,13 +428,11 @@ spec:
                   rule: self == oldSelf
               pool:
                 default: gpu
-                description: The stack's GPU pool to run on.
+                description: The stack's GPU pool to run on. The default is the stack's
+                  defaultPool. It can be changed unless the run is Running.
                 maxLength: 63
                 minLength: 1
                 type: string
-                x-kubernetes-validations:
-                - message: is immutable; create a new ModelTuning
-                  rule: self == oldSelf
               priority:
                 description: Orders the runs of one namespace. A high run goes first,
                   and may take the GPUs of the namespace's low runs. The default is
@@ -565,12 +579,25 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              estimatedCost:
+                description: What their share of those nodes has cost, in US dollars
+                  at list prices. It is empty where no price is known.
+                type: string
+              fallbackFrom:
+                description: While the run is in a fallback pool, the spec.pool that
+                  it fell back from.
+                type: string
               fitted:
                 description: The stack has had room for this run. If it shrinks, the
                   run waits and does not fail.
                 type: boolean
               furthestStep:
                 description: The highest step that an earlier attempt reached.
+                format: int64
+                type: integer
+              gpuSeconds:
+                description: For how long the pods of all its attempts have had a
+                  node, times their GPUs.
                 format: int64
                 type: integer
               heldOutLoss:
@@ -587,6 +614,27 @@ spec:
               message:
                 description: The cause and, where there is one, the remedy.
                 type: string
+              meter:
+                description: What the operator needs in order to go on counting gpuSeconds
+                  and estimatedCost.
+                properties:
+                  countedUntil:
+                    description: Everything before this time has been counted.
+                    format: date-time
+                    type: string
+                  microDollars:
+                    description: The cost so far.
+                    format: int64
+                    type: integer
+                  microDollarsPerHour:
+                    description: What each of those pods costs.
+                    format: int64
+                    type: integer
+                  pods:
+                    description: The pods that had a node at that time.
+                    format: int32
+                    type: integer
+                type: object
               nextAttemptTime:
                 description: When a run whose start timed out joins the queue again.
                 format: date-time
@@ -661,6 +709,12 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.pool
+          message: can't change while the run is Running; suspend it too, and it goes
+            on from its last checkpoint
+          rule: self.spec.pool == oldSelf.spec.pool || oldSelf.?status.?state.orValue('Pending')
+            != 'Running' || self.spec.?suspend.orValue(false)
     served: true
     storage: true
     subresources:

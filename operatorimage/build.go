@@ -23,7 +23,7 @@ import (
 )
 
 // Nothing in these folders is compiled into the binary.
-var notSource = []string{"testdata", "tests", "tools", "bench"}
+var notSource = []string{"testdata", "tests", "tools", "bench", "cli"}
 
 // sourceHash covers what the binary is built from, so that editing a test rolls out nothing.
 func sourceHash(dir string) (string, error) {

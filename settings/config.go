@@ -11,7 +11,8 @@ import (
 // Package decode explains the tags.
 type Config struct {
 	PoolConfig
-	Pools map[string]PoolConfig `key:"pools" only:"google"`
+	Pools       map[string]PoolConfig `key:"pools" only:"google"`
+	DefaultPool string                `key:"defaultPool" as:"name" only:"google"`
 
 	Namespace string `key:"namespace" as:"name"`
 	NamespaceConfig
@@ -66,7 +67,7 @@ type PoolConfig struct {
 // NamespaceConfig has the keys that the main namespace and each team share.
 type NamespaceConfig struct {
 	GPUQuota     *int           `key:"gpuQuota" range:"0,1000000"`
-	GPUGuarantee map[string]int `key:"gpuGuarantee" range:"0,1000000" alone:"gpu"`
+	GPUGuarantee map[string]int `key:"gpuGuarantee" range:"0,1000000" alone:"*"`
 	Bucket       string         `key:"bucket" as:"name" only:"google"`
 }
 
@@ -74,11 +75,12 @@ type NamespaceConfig struct {
 type TeamConfig struct {
 	NamespaceConfig
 	Members      []string `key:"members"`
+	Retired      bool     `key:"retired"`
 	HFToken      string   `key:"hfToken" secret:"kept"`
 	RegistryAuth string   `key:"registryAuth" secret:"kept"`
 }
 
-// Names that every stack has.
+// Names with a meaning of their own.
 const (
 	// MainPool is the pool that the top-level keys describe.
 	MainPool = "gpu"
@@ -95,7 +97,7 @@ const (
 )
 
 func (c *Config) setDefaults() {
-	c.Namespace, c.DeletionProtection = "llm", new(true)
+	c.Namespace, c.DefaultPool, c.DeletionProtection = "llm", MainPool, new(true)
 	c.PoolConfig.setDefaults()
 	c.Tuning.setDefaults()
 	c.Gateway.setDefaults()

@@ -43,6 +43,7 @@ func (r onGKE) estimateCost() {
 		}
 	}
 	plan.Cost, plan.RequiredQuota = cost.Of(pools, loadBalancers, !plan.Google.Network.WithoutNAT), cost.RequiredQuota(pools)
+	plan.OtherHourly = cost.BesidesNodes(pools, loadBalancers, !plan.Google.Network.WithoutNAT)
 	if plan.Gateway.IsPublic() {
 		plan.RequiredQuota["SSL_CERTIFICATES"], plan.RequiredQuota["TARGET_HTTPS_PROXIES"], plan.RequiredQuota["URL_MAPS"] = 1, 1, 1
 	}
@@ -50,13 +51,20 @@ func (r onGKE) estimateCost() {
 	if budget := plan.Google.Budget; budget != nil && budget.Monthly < plan.Cost.Running {
 		r.Warn("budget.monthly", "$%d is less than the $%d that the stack is estimated to cost, so it will warn every month", budget.Monthly, plan.Cost.Running)
 	}
+	// Pausing is how to stop paying, so the budget must not stand in its way.
+	complain := r.Fail
+	if plan.Paused {
+		complain = func(key, format string, args ...any) {
+			r.Warn(key, format+". Until then, the stack can't be unpaused", args...)
+		}
+	}
 	switch budget := r.config.MaxMonthlyCost; {
 	case budget == nil:
 	case len(plan.Cost.Unpriced) > 0:
-		r.Fail("maxMonthlyCost", "$%d cannot be checked: the catalog has no price for %s; remove the key, or use a machine that has one",
+		complain("maxMonthlyCost", "$%d cannot be checked: the catalog has no price for %s; remove the key, or use a machine that has one",
 			*budget, words.OneOf(plan.Cost.Unpriced))
 	case plan.Cost.Max > *budget:
-		r.Fail("maxMonthlyCost", "$%d is less than the $%d that the stack would cost with every pool at maxNodes; raise it, lower maxNodes, or use a cheaper GPU",
+		complain("maxMonthlyCost", "$%d is less than the $%d that the stack would cost with every pool at maxNodes; raise it, lower maxNodes, or use a cheaper GPU",
 			*budget, plan.Cost.Max)
 	}
 }

@@ -36,7 +36,7 @@ type onExistingCluster struct {
 }
 
 func (r onExistingCluster) resolveCluster() {
-	r.config.Pools = nil
+	r.config.Pools, r.config.DefaultPool, r.config.MaxNodes = nil, MainPool, new(1)
 	given := r.config.ExistingCluster
 	for _, key := range r.googleKeys {
 		if key == "monitoring" {

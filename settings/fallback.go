@@ -12,10 +12,7 @@ import (
 func (r *resolver) resolveFallbacks() {
 	for i := range r.plan.Pools {
 		pool := &r.plan.Pools[i]
-		given, key := r.config.PoolConfig, poolKey(pool.Name, "fallbackPool")
-		if pool.Name != MainPool {
-			given = r.config.Pools[pool.Name]
-		}
+		given, key := r.config.pool(pool.Name), poolKey(pool.Name, "fallbackPool")
 		switch {
 		case given.FallbackPool == "" && r.GivenKeys[poolKey(pool.Name, "fallbackSeconds")]:
 			r.Warn(poolKey(pool.Name, "fallbackSeconds"), "has no effect without %s", key)

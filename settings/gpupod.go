@@ -10,7 +10,7 @@ type GPUPodConfig struct {
 }
 
 func (c *GPUPodConfig) setDefaults() {
-	c.Enabled, c.Image, c.GPUs, c.Pool = new(true), DefaultGPUPodImage, new(1), MainPool
+	c.Enabled, c.Image, c.GPUs = new(true), DefaultGPUPodImage, new(1)
 }
 
 func (*GPUPodConfig) minimum() Resources { return Resources{MilliCPU: 100, MemoryMiB: 512} }

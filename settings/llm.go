@@ -54,7 +54,7 @@ type LLM struct {
 }
 
 func (c *LLMConfig) setDefaults() {
-	c.Enabled, c.Image, c.GPUs, c.Pool, c.Replicas, c.Model = new(true), DefaultLLMImage, new(1), MainPool, new(1), DefaultModel
+	c.Enabled, c.Image, c.GPUs, c.Replicas, c.Model = new(true), DefaultLLMImage, new(1), new(1), DefaultModel
 	c.TargetRequests, c.IdleSeconds, c.CheckFit = 32, 600, new(true)
 }
 
@@ -68,6 +68,7 @@ func (c LLMConfig) resolveAs(r *resolver, llm *LLM) *LLM {
 	if c.resolveOnPool(r, llm) == nil {
 		return nil
 	}
+	c.Pool = llm.Pool
 	llm.Standbys = r.standbys(c, named)
 	return llm
 }

@@ -45,6 +45,16 @@ func (r *resolver) resolveNamespaces() {
 	}
 }
 
+// retireTeams comes after the choice of the queue, so that retiring the one team with a guarantee does not also remove Kueue.
+func (r *resolver) retireTeams() {
+	for i := range r.plan.Namespaces[1:] {
+		if team := &r.plan.Namespaces[i+1]; r.config.Teams[team.Name].Retired {
+			team.Retired, team.GPUQuota, team.Guarantee = true, 0, nil
+			r.Warn("teams."+team.Name, "is retired, so its work on GPUs stops and it is not protected. To remove it, run pulumi config rm --path teams.%s after this update", team.Name)
+		}
+	}
+}
+
 func (r *resolver) namespace(nameKey, keyPrefix, name string, given NamespaceConfig) Namespace {
 	if !namespacePattern.MatchString(name) {
 		r.Fail(nameKey, "%q is not a namespace's name: up to 40 letters, digits and hyphens, with no hyphen first or last", name)
@@ -65,7 +75,7 @@ func (r onGKE) completeNamespace(namespace *Namespace, keyPrefix string, given N
 		reachable, largestPod = reachable+pool.UnitsPerNode*pool.MaxNodes, max(largestPod, pool.MaxUnitsPerPod)
 	}
 	namespace.GPUQuota = *cmp.Or(given.GPUQuota, &reachable)
-	if everyPoolKnown := len(r.plan.Pools) == len(r.config.Pools)+1; everyPoolKnown && namespace.GPUQuota > reachable {
+	if r.everyPoolIsKnown() && namespace.GPUQuota > reachable {
 		r.Fail(keyPrefix+"gpuQuota", "%d is more than the %s that the pools have at their maxNodes; lower it, or raise maxNodes",
 			namespace.GPUQuota, words.Plural(reachable, "GPU"))
 	}

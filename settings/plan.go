@@ -12,10 +12,11 @@ type Plan struct {
 	Google   *Google   // nil on an existing cluster
 	Existing *Existing // nil on Google Cloud
 
-	Pools      []Pool      // the GPU pools, MainPool first
-	Namespaces []Namespace // the main one first
-	CPU        Placement   // where pods without a GPU go
-	Storage    Storage
+	Pools       []Pool      // the GPU pools, MainPool first unless it is left out
+	DefaultPool string      // for runs that name none
+	Namespaces  []Namespace // the main one first
+	CPU         Placement   // where pods without a GPU go
+	Storage     Storage
 
 	// Each of these is nil when it is off. The method Workloads lists all of them but Gateway, Tuning and Kueue.
 	LLM     *LLM
@@ -35,6 +36,7 @@ type Plan struct {
 	DeletionProtection bool
 
 	Cost          Cost
+	OtherHourly   float64 // what the cluster, its NAT and its load balancers cost, in US dollars
 	RequiredQuota map[string]int
 	Warnings      []string
 }
@@ -132,6 +134,7 @@ type Namespace struct {
 	Bucket         string         // the name of an existing bucket, or empty if the stack makes one
 	ServiceAccount string
 	Members        []Member
+	Retired        bool // its quota is 0, it has no guarantee, and it is not protected
 	// A team's own secrets. The main namespace has the plan's.
 	HFToken, RegistryAuth Secret
 }
@@ -179,7 +182,7 @@ type Tuning struct {
 // Names that the plan and the layers share.
 const (
 	GPUResource     = contract.GPUResource
-	PoolLabel       = "myorg.example.com/pool"
+	PoolLabel       = contract.PoolLabel
 	ModelsMountPath = contract.ModelsMountPath
 	ReadWriteMany   = "ReadWriteMany"
 )

@@ -57,6 +57,7 @@ func (r *resolver) resolvePools() {
 			r.resolvePool(name, r.config.Pools[name])
 		}
 	}
+	r.checkDefaultPool()
 	r.resolveFallbacks()
 	r.plan.Storage.FileCacheMiB = fileCacheMiB(r.plan.Pools)
 	total := 0
@@ -68,10 +69,61 @@ func (r *resolver) resolvePools() {
 	}
 }
 
+// poolNames lists the pools that the config asks for, which are those whose maxNodes is not 0.
+func (c *Config) poolNames() []string {
+	names := append([]string{MainPool}, slices.Sorted(maps.Keys(c.Pools))...)
+	return slices.DeleteFunc(names, c.leavesOut)
+}
+
+// pool returns the zero value for a name that the config lacks.
+func (c *Config) pool(name string) PoolConfig {
+	if name == MainPool {
+		return c.PoolConfig
+	}
+	return c.Pools[name]
+}
+
+func (c *Config) leavesOut(pool string) bool {
+	most := c.pool(pool).MaxNodes
+	return most != nil && *most == 0
+}
+
+// everyPoolIsKnown is false when a pool is missing from the plan for problems of its own.
+func (r *resolver) everyPoolIsKnown() bool {
+	return len(r.plan.Pools) > 0 && len(r.plan.Pools) == len(r.config.poolNames())
+}
+
+func (r *resolver) checkDefaultPool() {
+	switch name, others := r.config.DefaultPool, r.config.poolNames(); {
+	case len(others) == 0:
+		r.Fail(poolKey(name, "maxNodes"), "0 leaves the stack without a GPU pool; add one under pools first, or use paused to stop paying for GPUs")
+	case r.config.leavesOut(name):
+		r.Fail(poolKey(name, "maxNodes"), "0 leaves out pool %s, which takes the work that names no pool; set defaultPool to %s", name, words.OneOf(others))
+	default:
+		r.findPool("defaultPool", name)
+	}
+}
+
+// findPool takes "" for the default pool, and refuses an unknown name. A pool that is missing from the plan for problems of its own gets no second message.
+func (r *resolver) findPool(key, name string) *Pool {
+	switch names := r.config.poolNames(); {
+	case name == "":
+		name = r.config.DefaultPool
+	case r.config.leavesOut(name):
+		r.Fail(key, "pool %s is left out, since %s is 0; name another pool, or remove the key", name, poolKey(name, "maxNodes"))
+	case !slices.Contains(names, name) && len(names) > 0:
+		r.Fail(key, "%q is not a GPU pool of this stack; %s", name, words.Suggest(name, names))
+	}
+	return r.plan.pool(name)
+}
+
 func (r *resolver) resolvePool(name string, given PoolConfig) {
 	p := &poolResolver{resolver: r, given: given}
 	p.pool.Name = name
 	p.resolveNodeRange()
+	if p.pool.MaxNodes == 0 {
+		return
+	}
 	p.resolveCapacity()
 	if !p.takeGPUsFromMachine() || !p.resolveGPU() {
 		return
@@ -97,9 +149,7 @@ func (r *resolver) resolvePool(name string, given PoolConfig) {
 
 func (p *poolResolver) resolveNodeRange() {
 	p.pool.MinNodes, p.pool.MaxNodes = p.given.MinNodes, *p.given.MaxNodes
-	if p.pool.MaxNodes == 0 {
-		p.Fail(p.key("maxNodes"), "0 would leave the pool without a node for ever; use 1 or more, and paused to stop paying for GPUs")
-	} else if p.given.MinNodes > p.pool.MaxNodes && !p.Failed(p.key("maxNodes")) {
+	if p.given.MinNodes > p.pool.MaxNodes && !p.Failed(p.key("maxNodes")) {
 		p.Fail(p.key("minNodes"), "%d is more than maxNodes, %d; lower it or raise maxNodes", p.given.MinNodes, p.pool.MaxNodes)
 	}
 }

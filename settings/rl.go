@@ -43,7 +43,7 @@ type RL struct {
 }
 
 func (c *RLConfig) setDefaults() {
-	c.Enabled, c.Image, c.GPUs, c.Pool, c.Replicas = new(true), DefaultRLImage, new(0), MainPool, new(1)
+	c.Enabled, c.Image, c.GPUs, c.Replicas = new(true), DefaultRLImage, new(0), new(1)
 	c.Environment, c.Algorithm = "CartPole-v1", "ppo"
 }
 

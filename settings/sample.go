@@ -55,7 +55,7 @@ type SampleConfig struct {
 }
 
 func (c *SampleConfig) setDefaults() {
-	c.ModelType, c.GPUs, c.Nodes, c.Pool = "transformer", new(1), 1, MainPool
+	c.ModelType, c.GPUs, c.Nodes = "transformer", new(1), 1
 }
 
 // sampleSpec is the sample run's spec: the stack's default values, overridden by the fields that the user set.

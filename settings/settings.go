@@ -53,6 +53,7 @@ func Resolve(source Source) (*Plan, error) {
 	}
 
 	r.target.resolveCluster()
+	r.plan.DefaultPool = r.config.DefaultPool
 	r.warnNearSizeLimit(source)
 	r.resolveSecrets()
 	r.resolveLabels()
@@ -65,6 +66,7 @@ func Resolve(source Source) (*Plan, error) {
 	r.resolveTuning()
 	r.checkFallbacksHold()
 	r.resolveQueue()
+	r.retireTeams()
 	r.checkFit(source.Hub)
 	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
 	if r.plan.Paused {

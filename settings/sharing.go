@@ -27,15 +27,19 @@ type Kueue struct {
 
 func (r *resolver) resolveGuarantee(namespace *Namespace, keyPrefix string, given map[string]int) {
 	key, total := keyPrefix+"gpuGuarantee", 0
-	for _, pool := range slices.Sorted(maps.Keys(given)) {
-		if r.findPool(key+"."+pool, pool) != nil && given[pool] > 0 {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if given[name] == 0 && r.config.leavesOut(name) {
+			continue
+		}
+		// A number alone arrives under the name *, and is for the default pool.
+		if pool := r.findPool(key+"."+name, strings.TrimSuffix(name, "*")); pool != nil && given[name] > 0 {
 			if namespace.Guarantee == nil {
 				namespace.Guarantee = map[string]int{}
 			}
-			namespace.Guarantee[pool], total = given[pool], total+given[pool]
+			namespace.Guarantee[pool.Name], total = namespace.Guarantee[pool.Name]+given[name], total+given[name]
 		}
 	}
-	if total > namespace.GPUQuota && !r.Failed(keyPrefix+"gpuQuota") && len(r.plan.Pools) == len(r.config.Pools)+1 {
+	if total > namespace.GPUQuota && !r.Failed(keyPrefix+"gpuQuota") && r.everyPoolIsKnown() {
 		r.Fail(key, "%d is more than the %d that the namespace may use at all; lower it, or raise %sgpuQuota", total, namespace.GPUQuota, keyPrefix)
 	}
 }

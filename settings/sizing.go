@@ -24,7 +24,7 @@ type podSize struct {
 // minimumsOn gives the least that each kind of pod on a pool needs. It reads the config, since the plan has no workloads when machines are chosen.
 func (r *resolver) minimumsOn(pool string) (pods []podSize) {
 	for _, section := range r.config.workloadSections() {
-		if given := section.common(); *given.Enabled && *given.GPUs > 0 && given.Pool == pool {
+		if given := section.common(); *given.Enabled && *given.GPUs > 0 && cmp.Or(given.Pool, r.config.DefaultPool) == pool {
 			pods = append(pods, podSize{*given.GPUs, section.minimum()})
 		}
 	}

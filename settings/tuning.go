@@ -1,6 +1,9 @@
 package settings
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // DefaultTrainerImage has the libraries that the built-in trainer needs.
 const DefaultTrainerImage = "axolotlai/axolotl:0.18.0-py3.12-cu130-2.12.0"
@@ -60,7 +63,7 @@ func (r *resolver) resolveTuning() {
 			continue
 		}
 		complain := r.Warn
-		if *given.Sample && sample.Pool == pool.Name && *sample.GPUs > 0 && sample.Image == "" {
+		if *given.Sample && cmp.Or(sample.Pool, r.config.DefaultPool) == pool.Name && *sample.GPUs > 0 && sample.Image == "" {
 			complain = r.Fail
 		}
 		complain("tuning.trainerImage", "the default, %s, needs a newer GPU than pool %s's %s; use a T4 or newer, set an image built on CUDA 12, or set tuning.enabled to false",

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"gke-gpu-platform/settings/internal/words"
 )
 
 // The grammar by which a kubelet reads an image's name.
@@ -31,7 +29,7 @@ type WorkloadConfig struct {
 	Enabled *bool  `key:"enabled"`
 	Image   string `key:"image" secret:"kept"`
 	GPUs    *int   `key:"gpus" range:"0,1000"`
-	Pool    string `key:"pool" as:"name"`
+	Pool    string `key:"pool" as:"name"` // empty for the default pool
 }
 
 func (c WorkloadConfig) common() WorkloadConfig { return c }
@@ -110,15 +108,6 @@ func (p *Plan) pool(name string) *Pool {
 		return &p.Pools[i]
 	}
 	return nil
-}
-
-// findPool refuses an unknown name. A pool that is missing from the plan for problems of its own gets no second message.
-func (r *resolver) findPool(key, name string) *Pool {
-	names := append([]string{MainPool}, slices.Sorted(maps.Keys(r.config.Pools))...)
-	if !slices.Contains(names, name) {
-		r.Fail(key, "%q is not a GPU pool of this stack; %s", name, words.Suggest(name, names))
-	}
-	return r.plan.pool(name)
 }
 
 func (r *resolver) checkImage(key, image string) {

@@ -32,8 +32,9 @@ func (p *Platform) export(ctx *pulumi.Context, target *target) {
 	ctx.Export("gpu_pools", pulumi.ToMap(pools))
 	ctx.Export("estimated_cost", pulumi.ToMap(target.cost))
 	ctx.Export("required_gcp_quota", pulumi.ToIntMap(p.Plan.RequiredQuota))
-	ctx.Export("model_buckets", target.buckets)
+	ctx.Export(bucketsOutput, target.buckets)
 	ctx.Export("dashboard_url", target.dashboardURL)
+	ctx.Export("paused", pulumi.Bool(p.Plan.Paused))
 }
 
 // describeModels is keyed by the name that a request gives.

@@ -51,7 +51,7 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		return nil, err
 	}
 	p := &Platform{Plan: plan, Cluster: target.cluster, Access: target.access, Provider: target.access.Provider}
-	if p.CRDs, err = crds.New(ctx, p.Provider); err != nil {
+	if p.CRDs, err = crds.NewWithDefaultPool(ctx, p.Provider, plan.DefaultPool); err != nil {
 		return nil, err
 	}
 	inputs := workloads.Inputs{Provider: p.Provider, CRDs: p.CRDs.Resources(), Buckets: target.buckets}
@@ -68,5 +68,6 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		return nil, err
 	}
 	p.export(ctx, target)
+	nameKeptBuckets(ctx, target.buckets)
 	return p, p.guardAgainstDestroy(ctx, target.topLayer)
 }

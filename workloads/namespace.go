@@ -17,7 +17,7 @@ const (
 	// tenantLabel marks the namespaces of this stack.
 	tenantLabel = "myorg.example.com/tenant"
 	// mainLabel marks the main namespace, the only one whose pods may have the stack's priority classes.
-	mainLabel = "myorg.example.com/main"
+	mainLabel = contract.MainLabel
 )
 
 // tenant is the main namespace or a team's, together with the resources that have been registered for it.
@@ -59,12 +59,16 @@ func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev
 	}
 	namespace, err := corev1.NewNamespace(b.ctx, t.Key, &corev1.NamespaceArgs{
 		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(t.Name), Labels: labels},
-	}, append(options, b.options, pulumi.Protect(b.plan.DeletionProtection))...)
+	}, append(options, b.options, b.protection(t))...)
 	if err != nil {
 		return nil, err
 	}
 	t.name = namespace.Metadata.Name()
 	return namespace, nil
+}
+
+func (b *builder) protection(t *tenant) pulumi.ResourceOption {
+	return pulumi.Protect(b.plan.DeletionProtection && !t.Retired)
 }
 
 func podSecurity(level string) pulumi.StringMap {
@@ -78,7 +82,11 @@ func podSecurity(level string) pulumi.StringMap {
 func (b *builder) quotaAndDefaults(t *tenant) error {
 	meta := objectMeta(t.name, contract.QuotaName)
 	// The API server enforces the quota's status and not its spec. Without this wait, a pod made right after a raise would be refused.
-	meta.Annotations = overridingHandEdits(waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota))))
+	annotations := overridingHandEdits(waitFor(fmt.Sprintf(`jsonpath={.status.hard['requests.nvidia.com/gpu']}=%s`, canonicalQuantity(t.GPUQuota))))
+	if b.plan.Kueue != nil || t.Retired {
+		annotations[contract.ShareAnnotation] = pulumi.String(toJSON(b.shareOf(t)))
+	}
+	meta.Annotations = annotations
 	// Kubernetes accepts a quota on GPU limits, but counts only requests.
 	spec := corev1.ResourceQuotaSpecArgs{Hard: pulumi.StringMap{"requests." + settings.GPUResource: pulumi.String(canonicalQuantity(t.GPUQuota))}}
 	if b.isMain(t) {

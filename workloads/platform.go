@@ -53,6 +53,7 @@ func platformDetails(plan *settings.Plan) string {
 		MainNamespace:   plan.Namespaces[0].Name,
 		OwnTrainerImage: plan.Tuning.TrainerImage != settings.DefaultTrainerImage,
 		ReplicaGPUs:     map[string][]int{},
+		Apps:            apps(plan),
 		Labels:          plan.Labels,
 		NodeHourly:      map[string]float64{},
 		Gateway:         plan.Gateway != nil,
@@ -69,26 +70,43 @@ func platformDetails(plan *settings.Plan) string {
 			}
 		}
 	}
-	if document.Gateway {
-		document.Apps = []string{gatewayApp}
+	if plan.DefaultPool != settings.MainPool {
+		document.DefaultPool = plan.DefaultPool
+	}
+	for _, namespace := range plan.Namespaces {
+		if namespace.Retired {
+			document.Retired = append(document.Retired, namespace.Name)
+		}
 	}
 	for _, pool := range plan.Pools {
 		if pool.Fallback.Pool != "" {
 			document.Fallbacks[pool.Name] = pool.Fallback
 		}
 		if price := pool.NodeHourly(); price > 0 {
-			document.NodeHourly[pool.Name] = math.Round(price*1e4) / 1e4
+			document.NodeHourly[pool.Name] = roundPrice(price)
 		}
 	}
 	for _, workload := range plan.Deployments() {
-		app := workload.Key
-		if model, isModel := workload.Details.(*settings.LLM); isModel {
-			app = model.App
-		}
-		document.Apps = append(document.Apps, app)
 		if workload.GPUs > 0 && workload.Replicas > 0 {
 			document.ReplicaGPUs[workload.Pool] = append(document.ReplicaGPUs[workload.Pool], slices.Repeat([]int{workload.GPUs}, workload.Replicas)...)
 		}
 	}
 	return toJSON(document)
 }
+
+// apps names the stack's Deployments in the main namespace, other than standbys.
+func apps(plan *settings.Plan) (names []string) {
+	if plan.Gateway != nil {
+		names = []string{gatewayApp}
+	}
+	for _, workload := range plan.Deployments() {
+		app := workload.Key
+		if model, isModel := workload.Details.(*settings.LLM); isModel {
+			app = model.App
+		}
+		names = append(names, app)
+	}
+	return names
+}
+
+func roundPrice(dollars float64) float64 { return math.Round(dollars*1e4) / 1e4 }

@@ -9,10 +9,11 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
 )
 
-const rlApp, rlPort = "rl", 8080
+const rlApp, rlPort = "rl", contract.AgentPort
 
 //go:embed rl/*.py rl/requirements.txt
 var rlSource embed.FS

@@ -13,7 +13,7 @@ import (
 
 const sampleName = "example-model-tuning"
 
-// immutableRunFields are those that the CRD refuses to change.
+// immutableRunFields are those that the CRD refuses to change. It refuses a new pool only while the run is Running, which an update can't know.
 var immutableRunFields = []string{
 	"spec.modelType", "spec.dataSetName", "spec.parameters", "spec.baseModel", "spec.method", "spec.objective",
 	"spec.gpus", "spec.nodes", "spec.pool", "spec.image", "spec.command", "spec.startFrom",

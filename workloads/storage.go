@@ -19,7 +19,7 @@ func (b *builder) namespaceWithStorage(t *tenant) error {
 		if _, err := b.namespace(t, keep); err != nil {
 			return err
 		}
-		return b.claim(t, nil, keep, pulumi.Protect(b.plan.DeletionProtection))
+		return b.claim(t, nil, keep, b.protection(t))
 	}
 
 	// A claim cannot be deleted while a pod uses it, nor a volume while it is claimed. So the namespace is deleted

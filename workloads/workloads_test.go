@@ -287,7 +287,7 @@ func TestSampleIsReplacedForJustTheChangesThatTheCRDRefuses(t *testing.T) {
 	graph := graphOf(t, "")
 	const fields = "spec.versions[0].schema.openAPIV3Schema.properties.spec.properties"
 	definition := graph.Get("CustomResourceDefinition", "modeltunings")
-	var immutable []string
+	immutable := []string{"spec.pool"} // while it runs
 	for name := range definition.Input(fields).(map[string]any) {
 		if strings.Contains(definition.JSON(fields+"."+name), "self == oldSelf") {
 			immutable = append(immutable, "spec."+name)

@@ -2,7 +2,7 @@
 
 package contract
 
-// This file, serving.go and sizing.go are the contract between the stack and the operator. They import nothing,
+// This file, overview.go, serving.go and sizing.go are the contract between the stack and the operator. They import nothing,
 // so that `make generate` can copy them into the stack's module, which may not import this one.
 
 // Names that both sides must spell alike.
@@ -97,6 +97,10 @@ type Details struct {
 	Gateway bool `json:"gateway,omitempty"`
 	// For each pool that has one, where its work goes when no node comes.
 	Fallbacks map[string]Fallback `json:"fallbacks,omitempty"`
+	// The pool for work that names none, unless that is gpu.
+	DefaultPool string `json:"defaultPool,omitempty"`
+	// The teams whose work is to stop.
+	Retired []string `json:"retired,omitempty"`
 	// Nil unless Kueue admits the runs.
 	Kueue *Kueue `json:"kueue,omitempty"`
 }

@@ -19,6 +19,8 @@ var All = []Panel{
 	{"GPU memory by team (GiB)", `sum by (team) (gpu_platform:gpu_memory_gib{team!=""})`, "team"},
 	{"GPU nodes", `count by (pool) (max by (node, pool) (gpu_platform_node{}))`, "pool"},
 	{"Cost of GPU nodes (US dollars an hour, at list prices)", `max by (pool) (gpu_platform_pool_dollars_per_hour{})`, "pool"},
+	{"GPU hours of runs in the last 24 hours, by team", `sum by (team) (increase(modeltuning_gpu_seconds_total{}[24h])) / 3600`, "team"},
+	{"Cost of runs in the last 24 hours, by team (US dollars, at list prices)", `sum by (team) (increase(modeltuning_cost_dollars_total{}[24h]))`, "team"},
 	{"Runs by state", `max by (state) (modeltuning_runs{})`, "state"},
 	{"Alerts that are firing", `count by (alertname) (ALERTS{alertstate="firing",alertname!="Watchdog"})`, "alertname"},
 	{"LLM requests a second", `sum by (finished_reason) (rate(vllm:request_success_total{}[5m]))`, "finished_reason"},

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -67,12 +68,28 @@ func (r *runReconciler) leaveUnfitPool(failure string) bool {
 
 // returnToOwnPool lets the next attempt try the run's own pool first, when one on a fallback has ended for any other cause.
 func (r *runReconciler) returnToOwnPool() {
-	if status := &r.run.Status; status.Job == "" && status.Pool != "" && !r.moved && !status.State.Finished() {
-		status.Pool = r.run.Spec.Pool
+	if status := &r.run.Status; status.Job == "" && !r.moved && !status.State.Finished() {
+		r.setPool(r.run.Spec.Pool)
 	}
 }
 
+// setPool puts the run in its own pool or in a fallback. A run on CPU is in none.
+func (r *runReconciler) setPool(pool string) {
+	if status := &r.run.Status; r.run.Spec.GPUs > 0 {
+		status.Pool, status.FallbackFrom = pool, ""
+		if pool != r.run.Spec.Pool {
+			status.FallbackFrom = r.run.Spec.Pool
+		}
+	}
+}
+
+// wasMoved reports whether the user has changed spec.pool since the run was last put in a pool.
+func (r *runReconciler) wasMoved() bool {
+	return cmp.Or(r.run.Status.FallbackFrom, r.run.CurrentPool()) != r.run.Spec.Pool
+}
+
 func (r *runReconciler) moveTo(pool, cause string) {
-	r.run.Status.Pool, r.moved = pool, true
+	r.setPool(pool)
+	r.moved = true
 	r.restart(v1.ReasonPoolChanged, fmt.Sprintf("%s It moves to pool %s, and no retry is used.", cause, pool), 0)
 }

@@ -49,6 +49,8 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	case outcome.Phase == attempt.Failed:
 		r.setState(v1.Failed, outcome.Reason, outcome.Message)
 	case r.suspendOrExpire():
+	case r.wasMoved():
+		r.moveTo(r.run.Spec.Pool, "The run's spec.pool has changed.")
 	case outcome.Phase == attempt.Errored:
 		r.retry(outcome.Message)
 	case judged && verdict.EndsAttempt():

@@ -101,11 +101,13 @@ func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 		if err := h.live.Get(ctx, client.ObjectKeyFromObject(run), run); err != nil || run.Status.State.Finished() {
 			return err
 		}
-		current := &runReconciler{reconciler: &reconciler{client: h.client}, runTimers: &runTimers{}, run: run, now: time.Now()}
+		current := &runReconciler{reconciler: &reconciler{client: h.client, builder: job.Builder{Platform: h.platform}}, runTimers: &runTimers{}, run: run, now: time.Now()}
 		before := run.Status.DeepCopy()
+		// No operator will see the pods go, so the count ends here. A later one would otherwise add all the time in between.
+		current.use = current.readMeter(&objects{})
 		jobName, run.Status.Job, run.Status.StartTime, run.Status.NextAttemptTime = run.Status.Job, "", nil, nil
 		if jobName == "" && h.platform.Kueue != nil {
-			jobName = job.Name(run, run.Status.Attempts+1) // its ticket
+			jobName = job.NextName(run) // its ticket
 		}
 		current.setState(v1.Suspended, v1.ReasonNamespaceNotManaged,
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")

@@ -23,7 +23,7 @@ const admissionTime = 5 * time.Second
 // isTicket reports whether the Job is the one with which the run waits.
 func (r *runReconciler) isTicket(j *batchv1.Job) bool {
 	status := &r.run.Status
-	return r.builder.Platform.Kueue != nil && status.Job == "" && !status.State.Finished() && j.Name == job.Name(r.run, status.Attempts+1)
+	return r.builder.Platform.Kueue != nil && status.Job == "" && !status.State.Finished() && j.Name == job.NextName(r.run)
 }
 
 // waitForKueue keeps the run's ticket in line for as long as the run can start, and begins the attempt when it is admitted.
@@ -39,8 +39,9 @@ func (r *runReconciler) waitForKueue(ctx context.Context, owned *objects, verdic
 		return nil
 	// This comes first, since the Job may even have ended while the operator was down.
 	case ticket != nil && (!job.HeldByKueue(ticket) || ticket.Status.Succeeded+ticket.Status.Failed > 0):
-		if r.run.Spec.GPUs > 0 {
-			r.run.Status.Pool = ticket.Annotations[job.PoolAnnotation]
+		// If the run was moved just as Kueue admitted it, the next reconcile sees that it is in the wrong pool.
+		if pool := ticket.Annotations[job.PoolAnnotation]; r.run.Spec.GPUs > 0 && pool != r.run.Status.Pool {
+			r.run.Status.Pool, r.run.Status.FallbackFrom = pool, ""
 		}
 		r.run.Status.Fitted = true
 		r.beginAttempt()
@@ -60,7 +61,7 @@ func (r *runReconciler) waitForKueue(ctx context.Context, owned *objects, verdic
 	}
 
 	next := r.run.DeepCopy()
-	next.Status.Job = job.Name(r.run, r.run.Status.Attempts+1)
+	next.Status.Job = job.NextName(r.run)
 	wanted := r.builder.Job(next)
 	if ticket == nil || r.roomSince.IsZero() {
 		r.roomSince = r.now

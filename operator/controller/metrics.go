@@ -35,14 +35,15 @@ type failure struct{ team, run, reason string }
 // stackMetrics serves what the planner last saw of the cluster.
 type stackMetrics struct {
 	now func() time.Time
+	use *useMetrics
 
 	mutex    sync.Mutex
 	planned  []prometheus.Metric
 	failedAt map[failure]time.Time
 }
 
-func newStackMetrics(now func() time.Time) *stackMetrics {
-	return &stackMetrics{now: now, failedAt: map[failure]time.Time{}}
+func newStackMetrics(now func() time.Time, teams ...string) *stackMetrics {
+	return &stackMetrics{now: now, use: newUseMetrics(teams), failedAt: map[failure]time.Time{}}
 }
 
 func gauge(desc *prometheus.Desc, value float64, labelValues ...string) prometheus.Metric {
@@ -115,12 +116,13 @@ func nodeMetrics(stack *platform.Platform, nodes []metav1.PartialObjectMetadata)
 }
 
 func (m *stackMetrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{runsByState, runWaiting, runFailed, gpuNode, poolCost, stackPaused} {
+	for _, desc := range []*prometheus.Desc{runsByState, runWaiting, runFailed, gpuNode, poolCost, stackPaused, gpuSecondsUsed, dollarsUsed, gpuSecondsOfRuns, dollarsOfRuns} {
 		descs <- desc
 	}
 }
 
 func (m *stackMetrics) Collect(metrics chan<- prometheus.Metric) {
+	m.use.collect(metrics)
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	for _, metric := range m.planned {

@@ -28,7 +28,7 @@ func series(t *testing.T, metrics *stackMetrics) map[string]float64 {
 			for _, label := range metric.GetLabel() {
 				labels = append(labels, label.GetValue())
 			}
-			values[fmt.Sprint(family.GetName(), labels)] = metric.GetGauge().GetValue()
+			values[fmt.Sprint(family.GetName(), labels)] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
 		}
 	}
 	return values

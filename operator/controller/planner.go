@@ -17,6 +17,7 @@ import (
 
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/attempt"
+	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/queue"
 	"gke-gpu-platform/operator/serving"
 )
@@ -63,6 +64,9 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	p.knownRuns.Store(int64(len(runs.Items)))
 	p.planned.Store(true)
 	p.metrics.observe(cluster)
+	if err := p.stopRetiredPods(ctx, cluster); err != nil {
+		return reconcile.Result{}, err
+	}
 
 	// No event marks the end of the time that a high run leaves to Kueue.
 	waitsWithHighPriority := func(run v1.ModelTuning) bool { return run.Spec.Rank() == v1.High && run.Status.State == v1.Queued }
@@ -76,6 +80,19 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		}
 	}
 	return reconcile.Result{}, nil
+}
+
+// stopRetiredPods deletes the GPU pods that a retired team's members made themselves. Its quota is 0, so none comes back.
+// Runs are left to their reconciles, which say why they stop.
+func (p planner) stopRetiredPods(ctx context.Context, cluster queue.Cluster) (err error) {
+	for i := range cluster.Pods {
+		pod := &cluster.Pods[i]
+		if cluster.Platform.IsRetired(pod.Namespace) && pod.Labels[job.RunLabel] == "" && pod.DeletionTimestamp == nil &&
+			attempt.Live(pod, cluster.Now) && queue.GPUsOf(pod) > 0 {
+			err = errors.Join(err, client.IgnoreNotFound(p.client.Delete(ctx, pod.DeepCopy())))
+		}
+	}
+	return err
 }
 
 func (p planner) awakeReplicas(ctx context.Context) (awake []queue.Replica, err error) {

@@ -68,13 +68,15 @@ type runReconciler struct {
 	run    *v1.ModelTuning
 	now    time.Time
 	wakeIn time.Duration
-	moved  bool // to another pool
+	moved  bool     // to another pool
+	use    *reading // nil if the run has used nothing since the last count
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	run := &v1.ModelTuning{}
 	if err := r.client.Get(ctx, request.NamespacedName, run); err != nil {
 		r.timers.Delete(request.NamespacedName)
+		r.metrics.use.forget(request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	current := &runReconciler{reconciler: r, runTimers: r.timersOf(run), run: run, now: r.clock.Now()}
@@ -84,11 +86,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil
 	}
 	r.metrics.noteIfFailed(run)
+	r.metrics.use.note(run)
 	before := run.Status.DeepCopy()
 	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := current.writeStatus(ctx, before); err != nil && !apierrors.IsConflict(err) {
+	if err := current.writeStatus(ctx, before); err == nil {
+		r.metrics.use.add(run, before)
+	} else if !apierrors.IsConflict(err) {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	return reconcile.Result{RequeueAfter: current.wakeIn}, nil
@@ -107,6 +112,7 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.use = r.readMeter(owned)
 	if err := r.deleteLeftovers(ctx, owned); err != nil {
 		return err
 	}
@@ -114,10 +120,17 @@ func (r *runReconciler) advance(ctx context.Context) error {
 		return r.cleanUpFinished(ctx, r.currentAttempt(owned).Job)
 	}
 	r.run.Status.QueueOrder = queue.Order(r.run)
+	if r.run.Status.Pool == "" {
+		r.setPool(r.run.Spec.Pool)
+	}
 	if r.run.Status.Job != "" {
 		err := r.follow(ctx, r.currentAttempt(owned))
 		r.returnToOwnPool()
 		return err
+	}
+	if r.wasMoved() {
+		r.run.Status.NextAttemptTime = nil // Whatever kept its pods from starting, another pool is worth a try at once.
+		r.setPool(r.run.Spec.Pool)
 	}
 	if reason, message := r.badInput(); reason != "" {
 		r.setState(v1.Failed, reason, message)
@@ -142,12 +155,14 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	return nil
 }
 
-// suspendOrExpire stops a run that is suspended, paused with the stack or past its deadline. It reports whether it did.
+// suspendOrExpire stops a run that is suspended, paused with the stack, retired with its team or past its deadline. It reports whether it did.
 func (r *runReconciler) suspendOrExpire() bool {
 	spec, status := &r.run.Spec, &r.run.Status
 	switch {
 	case spec.Suspend:
 		r.setState(v1.Suspended, v1.ReasonSuspended, "Set spec.suspend to false to go on from the last checkpoint.")
+	case r.builder.Platform.IsRetired(r.run.Namespace):
+		r.setState(v1.Suspended, v1.ReasonRetired, fmt.Sprintf("The team is retired. Set teams.%s.retired to false and run pulumi up to go on from the last checkpoint.", r.run.Namespace))
 	case r.builder.Platform.Paused:
 		r.setState(v1.Suspended, v1.ReasonPaused, "The stack is paused. Set paused to false and run pulumi up to go on from the last checkpoint.")
 	case r.elapsed(status.StartTime, spec.ActiveDeadlineSeconds):
@@ -158,6 +173,7 @@ func (r *runReconciler) suspendOrExpire() bool {
 		return false
 	}
 	status.Job, status.StartTime, status.NextAttemptTime = "", nil, nil
+	r.returnToOwnPool()
 	return true
 }
 
@@ -200,14 +216,11 @@ func (r *runReconciler) gaveWay() bool {
 
 func (r *runReconciler) beginAttempt() {
 	status := &r.run.Status
+	status.Job = job.NextName(r.run)
 	status.Attempts++
-	status.Job = job.Name(r.run, status.Attempts)
 	r.progressAt, r.refusedSince, r.preparing = time.Time{}, time.Time{}, 0
 	if status.StartTime == nil {
 		status.StartTime = r.timestamp()
-	}
-	if r.run.Spec.GPUs > 0 {
-		status.Pool = r.run.CurrentPool()
 	}
 	r.setStarting(startingMessage)
 }

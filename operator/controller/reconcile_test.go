@@ -38,6 +38,7 @@ type rig struct {
 	api        client.WithWatch
 	time       *clocktesting.FakePassiveClock
 	jobRefusal error
+	configure  func(*platform.Platform)
 }
 
 func newRig(t *testing.T, spec v1.Spec) *rig {
@@ -64,12 +65,15 @@ func newRig(t *testing.T, spec v1.Spec) *rig {
 func (r *rig) restart() {
 	r.reconciler = &reconciler{
 		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &queue.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
-		metrics: newStackMetrics(r.time.Now),
+		metrics: newStackMetrics(r.time.Now, key.Namespace),
 		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
 		builder: job.Builder{
 			Platform: &platform.Platform{Namespaces: map[string]platform.Namespace{key.Namespace: {}}, Pools: map[string]platform.Pool{"gpu": {}}},
 			Trainer:  &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "trainer"}},
 		},
+	}
+	if r.configure != nil {
+		r.configure(r.builder.Platform)
 	}
 }
 
@@ -116,12 +120,16 @@ func (r *rig) attemptWith(status corev1.PodStatus) {
 	r.deletePods()
 	r.step()
 	r.step()
-	owner := r.jobs()[0]
+	owner, node := r.jobs()[0], "node"
+	if status.Phase == corev1.PodPending {
+		node = ""
+	}
 	require.NoError(r.t, r.api.Create(r.t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: key.Namespace, Name: owner.Name, Labels: owner.Labels,
 			OwnerReferences: []metav1.OwnerReference{{UID: owner.UID, Controller: new(true)}},
 		},
+		Spec:   corev1.PodSpec{NodeName: node},
 		Status: status,
 	}))
 	r.step()

@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -45,7 +47,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		clock:    clock.RealClock{},
 		queue:    &queue.Queue{},
 		builder:  jobs,
-		metrics:  newStackMetrics(time.Now),
+		metrics:  newStackMetrics(time.Now, slices.Collect(maps.Keys(jobs.Platform.Namespaces))...),
 	}
 	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
 	plans := builder.ControllerManagedBy(mgr).Named("queue")

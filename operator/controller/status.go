@@ -19,7 +19,7 @@ import (
 // These reasons are recorded as Normal events. Any other is a Warning.
 var normalReasons = []string{
 	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonWaitingForRun, v1.ReasonStarting,
-	v1.ReasonPlatformChanged, v1.ReasonReclaimed, v1.ReasonOutranked, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonCompleted,
+	v1.ReasonPlatformChanged, v1.ReasonReclaimed, v1.ReasonOutranked, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonRetired, v1.ReasonCompleted,
 }
 
 // maxMessageLength is in characters, of up to 4 bytes each. The API server refuses a condition of more than 32 KiB.
@@ -86,8 +86,11 @@ func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) erro
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
-	if equality.Semantic.DeepEqual(before, status) {
+	if equality.Semantic.DeepEqual(before, status) && (r.use == nil || !r.use.isDue) {
 		return nil
+	}
+	if r.use != nil {
+		r.use.writeTo(status)
 	}
 	version := r.run.ResourceVersion
 	if err := r.client.Status().Update(ctx, r.run); err != nil {

@@ -22,7 +22,7 @@ var forTheStack = strings.NewReplacer(
 func main() {
 	if err := errors.Join(
 		os.WriteFile("../../docs/parameters.md", []byte(parametersPage(preflight.AllRules())), 0o644),
-		copyFiles("contract", "platform/contract.go", "platform/serving.go", "platform/sizing.go"),
+		copyFiles("contract", "platform/contract.go", "platform/overview.go", "platform/serving.go", "platform/sizing.go"),
 		copyFiles("preflight", "preflight/parameters.go", "preflight/paths.go", "preflight/together.go", "trainer/parameters.json"),
 	); err != nil {
 		log.Fatal(err)

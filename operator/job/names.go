@@ -28,6 +28,9 @@ func Name(run *v1.ModelTuning, attempt int32) string {
 	return fmt.Sprintf("%s-%d", serviceName(run), attempt)
 }
 
+// NextName names the Job of the attempt that the run has not begun yet.
+func NextName(run *v1.ModelTuning) string { return Name(run, run.Status.Attempts+1) }
+
 // serviceName is a DNS label that starts with a letter, whatever the run is called.
 func serviceName(run *v1.ModelTuning) string {
 	name := strings.ReplaceAll(run.Name, ".", "-")

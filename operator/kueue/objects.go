@@ -3,6 +3,7 @@
 package kueue
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -48,10 +49,10 @@ func wantedObjects(p *platform.Platform, shares *queue.Shares) []*unstructured.U
 			objects = append(objects, newObject("WorkloadPriorityClass", class.Name, fields{"value": class.Value}))
 		}
 	}
-	// A Job that selects no pool gets the first with room, so the main pool comes first.
-	pools := slices.Sorted(maps.Keys(p.Pools))
-	if i := slices.Index(pools, "gpu"); i > 0 {
-		pools = slices.Insert(slices.Delete(pools, i, i+1), 0, "gpu")
+	// A Job that selects no pool gets the first with room, so the default pool comes first.
+	pools, first := slices.Sorted(maps.Keys(p.Pools)), cmp.Or(p.DefaultPool, "gpu")
+	if i := slices.Index(pools, first); i > 0 {
+		pools = slices.Insert(slices.Delete(pools, i, i+1), 0, first)
 	}
 	gpus := func(quota func(pool string) fields) fields {
 		var flavors []fields
@@ -79,6 +80,10 @@ func wantedObjects(p *platform.Platform, shares *queue.Shares) []*unstructured.U
 		})
 		local := newObject("LocalQueue", p.Kueue.Queue, fields{"spec": fields{"clusterQueue": name}})
 		local.SetNamespace(namespace)
+		stop := "None"
+		if p.IsRetired(namespace) {
+			stop = "HoldAndDrain" // The team's plain Jobs would otherwise stay admitted, and keep others from their GPUs.
+		}
 		objects = append(objects, newObject("ClusterQueue", name, fields{"spec": fields{
 			"cohortName":        cohort,
 			"namespaceSelector": fields{"matchLabels": fields{"kubernetes.io/metadata.name": namespace}},
@@ -86,6 +91,7 @@ func wantedObjects(p *platform.Platform, shares *queue.Shares) []*unstructured.U
 			// With StrictFIFO, a run that waits for one pool would keep its team from the GPUs that it is guaranteed in another.
 			"queueingStrategy": "BestEffortFIFO",
 			"preemption":       fields{"reclaimWithinCohort": "Any"},
+			"stopPolicy":       stop,
 		}}), local)
 	}
 	return objects

@@ -20,6 +20,9 @@ func (d Details) IsTeam(namespace string) bool {
 	return d.MainNamespace != "" && namespace != d.MainNamespace
 }
 
+// IsRetired reports whether a namespace is that of a team whose work is to stop.
+func (d Details) IsRetired(namespace string) bool { return slices.Contains(d.Retired, namespace) }
+
 // Replicas gives the GPUs of each pod that the stack's Deployments keep room for in a pool, the largest
 // first. If the stack did not give the sizes, each pod counts as one GPU. The caller may change the slice.
 func (p *Platform) Replicas(pool string) []int {

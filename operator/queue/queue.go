@@ -93,7 +93,7 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 		case run.AwaitsEarlierRun():
 		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
 			holders = append(holders, run)
-		case run.Spec.Suspend || cluster.Platform.Paused:
+		case run.Spec.Suspend || cluster.Platform.Paused || cluster.Platform.IsRetired(run.Namespace):
 			suspended = append(suspended, run)
 		case cluster.Platform.Kueue == nil && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
 			holders = append(holders, run)

@@ -87,7 +87,7 @@ func (p publisher) step(ctx context.Context) error {
 	var runs []*v1.ModelTuning
 	for i := range list.Items {
 		run := &list.Items[i]
-		if _, managed := p.platform.Namespaces[run.Namespace]; managed && run.Spec.ServeAs != "" && run.DeletionTimestamp == nil {
+		if _, managed := p.platform.Namespaces[run.Namespace]; managed && !p.platform.IsRetired(run.Namespace) && run.Spec.ServeAs != "" && run.DeletionTimestamp == nil {
 			runs = append(runs, run)
 		} else if meta.RemoveStatusCondition(&run.Status.Conditions, v1.Served) {
 			err = errors.Join(err, unlessOutdated(p.client.Status().Update(ctx, run)))

@@ -70,6 +70,11 @@ func TestTeamsShareGPUsAndGetRoundAStockOut(t *testing.T) {
 		s.mustCreate(tuningRun("owner", ""), "-n", "search")
 		states("-n search", "Running")
 		s.awaitField("mt -n research", ".status.reason", "Reclaimed", "Training", "Training", "Training", "Training")
+		report := s.status("", "")
+		assert.Contains(t, rows(report, "waiting", "kind", "reason"), "job WaitingForKueue")
+		s.await([]string{"research 2 4 2"}, func() []string {
+			return rows(s.status("researcher@example.com", "research"), "teams", "name", "guarantee", "inUse", "borrowed")
+		})
 	})
 
 	s.step("leaving Kueue loses no run, starts the Job, and leaves nothing behind", func(t *testing.T) {

@@ -42,25 +42,19 @@ func (u user) serve(t *testing.T, script, words string) string {
 	return ""
 }
 
-func (u user) monitoringFile(t *testing.T, name string) string {
-	text, err := os.ReadFile(filepath.Join(u.Project, "monitoring", name))
-	require.NoError(t, err)
-	return string(text)
-}
-
 // startPrometheus runs a real Prometheus on the files that an existing cluster is offered. It finds the pods through the API server,
 // and reaches each through a forwarded port, since only pods can reach a pod's own address.
 func (u user) startPrometheus(t *testing.T) (query func(string) []map[string]string) {
 	require.NoError(t, toolchain.Install(t.Context(), toolchain.Prometheus))
 	faster := strings.NewReplacer("interval: 30s", "interval: 1s")
 	api := u.serve(t, "kubectl proxy --port 0", "Starting to serve on ")
-	config := strings.Replace(u.monitoringFile(t, "scrape.yaml"), "role: pod", "role: pod\n        api_server: http://"+api, 1)
+	config := strings.Replace(u.read(t, "monitoring/scrape.yaml"), "role: pod", "role: pod\n        api_server: http://"+api, 1)
 	for job, target := range map[string]string{"llm": ":http", "rl": ":http", "gateway": ":metrics", "modeltuning-operator": ":metrics -n modeltuning-system"} {
 		address := u.serve(t, "kubectl port-forward --address 127.0.0.1 deployment/"+job+" "+target, "Forwarding from ")
 		config += fmt.Sprintf("      - {source_labels: [job], regex: %s, target_label: __address__, replacement: '%s'}\n", job, address)
 	}
 	dir := t.TempDir()
-	for name, text := range map[string]string{"prometheus.yml": config + "rule_files: [rules.yaml]\n", "rules.yaml": u.monitoringFile(t, "rules.yaml")} {
+	for name, text := range map[string]string{"prometheus.yml": config + "rule_files: [rules.yaml]\n", "rules.yaml": u.read(t, "monitoring/rules.yaml")} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(faster.Replace(text)), 0o600))
 	}
 	listen := freeAddress(t)
@@ -105,14 +99,14 @@ func (u user) metricsAreExported(t *testing.T) {
 			Targets [1]struct{ Expr, LegendFormat string }
 		}
 	}
-	require.NoError(t, json.Unmarshal([]byte(u.monitoringFile(t, "grafana-dashboard.json")), &dashboard))
+	require.NoError(t, json.Unmarshal([]byte(u.read(t, "monitoring/grafana-dashboard.json")), &dashboard))
 	for _, panel := range dashboard.Panels {
 		// There is no GPU here to export DCGM's metrics. monitoringtest has the panels that are made from them.
 		if target := panel.Targets[0]; !strings.Contains(target.Expr, "gpu_platform:") {
 			wanted[target.Expr] = strings.Trim(target.LegendFormat, "{}")
 		}
 	}
-	for _, name := range regexp.MustCompile(`\b(modeltuning|gpu_platform)_\w+`).FindAllString(u.monitoringFile(t, "rules.yaml"), -1) {
+	for _, name := range regexp.MustCompile(`\b(modeltuning|gpu_platform)_\w+`).FindAllString(u.read(t, "monitoring/rules.yaml"), -1) {
 		wanted[name] = "job"
 	}
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {

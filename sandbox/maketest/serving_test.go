@@ -74,7 +74,9 @@ func (u user) twoModelsAnswerOpenAIsClient(t *testing.T) {
 		"wrong key": "AuthenticationError invalid_api_key", "unknown model": "NotFoundError model_not_found", "too long": "BadRequestError 400",
 		"limited": strings.Repeat("NotFoundError model_not_found ", 2) + "RateLimitError rate_limit_exceeded RateLimitError rate_limit_exceeded",
 	}, said)
-	assert.Equal(t, "1", u.sh(t, shell+"kubectl get deployment model-small -o jsonpath={.metadata.generation}"), "a wrong key must wake nothing")
+	assert.Regexp(t, `(?s)adapters: by-config, sample, tickets\. The gateway wants a key.*model-small: has no replicas`, u.sh(t, shell+"make verify TIMEOUT=2m"))
+	assert.Contains(t, u.sh(t, shell+"VERIFY_KEY="+appKey+" make verify TIMEOUT=2m"), "tickets\n")
+	assert.Equal(t, "1", u.sh(t, shell+"kubectl get deployment model-small -o jsonpath={.metadata.generation}"), "neither a wrong key nor make verify may wake a model")
 }
 
 func (u user) modelWakesAndSleeps(t *testing.T) {

@@ -57,7 +57,7 @@ func TestWhatDefinesARunIsImmutable(t *testing.T) {
 	w.submit("full", object{"image": "a", "command": []string{"a"}, "parameters": object{"seed": "1"}})
 	for _, change := range []string{
 		`{"dataSetName":"b"}`, `{"baseModel":"b"}`, `{"method":"full"}`, `{"objective":"dpo"}`, `{"gpus":0}`, `{"nodes":2}`,
-		`{"pool":"b"}`, `{"modelType":"b"}`, `{"image":"b"}`, `{"command":["b"]}`, `{"parameters":{"seed":"2"}}`,
+		`{"modelType":"b"}`, `{"image":"b"}`, `{"command":["b"]}`, `{"parameters":{"seed":"2"}}`,
 	} {
 		assert.ErrorContains(t, w.edit("bare", change), "is immutable", change)
 		assert.ErrorContains(t, w.edit("full", change), "is immutable", change)
@@ -66,6 +66,22 @@ func TestWhatDefinesARunIsImmutable(t *testing.T) {
 		assert.ErrorContains(t, w.edit("full", removal), "is immutable", removal)
 	}
 	assert.NoError(t, w.edit("full", `{"suspend":true,"retries":0,"activeDeadlineSeconds":5,"ttlSecondsAfterFinished":0}`))
+}
+
+func TestOnlyARunThatIsRunningMustKeepItsPool(t *testing.T) {
+	w := worldWithoutOperator(t)
+	w.submit("run", nil)
+	require.NoError(t, w.edit("run", `{"pool":"a"}`))
+	for _, state := range []string{"Queued", "Suspended", "Running"} {
+		w.kubectl("", "patch", "mt", "run", "--subresource=status", "--type=merge", `--patch={"status":{"state":"`+state+`"}}`)
+		if err := w.edit("run", `{"pool":"`+strings.ToLower(state)+`"}`); state == "Running" {
+			assert.ErrorContains(t, err, "spec.pool: Invalid value")
+			assert.ErrorContains(t, err, "suspend it too")
+		} else {
+			assert.NoError(t, err)
+		}
+	}
+	assert.NoError(t, w.edit("run", `{"pool":"b","suspend":true}`))
 }
 
 func TestSavedRunIsStillAcceptedWhole(t *testing.T) {

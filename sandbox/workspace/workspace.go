@@ -50,6 +50,9 @@ func (w Workspace) Cloud() cloud.Cloud { return cloud.Cloud{Dir: w.Path("cloud")
 // StackVariable has to be unset: even when empty, it overrides `pulumi stack select`.
 const StackVariable = "PULUMI_STACK"
 
+// TokenVariable may hold a service account's token. The stand-in for GKE's auth plugin then signs in with it, and not as the administrator.
+const TokenVariable = "SANDBOX_TOKEN"
+
 // Env returns the variables, as NAME=VALUE, that keep pulumi and kubectl inside the sandbox.
 func (w Workspace) Env() []string {
 	path := os.Getenv("PATH")

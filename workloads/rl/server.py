@@ -44,14 +44,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         match self.path.partition("?")[0]:
-            case "/ready" if not (self.server.replica and self.server.replica.policy):
+            case "/ready" | "/example" if not (self.server.replica and self.server.replica.policy):
                 self.refuse(HTTPStatus.SERVICE_UNAVAILABLE, NOT_READY)
             case "/healthz" | "/ready":
                 self.reply(HTTPStatus.OK, "ok\n", "text/plain")
+            case "/example" if replica := self.server.replica:
+                self.reply(HTTPStatus.OK, json.dumps({"observation": replica.task.example_observation()}) + "\n")
             case "/metrics":
                 self.reply(HTTPStatus.OK, metrics(self.server.replica), "text/plain; version=0.0.4")
             case _:
-                self.refuse(HTTPStatus.NOT_FOUND, "this agent serves GET /healthz, /ready and /metrics, and POST /act")
+                self.refuse(HTTPStatus.NOT_FOUND, "this agent has GET /healthz, /ready, /metrics, /example; POST /act")
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")

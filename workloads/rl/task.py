@@ -51,6 +51,12 @@ class Task:
             }
         return algorithm("MlpPolicy", self.environments(self.recipe.copies), seed=self.seed, **options)
 
+    def example_observation(self) -> Any:
+        """Returns one that read_observation accepts, as JSON."""
+        if isinstance(self.observations, Discrete):
+            return int(self.observations.start)
+        return np.clip(0, self.observations.low, self.observations.high).astype(float).tolist()
+
     def read_observation(self, given: Any) -> Any:
         """Takes JSON in which every number is a float. A ValueError says what is expected."""
         if isinstance(self.observations, Discrete):

@@ -20,10 +20,15 @@ import (
 // +kubebuilder:printcolumn:name=Reward,type=string,JSONPath=`.status.reward`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.status.pool`,priority=1
+// +kubebuilder:printcolumn:name=GPUs,type=integer,JSONPath=`.spec.gpus`,priority=1
+// +kubebuilder:printcolumn:name=Nodes,type=integer,JSONPath=`.spec.nodes`,priority=1
+// +kubebuilder:printcolumn:name=Cost,type=string,JSONPath=`.status.estimatedCost`,priority=1
 // +kubebuilder:printcolumn:name=Attempts,type=integer,JSONPath=`.status.attempts`,priority=1
 // +kubebuilder:printcolumn:name=Served,type=string,JSONPath=`.status.conditions[?(@.type=="Served")].reason`,priority=1
 // +kubebuilder:printcolumn:name=Output,type=string,JSONPath=`.status.output`,priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:validation:XValidation:rule="self.spec.pool == oldSelf.spec.pool || oldSelf.?status.?state.orValue('Pending') != 'Running' || self.spec.?suspend.orValue(false)",fieldPath=".spec.pool",message="can't change while the run is Running; suspend it too, and it goes on from its last checkpoint"
 type ModelTuning struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -45,7 +50,7 @@ type ModelTuningList struct {
 	Items []ModelTuning `json:"items"`
 }
 
-// Spec defines a run. Only suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
+// Spec defines a run. Only pool, suspend, priority, retries, activeDeadlineSeconds, ttlSecondsAfterFinished, serveAs, env and
 // envFrom can change later: a checkpoint is only good for the settings that made it.
 //
 // +kubebuilder:validation:XValidation:rule="self.modelType == 'transformer' || has(self.image)",fieldPath=".modelType",message="the built-in trainer only tunes modelType transformer; set image to bring your own"
@@ -119,11 +124,10 @@ type Spec struct {
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`
 
-	// The stack's GPU pool to run on.
+	// The stack's GPU pool to run on. The default is the stack's defaultPool. It can be changed unless the run is Running.
 	// +kubebuilder:default=gpu
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
 	// +optional
 	Pool string `json:"pool,omitempty"`
 

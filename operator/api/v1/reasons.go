@@ -35,6 +35,7 @@ const (
 	ReasonTraining  = "Training"
 	ReasonSuspended = "Suspended"
 	ReasonPaused    = "Paused"
+	ReasonRetired   = "Retired"
 	ReasonCompleted = "Completed"
 
 	ReasonBadDataset       = "BadDataset"

@@ -59,6 +59,9 @@ type Status struct {
 	// The pool that the run is in, waits for, or ended in. It differs from spec.pool after a fallback.
 	// +optional
 	Pool string `json:"pool,omitempty"`
+	// While the run is in a fallback pool, the spec.pool that it fell back from.
+	// +optional
+	FallbackFrom string `json:"fallbackFrom,omitempty"`
 	// The fallback pools whose GPUs have turned out too small for the run.
 	// +listType=set
 	// +optional
@@ -75,12 +78,37 @@ type Status struct {
 	// The model that the result was tuned from, as the trainer reported it.
 	// +optional
 	BaseModel string `json:"baseModel,omitempty"`
+	// For how long the pods of all its attempts have had a node, times their GPUs.
+	// +optional
+	GPUSeconds int64 `json:"gpuSeconds,omitempty"`
+	// What their share of those nodes has cost, in US dollars at list prices. It is empty where no price is known.
+	// +optional
+	EstimatedCost string `json:"estimatedCost,omitempty"`
+	// What the operator needs in order to go on counting gpuSeconds and estimatedCost.
+	// +optional
+	Meter Meter `json:"meter,omitzero"`
 	// When the run first left the queue. Suspending it clears this.
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`
 	// When the run succeeded or failed.
 	// +optional
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
+}
+
+// Meter is where the count of a run's use stands. Money is in millionths of a dollar, so that rounding does not add up.
+type Meter struct {
+	// Everything before this time has been counted.
+	// +optional
+	CountedUntil *metav1.Time `json:"countedUntil,omitempty"`
+	// The pods that had a node at that time.
+	// +optional
+	Pods int32 `json:"pods,omitempty"`
+	// What each of those pods costs.
+	// +optional
+	MicroDollarsPerHour int64 `json:"microDollarsPerHour,omitempty"`
+	// The cost so far.
+	// +optional
+	MicroDollars int64 `json:"microDollars,omitempty"`
 }
 
 // State is a run's stage of life.

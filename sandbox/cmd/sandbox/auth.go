@@ -12,7 +12,7 @@ import (
 	"gke-gpu-platform/sandbox/workspace"
 )
 
-// printCredential stands in for gke-gcloud-auth-plugin: whoever asks is the cluster's administrator.
+// printCredential stands in for gke-gcloud-auth-plugin: whoever asks is the cluster's administrator, unless they bring a token.
 func printCredential(w workspace.Workspace) error {
 	var credential authentication.ExecCredential
 	if err := json.Unmarshal([]byte(os.Getenv("KUBERNETES_EXEC_INFO")), &credential); err != nil || credential.Spec.Cluster == nil {
@@ -29,6 +29,9 @@ func printCredential(w workspace.Workspace) error {
 	}
 	credential.Status = &authentication.ExecCredentialStatus{
 		ClientCertificateData: string(plane.Config.CertData), ClientKeyData: string(plane.Config.KeyData),
+	}
+	if token := os.Getenv(workspace.TokenVariable); token != "" {
+		credential.Status = &authentication.ExecCredentialStatus{Token: token}
 	}
 	return json.NewEncoder(os.Stdout).Encode(credential)
 }

@@ -87,17 +87,30 @@ func (p Pool) hourly() float64 {
 	return p.Machine.Hourly
 }
 
-func monthly(pools []Pool, loadBalancers int, hasNAT bool, nodesOf func(Pool) int) int {
+// BesidesNodes is what a cluster costs an hour, other than its nodes, while its pools have their RunningNodes.
+func BesidesNodes(pools []Pool, loadBalancers int, hasNAT bool) float64 {
+	nodes := 0
+	for _, pool := range pools {
+		nodes += pool.RunningNodes
+	}
+	return besidesNodes(float64(nodes), loadBalancers, hasNAT)
+}
+
+func besidesNodes(nodes float64, loadBalancers int, hasNAT bool) float64 {
 	hourly := catalog.ClusterHourly + float64(loadBalancers)*catalog.LoadBalancerHourly
-	var disks, allNodes float64
+	if hasNAT {
+		hourly += catalog.NATAddressHourly + min(nodes*catalog.NATPerNodeHourly, catalog.NATMaxHourly)
+	}
+	return hourly
+}
+
+func monthly(pools []Pool, loadBalancers int, hasNAT bool, nodesOf func(Pool) int) int {
+	var hourly, disks, allNodes float64
 	for _, pool := range pools {
 		nodes := float64(nodesOf(pool))
 		allNodes += nodes
 		hourly += nodes * pool.hourly()
 		disks += nodes * pool.diskMonthly()
 	}
-	if hasNAT {
-		hourly += catalog.NATAddressHourly + min(allNodes*catalog.NATPerNodeHourly, catalog.NATMaxHourly)
-	}
-	return int(math.Ceil(hourly*catalog.HoursPerMonth + disks))
+	return int(math.Ceil((hourly+besidesNodes(allNodes, loadBalancers, hasNAT))*catalog.HoursPerMonth + disks))
 }

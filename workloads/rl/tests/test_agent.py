@@ -41,7 +41,7 @@ def play(agent, generator):
 def test_it_is_healthy_before_it_is_ready_and_exits_on_sigterm(home):
     with Agent(home) as agent:
         assert agent.request("GET", "/healthz") == (200, "ok\n")
-        assert agent.request("GET", "/ready")[0] == 503
+        assert agent.request("GET", "/ready")[0] == agent.request("GET", "/example")[0] == 503
         assert agent.metrics() == {"rl_mean_return": 0, "rl_solved": 0, "rl_episodes_total": 0, "rl_steps_total": 0}
         agent.stop()
 

@@ -78,6 +78,7 @@ def test_a_users_own_environment_is_learnt_across_a_stop(home, algorithm):
 def test_an_observation_can_be_one_whole_number(home, algorithm):
     with Agent(home, "--environment=FrozenLake-v1", f"--algorithm={algorithm}", "--steps=1500") as agent:
         assert agent.done().act(15)["action"] in range(4)
+        assert agent.request("GET", "/example") == (200, '{"observation": 0}\n')
         for wrong in (16, 0.5, [3], "3"):
             assert "a whole number from 0 to 15" in agent.act(wrong)["error"]
 
