@@ -56,7 +56,7 @@ func TestRetiredTeamGivesUpItsGPUsAndKueueStays(t *testing.T) {
 }
 
 func TestBudgetDoesNotStandInThePausesWay(t *testing.T) {
-	for _, config := range []string{"maxMonthlyCost: 100", "maxMonthlyCost: 9999\ngpuType: nvidia-z9\nmachineType: z9-big"} {
+	for _, config := range []string{"maxMonthlyCost: 100", "maxMonthlyCost: 9999\ngpuType: nvidia-z900\nmachineType: z9-highgpu-1g"} {
 		assert.ErrorContains(t, problemsOf(t, config), "maxMonthlyCost: ")
 		assert.Contains(t, strings.Join(stacktest.Plan(t, config+"\npaused: true").Warnings, "\n"), "can't be unpaused")
 	}

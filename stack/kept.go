@@ -22,7 +22,8 @@ func nameKeptBuckets(ctx *pulumi.Context, buckets pulumi.StringMap) {
 		Outputs map[string]any `pulumi:"outputs"`
 	}
 	name := path.Join(ctx.Organization(), ctx.Project(), ctx.Stack())
-	if err := ctx.Invoke("pulumi:pulumi:readStackOutputs", map[string]any{"name": name}, &last); err != nil {
+	// A plain Invoke would refuse the answer, since other outputs in it are secret.
+	if _, err := ctx.InvokePackageRaw("pulumi:pulumi:readStackOutputs", map[string]any{"name": name}, &last, ""); err != nil {
 		_ = ctx.Log.Debug(fmt.Sprint("the last update's outputs can't be read: ", err), nil) // That is no reason to stop an update.
 		return
 	}

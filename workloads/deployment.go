@@ -21,10 +21,6 @@ func (b *builder) deploy(p *pod, port int) error {
 	p.container.Ports = containerPort("http", port)
 	labels := b.withUsersLabels(appLabels(p.app))
 	labels[contract.ReservedLabel] = pulumi.String("true")
-	template := metav1.ObjectMetaArgs{Labels: labels}
-	if len(p.annotations) > 0 {
-		template.Annotations = pulumi.ToStringMap(p.annotations)
-	}
 	annotations, options := skipReadyWait(), []pulumi.ResourceOption{b.options, pulumi.DependsOn(b.main.ready)}
 	class := servingClass
 	if p.served != nil {
@@ -40,16 +36,24 @@ func (b *builder) deploy(p *pod, port int) error {
 
 	deployment, err := appsv1.NewDeployment(b.ctx, p.app, &appsv1.DeploymentArgs{
 		Metadata: b.deploymentMeta(b.main.name, p.app, annotations),
-		Spec: appsv1.DeploymentSpecArgs{
-			Replicas:                pulumi.Int(p.workload.Replicas),
-			Selector:                metav1.LabelSelectorArgs{MatchLabels: appLabels(p.app)},
-			Strategy:                rollout(p),
-			ProgressDeadlineSeconds: pulumi.Int(progressDeadlineSeconds),
-			Template:                corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, class)},
-		},
+		Spec:     b.deploymentSpec(p, class, p.workload.Replicas, appLabels(p.app), labels, rollout(p)),
 	}, options...)
 	b.gpuUsers = append(b.gpuUsers, deployment)
 	return err
+}
+
+func (b *builder) deploymentSpec(p *pod, class string, replicas int, selector, podLabels pulumi.StringMap, strategy appsv1.DeploymentStrategyArgs) appsv1.DeploymentSpecArgs {
+	template := metav1.ObjectMetaArgs{Labels: podLabels}
+	if len(p.annotations) > 0 {
+		template.Annotations = pulumi.ToStringMap(p.annotations)
+	}
+	return appsv1.DeploymentSpecArgs{
+		Replicas:                pulumi.Int(replicas),
+		Selector:                metav1.LabelSelectorArgs{MatchLabels: selector},
+		Strategy:                strategy,
+		ProgressDeadlineSeconds: pulumi.Int(progressDeadlineSeconds),
+		Template:                corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, class)},
+	}
 }
 
 func (b *builder) deploymentMeta(namespace pulumi.StringPtrInput, app string, annotations pulumi.StringMap) metav1.ObjectMetaArgs {

@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
-	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
-	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/internal/contract"
@@ -26,10 +24,6 @@ func (b *builder) standbys(app string, llm *settings.LLM) error {
 		selector := pulumi.StringMap{contract.AppLabel: pulumi.String(app), contract.StandbyLabel: pulumi.String(standby.Pool)}
 		labels := b.withUsersLabels(appLabels(app))
 		labels[contract.StandbyLabel], labels[contract.ModelLabel] = pulumi.String(standby.Pool), pulumi.String("true")
-		template := metav1.ObjectMetaArgs{Labels: labels}
-		if len(p.annotations) > 0 {
-			template.Annotations = pulumi.ToStringMap(p.annotations)
-		}
 		from := b.plan.Pools[slices.IndexFunc(b.plan.Pools, func(pool settings.Pool) bool { return pool.Name == after })]
 		annotations := skipReadyWait()
 		annotations[contract.StandbyAnnotation] = pulumi.String(toJSON(contract.Standby{Pool: standby.Pool, After: after, Seconds: from.Fallback.Seconds}))
@@ -37,14 +31,8 @@ func (b *builder) standbys(app string, llm *settings.LLM) error {
 		meta.Labels = b.withUsersLabels(appLabels(app))
 		if _, err := appsv1.NewDeployment(b.ctx, name, &appsv1.DeploymentArgs{
 			Metadata: meta,
-			Spec: appsv1.DeploymentSpecArgs{
-				Replicas:                pulumi.Int(0),
-				Selector:                metav1.LabelSelectorArgs{MatchLabels: selector},
-				Strategy:                rollingUpdate(0, 1),
-				ProgressDeadlineSeconds: pulumi.Int(progressDeadlineSeconds),
-				// The quota leaves this class out. The model's own pod, which goes on waiting, already holds the quota for the replica.
-				Template: corev1.PodTemplateSpecArgs{Metadata: template, Spec: b.podSpec(p, gpuPodClass)},
-			},
+			// The quota leaves this class out. The model's own pod, which goes on waiting, already holds the quota for the replica.
+			Spec: b.deploymentSpec(p, gpuPodClass, 0, selector, labels, rollingUpdate(0, 1)),
 		}, b.options, pulumi.DependsOn(slices.Concat(b.main.ready, b.gatewayReady)), pulumi.IgnoreChanges([]string{"spec.replicas"})); err != nil {
 			return err
 		}

@@ -32,13 +32,13 @@ func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
 	q, p, definition := u.quotas[run.Namespace], u.pools[wanted.pool], u.platform.Pools[wanted.pool]
 	inLine := u.platform.Kueue == nil
 	if inLine && q.waiting > 0 || need > q.limit-q.used {
-		return q.join(run, v1.ReasonWaitingForQuota, "the quota", q.limit)
+		return q.join(run, v1.ReasonWaitingForQuota, "the quota", q.limit, inLine)
 	}
 	if inLine && p.waiting > 0 || !p.nodes.fit(wanted.footprint, wanted.pods) {
 		if inLine {
 			q.take(holder{run.Namespace, "older runs that wait for a pool"}, need)
 		}
-		return p.join(run, v1.ReasonWaitingForPool, "pool "+wanted.pool, definition.MaxNodes*definition.UnitsPerNode)
+		return p.join(run, v1.ReasonWaitingForPool, "pool "+wanted.pool, definition.MaxNodes*definition.UnitsPerNode, inLine)
 	}
 	if inLine {
 		u.take(wanted)

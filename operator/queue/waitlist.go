@@ -38,13 +38,14 @@ func (w *waitList) hold(by holder, gpus int) {
 }
 
 // join puts a run at the back of the list. Its message says that subject, such as "the quota", has size GPUs.
-func (w *waitList) join(run *v1.ModelTuning, reason, subject string, size int) Verdict {
+// Kueue does not keep the runs in order: it lets one that fits pass one that does not.
+func (w *waitList) join(run *v1.ModelTuning, reason, subject string, size int, oldestFirst bool) Verdict {
 	w.waiting++
 	if w.waiting > frontOfList {
 		return Verdict{v1.Queued, reason, backOfListMessage}
 	}
 	message := fmt.Sprintf("Needs %s; %s has %d, held by %s.", gpuCount(run.Spec.TotalGPUs()), subject, size, w.holders(run.Namespace))
-	if w.waiting > 1 {
+	if w.waiting > 1 && oldestFirst {
 		message += " Older runs go first."
 	}
 	return Verdict{v1.Queued, reason, message}

@@ -67,14 +67,14 @@ func TestTeamsShareGPUsAndGetRoundAStockOut(t *testing.T) {
 		s.mustCreate(gpuJob("plain", ""), "-n", "research", asResearcher)
 		assert.Equal(t, []string{"true"}, s.get("job plain -n research", ".spec.suspend"))
 		assert.Contains(t, s.kubectl("get", "workloads", "-n", "research", asResearcher), "job-plain")
+		for _, member := range []string{"", "researcher@example.com"} {
+			report := s.status(member, "research")
+			assert.Equal(t, []string{"job plain WaitingForKueue"}, rows(report, "waiting", "kind", "name", "reason"))
+			assert.Equal(t, "research 2 5 3", rows(report, "teams", "name", "guarantee", "inUse", "borrowed")[0])
+		}
 		s.mustCreate(tuningRun("owner", ""), "-n", "search")
 		states("-n search", "Running")
 		s.awaitField("mt -n research", ".status.reason", "Reclaimed", "Training", "Training", "Training", "Training")
-		report := s.status("", "")
-		assert.Contains(t, rows(report, "waiting", "kind", "reason"), "job WaitingForKueue")
-		s.await([]string{"research 2 4 2"}, func() []string {
-			return rows(s.status("researcher@example.com", "research"), "teams", "name", "guarantee", "inUse", "borrowed")
-		})
 	})
 
 	s.step("leaving Kueue loses no run, starts the Job, and leaves nothing behind", func(t *testing.T) {
@@ -100,6 +100,17 @@ func TestTeamsShareGPUsAndGetRoundAStockOut(t *testing.T) {
 		s.awaitField("clusterqueue gpu-platform-research", ".status.admittedWorkloads", "4")
 		states("-n research", running...)
 		assert.Equal(t, []string{"1"}, s.get("mt without -n search", ".status.attempts"))
+	})
+
+	s.step("a retired team's plain Job gives its GPU back to Kueue", func(t *testing.T) {
+		s.mustCreate(gpuJob("left", ""), "-n", "search")
+		s.awaitField("pods -l batch.kubernetes.io/job-name=left -n search", ".status.phase", "Running")
+		s.up("teams.search.retired", "true")
+		s.awaitField("pods -n search", ".metadata.name")
+		s.awaitField("clusterqueue gpu-platform-search", ".status.admittedWorkloads", "0")
+		s.kubectl("delete", "job", "left", "-n", "search")
+		s.up("teams.search.retired", "false")
+		states("-n search", "Running")
 	})
 
 	s.step("destroy does not hang on admitted or waiting Jobs", func(t *testing.T) {

@@ -38,6 +38,7 @@ func TestDayTwoOnRealPods(t *testing.T) {
 func (u user) firstDeploy(t *testing.T) {
 	u.sh(t, shell+`pulumi config set-all --path --plaintext llm.enabled=false --plaintext tuning.sample=false --plaintext teams.research.gpuQuota=1 --plaintext rl.steps=500`)
 	assert.Contains(t, u.mustRunWorkflow(t, "deploy"), "ok       rl: the agent answers")
+	u.sh(t, shell+"kubectl config set-context --current --namespace llm")
 	u.makeTinyModel(t, "tiny", "")
 }
 
@@ -59,7 +60,7 @@ END
 	fails("5s", `time is up:\n  llm: its pod is refused: .*'company'.*use the mirror of the company\n`)
 
 	u.sh(t, shell+"kubectl delete validatingadmissionpolicybinding company; kubectl rollout status deployment/llm --timeout=4m")
-	fails("10s", `\n  llm: adapter lost is not served: .*runs/lost/model`)
+	fails("10s", `\n  llm: adapter lost is not served: there is no such folder`)
 
 	u.sh(t, shell+submit("tuned", `baseModel: tiny, dataSetName: my-dataset, parameters: {maxSteps: "2"}, serveAs: tuned`)+`pulumi config rm --path llm.adapters
 		pulumi up --yes --skip-preview; kubectl wait mt/tuned --for=condition=Served --timeout=5m`)

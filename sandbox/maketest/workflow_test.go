@@ -79,7 +79,7 @@ func (u user) previewOnlyReads(t *testing.T) {
 	asReader := workspace.TokenVariable + "=" + token
 	assert.Contains(t, u.sh(t, shell+"pulumi stack output kubeconfig --show-secrets > reader.yaml\n"+asReader+" kubectl --kubeconfig reader.yaml auth whoami"), "default:preview")
 	require.NoError(t, u.Cloud().SetFaults(cloud.Faults{ReadOnlyProjects: []string{workspace.ProjectID}}))
-	u.sh(t, shell+"cp Pulumi.sandbox.yaml main.yaml; pulumi config set-all --path --plaintext teams.search.gpuQuota=1 --plaintext llm.replicas=2 --plaintext gpuPod.command[0]=true")
+	u.sh(t, shell+"cp Pulumi.sandbox.yaml main.yaml; pulumi config set-all --path --plaintext teams.search.gpuQuota=1 --plaintext maxNodes=3 --plaintext llm.replicas=2 --plaintext gpuPod.command[0]=true")
 
 	stored := fmt.Sprintf("find %q -type f -exec cksum {} + | sort; find %[1]q -printf '%%p %%T@\n' | sort", u.Path("backend"))
 	before := u.sh(t, stored)
