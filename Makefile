@@ -41,9 +41,9 @@ test: ## every test that needs only Go
 	go test -C operator -vet=off ./...
 	go test -C sandbox -vet=off ./...
 
-# With QUICK=1, as in CI, e2e leaves out these tests, which add half an hour on two cores: all that run Kueue, and the longest trainings.
+# With QUICK=1, as in CI, e2e leaves out the slowest tests: the chaos, a second kind of Kueue, and the longest trainings.
 ifdef QUICK
-LEFT_OUT_GO := -skip 'Kueue|TestTeams(Share|Borrow)|Chaos|Test(HighGoesFirst|RunGetsRound)/kueue|TestRealPods/(examples|borrowed)'
+LEFT_OUT_GO := -skip 'Chaos|WithItsOwnKueue|TestRealPods/(examples|borrowed)'
 LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix operator/trainer/tests/test_,other_models.py rewards.py trackers.py) workloads/rl/tests/test_learning.py)
 endif
 

@@ -81,8 +81,7 @@ func (u user) changeGPU(t *testing.T) {
 
 	assert.Equal(t, "a100 system", strings.Join(strings.Fields(u.sh(t, shell+`kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.labels.myorg\.example\.com/pool}{"\n"}{end}' | sort -u`)), " "))
 	assert.NotContains(t, u.sh(t, shell+"pulumi stack --show-urns"), "NodePool::gpu")
-	u.sh(t, shell+`kubectl wait mt/waits -n research --for=condition=Succeeded --timeout=3m
-		timeout 5m sh -c 'until kubectl logs job/$(kubectl get mt long -ojsonpath={.status.job}) 2>/dev/null | grep -q "\"step\": *[1-9]"; do sleep 0.5; done'`)
+	u.sh(t, shell+`timeout 5m sh -c 'until kubectl logs job/$(kubectl get mt long -ojsonpath={.status.job}) 2>/dev/null | grep -q "\"step\": *[1-9]"; do sleep 0.5; done'`)
 	after := u.statusOf(t, "long")
 	assert.Equal(t, []any{"a100", 2, 0}, []any{after.Text("pool"), after.Int("attempts"), after.Int("retriesUsed")})
 	assert.Greater(t, after.Int("gpuSeconds"), before.Int("gpuSeconds"))
@@ -90,8 +89,8 @@ func (u user) changeGPU(t *testing.T) {
 	step, _ := strconv.Atoi(first[1])
 	was, _ := strconv.Atoi(strings.Split(before.Text("progress"), "/")[0])
 	assert.Greater(t, step, was, "the run must go on from where it was")
-	assert.Equal(t, "a100", u.sh(t, shell+`echo '{apiVersion: myorg.example.com/v1, kind: ModelTuning, metadata: {name: new}, spec: {dataSetName: my-dataset}}' |
-		kubectl create -f- --dry-run=server -o jsonpath={.spec.pool}`))
+	u.sh(t, shell+"kubectl delete mt long\n"+submit("new", `dataSetName: my-dataset, command: [sleep, "1"]`)+
+		"kubectl wait mt/waits -n research --for=condition=Succeeded --timeout=3m; kubectl wait mt/new --for=condition=Succeeded --timeout=3m")
 }
 
 // commandsOf joins a page's shell blocks.

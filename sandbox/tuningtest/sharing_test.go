@@ -162,15 +162,38 @@ func TestHighGoesFirstAndStopsOnlyLow(t *testing.T) {
 	})
 }
 
+// addSparePool adds two nodes, whose GPUs have little memory.
+func (w *world) addSparePool() {
+	spare := *w
+	spare.pool = maps.Clone(w.pool)
+	spare.pool["nodeSelector"], spare.pool["unitMemoryGiB"] = map[string]string{"pool": "spare"}, 1
+	w.platform["pools"].(object)["spare"] = spare.pool
+	spare.addNode(1)
+	spare.addNode(1)
+}
+
+func TestRunThatWaitsCanBeMoved(t *testing.T) {
+	underEitherQueue(t, size{quota: 3, maxNodes: 1, gpusPerNode: 1}, func(t *testing.T, w *world, useKueue bool) {
+		w.addSparePool()
+		if useKueue {
+			w.installKueue(nil)
+		}
+		w.startOperator()
+		w.submit("holder", nil)
+		w.running("holder", 1)
+		w.submit("moved", nil)
+		w.await("moved", "Queued", "WaitingForPool")
+		require.NoError(t, w.edit("moved", `{"pool":"spar"}`))
+		w.await("moved", "Queued", "UnknownPool")
+		require.NoError(t, w.edit("moved", `{"pool":"spare"}`))
+		assert.Equal(t, "spare", w.running("moved", 1)[0].Spec.NodeSelector["pool"])
+	})
+}
+
 func TestRunGetsRoundAStockOut(t *testing.T) {
 	underEitherQueue(t, size{quota: 2, maxNodes: 2, gpusPerNode: 1, noNodes: true}, func(t *testing.T, w *world, useKueue bool) {
 		w.addNode(1) // Only one of the two comes.
-		spare := *w
-		spare.pool = maps.Clone(w.pool)
-		spare.pool["nodeSelector"], spare.pool["unitMemoryGiB"] = map[string]string{"pool": "spare"}, 1
-		w.platform["pools"].(object)["spare"] = spare.pool
-		spare.addNode(1)
-		spare.addNode(1)
+		w.addSparePool()
 		w.details["fallbacks"] = object{"gpu": object{"pool": "spare", "seconds": 10}}
 		if useKueue {
 			w.installKueue(nil)
@@ -187,7 +210,7 @@ func TestRunGetsRoundAStockOut(t *testing.T) {
 		w.submit("pair", object{"nodes": 2, "retries": 0})
 		w.await("pair", "Pending", "WaitingForNode")
 		w.submit("queued", nil)
-		assert.Empty(t, w.await("queued", "Queued", "WaitingForQuota").Status.Pool, "the quota is one over both pools")
+		assert.Equal(t, "gpu", w.await("queued", "Queued", "WaitingForQuota").Status.Pool, "the quota is one over both pools")
 		w.kubectl("", "delete", "mt", "queued")
 		first := w.podsThat("pair", 1, "")
 		w.recordEvent(first[slices.IndexFunc(first, func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })], "FailedScaleUp", "GCE out of resources")
