@@ -67,10 +67,11 @@ END
 	assert.Contains(t, u.sh(t, shell+"make verify TIMEOUT=2m"), "llm: /models/tiny answers, as do its adapters: tuned\n")
 }
 
-// The LLM and one run fill the old pool, and another run waits for it.
+// The LLM and one run fill the old pool, another run waits for it, and a third was suspended by its owner.
 func (u user) changeGPU(t *testing.T) {
 	u.sh(t, shell+submit("long", `baseModel: tiny, dataSetName: my-dataset, retries: 0, parameters: {maxSteps: "100000", batchSize: "2"}`)+
-		submit("waits, namespace: research", `dataSetName: my-dataset, command: [sleep, "1"]`)+`
+		submit("waits, namespace: research", `dataSetName: my-dataset, command: [sleep, "1"]`)+
+		submit("rests", `dataSetName: my-dataset, suspend: true`)+`
 		kubectl wait mt/long --for=jsonpath={.status.progress} --timeout=5m
 		kubectl wait mt/waits -n research --for=jsonpath={.status.reason}=WaitingForPool`)
 	before := u.statusOf(t, "long")
@@ -81,6 +82,7 @@ func (u user) changeGPU(t *testing.T) {
 
 	assert.Equal(t, "a100 system", strings.Join(strings.Fields(u.sh(t, shell+`kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.labels.myorg\.example\.com/pool}{"\n"}{end}' | sort -u`)), " "))
 	assert.NotContains(t, u.sh(t, shell+"pulumi stack --show-urns"), "NodePool::gpu")
+	assert.Equal(t, "a100 Suspended", u.sh(t, shell+"kubectl get mt rests -o 'jsonpath={.spec.pool} {.status.state}'"))
 	u.sh(t, shell+`timeout 5m sh -c 'until kubectl logs job/$(kubectl get mt long -ojsonpath={.status.job}) 2>/dev/null | grep -q "\"step\": *[1-9]"; do sleep 0.5; done'`)
 	after := u.statusOf(t, "long")
 	assert.Equal(t, []any{"a100", 2, 0}, []any{after.Text("pool"), after.Int("attempts"), after.Int("retriesUsed")})
