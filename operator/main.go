@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"gke-gpu-platform/operator/adapters"
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/controller"
 	"gke-gpu-platform/operator/export"
@@ -27,7 +28,6 @@ import (
 	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/scaler"
-	"gke-gpu-platform/operator/serveas"
 	"gke-gpu-platform/operator/trainer"
 )
 
@@ -82,7 +82,7 @@ func run(ctx context.Context) error {
 	}
 	if err := errors.Join(
 		err,
-		serveas.Setup(ctx, mgr, stack),
+		adapters.Setup(ctx, mgr, stack),
 		controller.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
 		mgr.Add(controller.NewHandover(mgr, stack, *leaseNamespace)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

@@ -18,10 +18,12 @@ import (
 )
 
 const (
-	fitTokens          = 4096
-	vllmMemoryShare    = 0.92
-	memoryShareFlag    = "--gpu-memory-utilization"
-	defaultImagePrefix = "vllm/vllm-openai:"
+	vllmDefaultRank, mostSlots, mostSlotRank = 16, 8, 256
+
+	fitTokens           = 4096
+	vllmMemoryShare     = 0.92
+	officialImagePrefix = "vllm/vllm-openai:"
+	memoryShareFlag     = "--gpu-memory-utilization"
 )
 
 // Flags that change what vLLM keeps on a GPU in ways that the estimate does not follow.
@@ -36,6 +38,8 @@ type fitQuestion struct {
 	pool   *Pool
 	gpus   int
 	unsure bool // it gets a warning at most
+	// length is --max-model-len, unless that is auto or may exceed the model's own limit.
+	length int
 	// fallbackKey, unless empty, is the fallbackPool that would bring the model to this pool.
 	fallbackKey string
 }
@@ -43,7 +47,8 @@ type fitQuestion struct {
 // noteFitQuestion takes the flags as vLLM will get them, with those that the stack has added.
 func (r *resolver) noteFitQuestion(llm *LLM, given LLMConfig, flags vllmFlags, pool *Pool) {
 	// The default model fits every GPU, so that a default stack's preview needs no network. A mirror may have other models than the Hub.
-	if !*given.CheckFit || path.IsAbs(llm.Base) || llm.Base == DefaultModel || given.Env["HF_ENDPOINT"] != "" {
+	length := tokensOf(flags["--max-model-len"].value)
+	if !*given.CheckFit || path.IsAbs(llm.Base) || llm.Base == DefaultModel && length <= fitTokens || given.Env["HF_ENDPOINT"] != "" {
 		return
 	}
 	number := func(name string, fallback float64) float64 {
@@ -53,15 +58,20 @@ func (r *resolver) noteFitQuestion(llm *LLM, given LLMConfig, flags vllmFlags, p
 		return fallback
 	}
 	q := fitQuestion{
-		key: llm.Key, pool: pool, gpus: llm.GPUs, unsure: !strings.HasPrefix(given.Image, defaultImagePrefix),
+		key: llm.Key, pool: pool, gpus: llm.GPUs, unsure: llm.VLLM == OwnImage && !strings.HasPrefix(given.Image, officialImagePrefix),
 		query: hub.Query{ID: llm.Base, Revision: flags["--revision"].value, Token: cmp.Or(given.Env["HF_TOKEN"], r.config.HFToken)},
 		setup: fit.Setup{
-			Tensor: int(number(tensorParallel, 1)), Pipeline: int(number(pipelineParallel, 1)), Tokens: tokensOf(flags["--max-model-len"].value),
+			Tensor: int(number(tensorParallel, 1)), Pipeline: int(number(pipelineParallel, 1)), Tokens: cmp.Or(length, fitTokens),
 			// vLLM's share is of the whole GPU, also when that is time-shared.
-			BudgetGiB: pool.UnitMemoryGiB * float64(max(pool.TimeSharing, 1)) * number(memoryShareFlag, vllmMemoryShare),
-			Float32:   slices.Contains([]string{"float", "float32"}, flags["--dtype"].value),
-			FP8KV:     cmp.Or(flags["--kv-cache-dtype"].value, "auto") != "auto",
+			BudgetGiB:   pool.UnitMemoryGiB * float64(max(pool.TimeSharing, 1)) * number(memoryShareFlag, vllmMemoryShare),
+			Float32:     slices.Contains([]string{"float", "float32"}, flags["--dtype"].value),
+			FP8KV:       cmp.Or(flags["--kv-cache-dtype"].value, "auto") != "auto",
+			ChoosesType: cmp.Or(flags["--dtype"].value, "auto") == "auto", Capability: pool.GPU.ComputeCapability,
+			LoRA: loraRoom(llm, flags, number),
 		},
+	}
+	if given.Env["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] == "" {
+		q.length = length
 	}
 	for name := range flags {
 		q.unsure = q.unsure || unsureFlagPattern.MatchString(name) || name == dataParallel
@@ -69,13 +79,33 @@ func (r *resolver) noteFitQuestion(llm *LLM, given LLMConfig, flags vllmFlags, p
 	r.fitQuestions = append(r.fitQuestions, q)
 }
 
-// tokensOf reads --max-model-len as vLLM does: 1k is 1000, and 1K is 1024.
+// loraRoom follows workloads/llm/lora_room.py, but takes the config's adapters to be of the default rank.
+func loraRoom(llm *LLM, flags vllmFlags, number func(string, float64) float64) (room fit.LoRA) {
+	_, isAskedFor := flags["--enable-lora"]
+	_, room.AllLayers = flags["--lora-target-modules"]
+	rank, slots := vllmDefaultRank, len(llm.Adapters)
+	switch {
+	case llm.LiveAdapters:
+		rank, slots = llm.MaxRank, max(slots+1, 2)
+	case slots == 0 && !isAskedFor:
+		return room
+	case slots == 0:
+		// The launcher adds nothing then.
+		slots, room.AllLayers = 1, true
+	}
+	room.Rank = int(number("--max-lora-rank", float64(rank)))
+	room.Slots = int(number("--max-loras", float64(min(slots, mostSlots, max(mostSlotRank/room.Rank, 1)))))
+	room.IsOptional = llm.LiveAdapters && len(llm.Adapters) == 0 && !isAskedFor
+	return room
+}
+
+// tokensOf reads --max-model-len as vLLM does: 1k is 1000, and 1K is 1024. It returns 0 for auto.
 func tokensOf(length string) int {
 	unit := map[string]float64{"k": 1e3, "K": 1 << 10, "m": 1e6, "M": 1 << 20}[length[max(len(length)-1, 0):]]
 	if number, err := strconv.ParseFloat(strings.TrimRight(length, "kKmM"), 64); err == nil && number > 0 && number < 1e9 {
 		return int(number * cmp.Or(unit, 1))
 	}
-	return fitTokens
+	return 0
 }
 
 // checkFit asks about all models at once, so that a slow Hub costs its timeout only once.
@@ -109,12 +139,23 @@ func (r *resolver) judgeFit(q fitQuestion, answer hub.Model) {
 		q.query.ID = "[secret]" // The Report hides only what is secret under the message's own key.
 	}
 	size := func(gib float64) string {
-		return fmt.Sprintf("%.1f GiB on each GPU for its weights and a request of %d tokens, and vLLM gets %.1f GiB of %s × %d",
+		text := fmt.Sprintf("%.1f GiB on each GPU for its weights and a request of %d tokens, and vLLM gets %.1f GiB of %s × %d",
 			gib, q.setup.Tokens, q.setup.BudgetGiB, cmp.Or(q.pool.GPU.Label, q.pool.GPU.Name), q.gpus)
+		if model.FallsBackToFloat32(q.setup) {
+			text += ". Without bfloat16, vLLM runs this model in 32 bits"
+		}
+		if !need.Impossible(q.setup) && need.LoRA >= 0.5 {
+			text += fmt.Sprintf(". Room for adapters is %.1f GiB of that, which --max-lora-rank=16 or --no-enable-lora in %s.args would lower", need.LoRA, q.key)
+		}
+		return text
 	}
 	switch heads := model.WhyHeadsDontDivide(q.setup.Tensor); {
 	case heads != "":
 		complain(key, "%q can't be split: %s; %s. %s", q.query.ID, heads, q.advice(model), skip)
+	case q.length > model.LongestContext() && model.LongestContext() > 0:
+		complain(key, "%q takes %d tokens at most, so vLLM would exit on --max-model-len in %s.args; lower that, or remove it. %s", q.query.ID, model.LongestContext(), q.key, skip)
+	case !model.RunsOn(q.setup):
+		complain(key, "%q needs a GPU with a compute capability of %.1f or more; %s. %s", q.query.ID, fit.Bfloat16Capability, q.advice(model), skip)
 	case need.Impossible(q.setup):
 		complain(key, "%q needs at least %s; %s. %s", q.query.ID, size(need.Least), q.advice(model), skip)
 	case need.Doubtful(q.setup):
@@ -138,9 +179,10 @@ func (q fitQuestion) advice(model fit.Model) string {
 		for _, machine := range gpu.Machines {
 			setup := q.setup
 			setup.Tensor, setup.Pipeline, setup.BudgetGiB = machine.GPUs, 1, float64(gpu.MemoryGiB)*vllmMemoryShare
+			setup.Capability = gpu.ComputeCapability
 			price := cmp.Or(machine.Hourly, math.MaxFloat32)
 			isUsual := gpu.EndsOn == "" && gpu.ComputeCapability >= cuda13Capability && !machine.ByNameOnly && machine.GPUMemoryGiB == 0
-			if isUsual && price < lowest && model.WhyHeadsDontDivide(machine.GPUs) == "" && !model.Needs(setup).Doubtful(setup) {
+			if isUsual && price < lowest && model.RunsOn(setup) && model.WhyHeadsDontDivide(machine.GPUs) == "" && !model.Needs(setup).Doubtful(setup) {
 				lowest, advice = price, fmt.Sprintf("it would fit with %s %s, %s %d and %s.gpus %[4]d",
 					poolKey(q.pool.Name, "gpuType"), gpu.Name, poolKey(q.pool.Name, "gpuCount"), machine.GPUs, q.key)
 			}

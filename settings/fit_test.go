@@ -35,6 +35,13 @@ var onTheHub = map[string]hub.Model{
 	"70b-gated": {Parameters: map[string]float64{"BF16": 70.55e9}, Failure: "the Hub answered 401"},
 	"70b-text":  {Parameters: map[string]float64{"BF16": 70.55e9}, Config: []byte(`{"text_config": {"num_attention_heads": 63}}`)},
 	"unknown":   {Failure: "the Hub could not be reached"},
+	"8b-scaled": llamaShaped(8.03e9, 32, 32, 8, `, "max_position_embeddings": 4096, "rope_scaling": {"type": "linear", "factor": 2}`),
+
+	// These have the sizes of Qwen3-30B-A3B, Qwen3-32B-AWQ, gpt-oss-20b and gemma-3-4b.
+	"experts":  llamaShaped(30.5e9, 48, 32, 4, `, "model_type": "qwen3_moe", "hidden_size": 2048, "head_dim": 128, "num_experts": 128, "moe_intermediate_size": 768`),
+	"wide-awq": llamaShaped(32.8e9, 64, 64, 8, `, "hidden_size": 5120, "head_dim": 128, "intermediate_size": 25600, "quantization_config": {"bits": 4}`),
+	"gpt-oss":  llamaShaped(21e9, 24, 64, 8, `, "model_type": "gpt_oss", "head_dim": 64, "num_local_experts": 32, "quantization_config": {}`),
+	"gemma":    {Parameters: map[string]float64{"BF16": 4.3e9}, Config: []byte(`{"model_type": "gemma3", "text_config": {"model_type": "gemma3_text"}}`)},
 }
 
 func checkFit(t *testing.T, config string) (verdict, message string) {
@@ -78,6 +85,17 @@ func TestAModelIsRefusedOnlyIfItCertainlyCantFit(t *testing.T) {
 		{"", "70b, args: [--quantization=bitsandbytes]", "warned", "needs at least"},
 		{"", "70b, image: own", "warned", "needs at least"},
 		{"paused: true", "70b", "warned", "needs at least"},
+		{"gpuCount: 4", "experts, gpus: 4", "passed", ""},
+		{"gpuCount: 4", "experts, gpus: 4, args: [--lora-target-modules, experts]", "warned", "Room for adapters is 10.0 GiB"},
+		{"gpuCount: 4", "experts, gpus: 4, args: [--enable-lora, --lora-target-modules, experts]", "refused", "needs at least 24.3 GiB"},
+		{"", "wide-awq", "warned", "--no-enable-lora in llm.args"},
+		{"", "wide-awq, args: [--no-enable-lora]", "passed", ""},
+		{"", "gemma", "passed", ""},
+		{"gpuType: t4", "gemma", "warned", "runs this model in 32 bits"},
+		{"gpuType: t4", "gpt-oss", "refused", "compute capability of 8.0 or more; it would fit with gpuType nvidia-l4"},
+		{"", "8b-scaled, args: [--max-model-len=8K]", "passed", ""},
+		{"", "8b-scaled, args: [--max-model-len=8193]", "refused", "takes 8192 tokens at most"},
+		{"", "8b-scaled, args: [--max-model-len=8193], env: {VLLM_ALLOW_LONG_MAX_MODEL_LEN: '1'}", "passed", ""},
 		{"", "unknown", "warned", "is not known to fit its GPUs, since the Hub could not be reached"},
 	} {
 		verdict, message := checkFit(t, c[0]+"\nllm: {model: org/"+c[1]+"}")

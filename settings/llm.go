@@ -41,10 +41,14 @@ type LLM struct {
 	Adapters        map[string]string // from the name that clients use to the adapter's folder in the pod
 	ShutdownSeconds int               // how long the server goes on with its requests after SIGTERM
 
+	VLLM VLLMImage
+	// NewerFlags has those of Args that the stack has added and that an older vLLM lacks.
+	NewerFlags []string
+
 	Key, App string   // its section of the config, and its Deployment
 	Base     string   // what vLLM loads: a Hugging Face id, or a folder in the pod
 	Names    []string // what the server answers to, other than Adapters
-	// With LiveAdapters, the gateway has the launcher load adapters while vLLM runs, up to MaxRank for a run's.
+	// With LiveAdapters, the operator has the launcher load adapters while vLLM runs, up to MaxRank for a run's.
 	LiveAdapters                bool
 	MaxRank                     int
 	NamedBuckets                []string // those of the config's gs:// paths
@@ -99,6 +103,7 @@ func (c LLMConfig) resolveOnPool(r *resolver, llm *LLM) *LLM {
 		return nil
 	}
 	llm.ReplaceAtOnce = llm.Replicas <= 1
+	r.resolveImage(llm, c.Image)
 	flags := r.resolveServerArgs(llm, c, pool)
 	r.resolveServedNames(llm, c, flags)
 	r.noteFitQuestion(llm, c, flags, pool)

@@ -96,7 +96,7 @@ func TestServingConfigAsPastedGivesTheSamePlanAsClean(t *testing.T) {
 }
 
 func TestTheGatewayLearnsEveryNameAndWhetherAdaptersCanBeLoaded(t *testing.T) {
-	llm := stacktest.Plan(t, `llm: {args: [--served-model-name, a, b, --lora-modules, c=/c, '{"name": "d", "path": "/d"}', --max-lora-rank=128]}`).LLM
+	llm := stacktest.Plan(t, `llm: {args: [--served-model-name, a, b, --lora-modules, c=org/c, '{"name": "d", "path": "org/d"}', --max-lora-rank=128]}`).LLM
 	assert.Equal(t, []string{"a", "b", "c", "d"}, llm.Names)
 	assert.Equal(t, 128, llm.MaxRank)
 	require.True(t, llm.LiveAdapters)

@@ -27,7 +27,7 @@ func TestATypedConfigGivesThePlanOfTheSameStackFile(t *testing.T) {
 	config.MachineType, config.MaxNodes, config.HFToken, config.DeletionProtection = "a2-highgpu-2g", new(3), "token", new(false)
 	config.Pools = map[string]settings.PoolConfig{"Train": {}, "spot": {Capacity: "Spot", GPUZones: []string{"us-central1-b"}}}
 	config.Teams = map[string]settings.TeamConfig{"a": {NamespaceConfig: settings.NamespaceConfig{GPUQuota: new(0)}, Members: []string{"user:a@example.com"}}}
-	config.LLM.Replicas, config.LLM.Args, config.LLM.Env = new(0), []string{"--seed", "1.10"}, map[string]string{"EMPTY": "", "JSON": `{"a": 1}`}
+	config.LLM.Replicas, config.LLM.Args, config.LLM.Env = new(0), []string{"--revision", "1.10"}, map[string]string{"EMPTY": "", "JSON": `{"a": 1}`}
 	config.GPUPod.Enabled, config.Tuning.SampleSpec.Retries = new(false), new(0)
 
 	plan, err := resolveTyped(t, config, "")
@@ -39,7 +39,7 @@ hfToken: token
 deletionProtection: false
 pools: {train: {}, spot: {capacity: spot, gpuZones: us-central1-b}}
 teams: {a: {gpuQuota: 0, members: "user:a@example.com"}}
-llm: {replicas: 0, args: [--seed, "1.10"], env: {EMPTY: "", JSON: '{"a": 1}'}}
+llm: {replicas: 0, args: [--revision, "1.10"], env: {EMPTY: "", JSON: '{"a": 1}'}}
 gpuPod: {enabled: false}
 tuning: {sampleSpec: {retries: 0}}
 `, "hfToken"), plan)

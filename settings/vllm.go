@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -10,14 +9,14 @@ import (
 	"strings"
 
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/settings/internal/fit"
+	"gke-gpu-platform/settings/internal/vllmargs"
 )
 
 const (
 	llmPort = "8000"
 	// Without the gateway, an update of the only replica is an outage, which a long answer should not prolong by minutes.
 	shutdownSecondsWithoutGateway = 60
-	// The compute capability of the first GPUs that support bfloat16.
-	ampereCapability = 8.0
 
 	tensorParallel    = "--tensor-parallel-size"
 	pipelineParallel  = "--pipeline-parallel-size"
@@ -28,15 +27,7 @@ const (
 	shutdownTimeout   = "--shutdown-timeout"
 )
 
-// vLLM's short flags, and the abbreviations that people use because its parser takes them.
-var fullFlagNames = map[string]string{
-	"-tp": tensorParallel, "--tensor-parallel": tensorParallel,
-	"-pp": pipelineParallel, "--pipeline-parallel": pipelineParallel,
-	"-pcp": contextParallel, "-dp": dataParallel, "-dpl": localDataParallel,
-}
-
 var (
-	flagPattern         = regexp.MustCompile(`^--?[A-Za-z]`)
 	flagAndValuePattern = regexp.MustCompile(`^\s*(--?[A-Za-z][\w.-]*)\s+([^\s-].*)$`)
 	looseFlagsPattern   = regexp.MustCompile(`^\s+--[a-z]|^--?[A-Za-z][\w.-]*(\s|=\S*\s+--[a-z])`)
 	// Before 0.9, vLLM exits on a bfloat16 model that the GPU can't run. Later releases choose a type that suits both.
@@ -74,15 +65,15 @@ func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, pool *Pool) vllm
 	if size := r.tensorParallelSize(llm.Key, flags, llm.GPUs); size > 1 {
 		add(tensorParallel, strconv.Itoa(size))
 	}
-	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < ampereCapability && vllmBefore09Pattern.MatchString(given.Image) {
+	if capability := pool.GPU.ComputeCapability; capability > 0 && capability < fit.Bfloat16Capability && vllmBefore09Pattern.MatchString(given.Image) {
 		add("--dtype", "half")
 	}
 	if pool.TimeSharing > 0 {
 		// Time-sharing does not divide memory, and vLLM would take nearly all of it.
 		add(memoryShareFlag, fmt.Sprintf("%.3f", 0.9/float64(pool.TimeSharing)))
 	}
-	// Only the default image gets these two flags, since older releases of vLLM would refuse them.
-	if given.Image == DefaultLLMImage {
+	// Older releases of vLLM would refuse these two flags.
+	if before := len(args); llm.VLLM != OwnImage {
 		// Without this flag, vLLM exits when the model's full context does not fit in GPU memory.
 		add("--max-model-len", "auto")
 		// Without this flag, vLLM aborts the requests in flight when its pod stops.
@@ -91,13 +82,20 @@ func (r *resolver) resolveServerArgs(llm *LLM, given LLMConfig, pool *Pool) vllm
 			llm.ShutdownSeconds = shutdownSecondsWithoutGateway
 		}
 		add(shutdownTimeout, strconv.Itoa(llm.ShutdownSeconds))
+		llm.NewerFlags = slices.Clone(args[before:])
 	}
 	llm.ShutdownSeconds = r.flagNumber(flags, shutdownTimeout, 0, llm.ShutdownSeconds)
 	llm.Args = append(args, given.Args...)
+	// This comes last, since a key keeps only its first problem, and the checks above have better advice.
+	if llm.VLLM == DefaultVLLM {
+		for _, problem := range vllmargs.Check(given.Args) {
+			r.Fail(fmt.Sprintf("%s.args[%d]", llm.Key, problem.Index), "%s", problem.Message)
+		}
+	}
 	return flags
 }
 
-// readFlags reads arguments as vLLM does: an underscore is a hyphen, a value follows = or is the next argument, and the last one counts.
+// readFlags reads arguments as vLLM does: a name may be shortened, a value follows = or is the next argument, and the last one counts.
 func (r *resolver) readFlags(section string, args []string) vllmFlags {
 	flags := vllmFlags{}
 	for i, arg := range args {
@@ -107,17 +105,16 @@ func (r *resolver) readFlags(section string, args []string) vllmFlags {
 			r.Fail(key, "%q would reach vLLM as one word; write %q, or give the flag and each value an item of its own", arg, parts[1]+"="+parts[2])
 		case looseFlagsPattern.MatchString(arg):
 			r.Fail(key, "%q would reach vLLM as one word, spaces included; give each flag an item of its own, as --FLAG=VALUE", arg)
-		case flagPattern.MatchString(arg):
+		case vllmargs.IsFlag(arg):
 			name, value, hasValue := strings.Cut(arg, "=")
 			var more []string
-			for next := i + 1; !hasValue && next < len(args) && !flagPattern.MatchString(args[next]); next++ {
+			for next := i + 1; !hasValue && next < len(args) && !vllmargs.IsFlag(args[next]); next++ {
 				more = append(more, args[next])
 			}
 			if len(more) > 0 {
 				value, more = more[0], more[1:]
 			}
-			name = strings.ReplaceAll(name, "_", "-")
-			flags[cmp.Or(fullFlagNames[name], name)] = vllmFlag{key, value, more}
+			flags[vllmargs.FullName(name)] = vllmFlag{key, value, more}
 		}
 	}
 	return flags

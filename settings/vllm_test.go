@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gke-gpu-platform/internal/stacktest"
+	"gke-gpu-platform/settings"
 )
 
 func TestServerArgumentsFollowThePoolUnlessTheUserSetsThem(t *testing.T) {
@@ -99,4 +100,27 @@ func TestShutdownSecondsAreThoseThatTheServerIsGiven(t *testing.T) {
 		assert.Equal(t, seconds, stacktest.Plan(t, "llm: {"+llm+"}").LLM.ShutdownSeconds, llm)
 	}
 	assert.Equal(t, 60, stacktest.Plan(t, "gateway: {enabled: false}").LLM.ShutdownSeconds)
+}
+
+func TestWithTheDefaultImageThePreviewRefusesWhatVLLMWouldExitAt(t *testing.T) {
+	for args, says := range map[string]string{
+		`serve, Qwen/Qwen3-0.6B, --dtype=auto`:                  `"serve" follows no flag`,
+		`--disable-log-requests`:                                `has no flag "--disable-log-requests"`,
+		`--lora-modules, tables=/models/runs/a/model`:           "as llm.adapters.NAME",
+		`--lora-modules, '["tables=/models/runs/a/model"]'`:     "as llm.adapters.NAME",
+		`--no-enable-lora, --lora-modules, tables=owner/tables`: "without --enable-lora",
+	} {
+		for _, image := range []string{settings.DefaultLLMImage, "example.com/mirror/vllm-openai:v0.30.0"} {
+			problems := problemsOf(t, "llm: {image: '"+image+"', args: ["+args+"]}")
+			require.Len(t, problems, 1, args)
+			assert.Contains(t, problems[0].Message, says)
+		}
+		assert.Empty(t, stacktest.Plan(t, "llm: {image: 'vllm/vllm-openai:v0.9.2', args: ["+args+"]}").Warnings, "an older vLLM has other flags")
+	}
+}
+
+func TestACopyOfVLLMThatItsNameDoesNotShowGivesAWarning(t *testing.T) {
+	warnings := stacktest.Plan(t, "llm: {image: 'example.com/vllm-openai:prod'}").Warnings
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "end its name in vllm-openai:v0.30.0")
 }

@@ -48,14 +48,17 @@ func (b *builder) letMembersCall(service string) error {
 	return err
 }
 
-// hideModels leaves the gateway as the only way to a model, once there are keys. isolate then leaves the models' pods to this policy.
+// hideModels leaves a launcher's port to the operator and the other replicas. Once there are keys, it also leaves the gateway
+// as the only way to a model. isolate leaves the models' pods to this policy.
 func (b *builder) hideModels() error {
-	if !b.plan.Gateway.HasKeys() {
-		return nil
+	callers := namespacesLabelled(namespaceNameLabel, pulumi.String(b.main.Name))
+	if b.plan.Gateway.HasKeys() {
+		callers = networkingv1.NetworkPolicyPeerArgs{PodSelector: metav1.LabelSelectorArgs{MatchLabels: appLabels(gatewayApp)}}
 	}
-	gateway := networkingv1.NetworkPolicyPeerArgs{PodSelector: metav1.LabelSelectorArgs{MatchLabels: appLabels(gatewayApp)}}
 	collector := namespacesLabelled(namespaceNameLabel, pulumi.String(b.plan.Target().MetricsNamespace))
+	operator := namespacesLabelled(namespaceNameLabel, pulumi.String(contract.OperatorNamespace))
+	operator.PodSelector = metav1.LabelSelectorArgs{MatchLabels: appLabels(operatorApp)}
 	return b.ingressPolicy("models", objectMeta(b.main.name, "models"), modelPods,
-		networkingv1.NetworkPolicyIngressRuleArgs{From: networkingv1.NetworkPolicyPeerArray{gateway}},
-		onPort(llmPort, networkingv1.NetworkPolicyPeerArray{collector}))
+		onPort(llmPort, networkingv1.NetworkPolicyPeerArray{callers, collector}),
+		onPort(contract.LauncherPort, networkingv1.NetworkPolicyPeerArray{operator, networkingv1.NetworkPolicyPeerArgs{PodSelector: modelPods}}))
 }

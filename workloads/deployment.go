@@ -26,7 +26,7 @@ func (b *builder) deploy(p *pod, port int) error {
 	if p.served != nil {
 		class = modelClass
 		labels[contract.ModelLabel], annotations[contract.ModelAnnotation] = pulumi.String("true"), p.served
-		// A model's launcher asks the gateway for its adapters before it starts vLLM.
+		// The gateway must be there to hold the model's requests before its pods are replaced.
 		options = append(options, pulumi.DependsOn(b.gatewayReady))
 	}
 	if p.workload.MaxReplicas > 0 {
@@ -45,7 +45,7 @@ func (b *builder) deploy(p *pod, port int) error {
 func (b *builder) deploymentSpec(p *pod, class string, replicas int, selector, podLabels pulumi.StringMap, strategy appsv1.DeploymentStrategyArgs) appsv1.DeploymentSpecArgs {
 	template := metav1.ObjectMetaArgs{Labels: podLabels}
 	if len(p.annotations) > 0 {
-		template.Annotations = pulumi.ToStringMap(p.annotations)
+		template.Annotations = p.annotations
 	}
 	return appsv1.DeploymentSpecArgs{
 		Replicas:                pulumi.Int(replicas),

@@ -79,6 +79,9 @@ func (b *builder) gateway() error {
 	}, b.options); err != nil {
 		return err
 	}
+	if err := b.letLaunchersReviewTokens(); err != nil {
+		return err
+	}
 	return b.exposeGateway()
 }
 

@@ -2,11 +2,10 @@ package workloads
 
 import (
 	"cmp"
-	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
@@ -24,17 +23,6 @@ const (
 	llmUnrouteSeconds = 5
 	// Time for vLLM to exit once it has finished its requests.
 	llmExitSeconds = 15
-)
-
-var (
-	//go:embed llm/launch.py
-	llmLauncher string
-	//go:embed llm/live.py
-	llmLiveLauncher string
-	//go:embed llm/keeper.py
-	llmKeeper string
-	//go:embed llm/adapter_guard.py
-	llmGuard string
 )
 
 // llm is a model like any other, with a Service of its own.
@@ -77,6 +65,9 @@ func (b *builder) modelPod(name string, llm *settings.LLM) (*pod, error) {
 	if len(llm.NamedBuckets) > 0 {
 		p.container.Image = b.ifBucketIsOurs(llm, layer.SecretIf(llm.HoldsSecret, pulumi.String(llm.Image)))
 	}
+	if b.plan.Gateway != nil {
+		p.annotations[contract.ModelAnnotation] = layer.SecretIf(llm.HoldsSecret, pulumi.String(toJSON(serverOfPod(llm))))
+	}
 	return p, b.addLauncher(p, llm)
 }
 
@@ -88,8 +79,7 @@ func (b *builder) model(llm *settings.LLM) error {
 	}
 	if b.plan.Gateway != nil {
 		p.served = layer.SecretIf(llm.HoldsSecret, pulumi.String(toJSON(contract.Model{
-			Names: llm.Names, Base: llm.Base, LiveAdapters: llm.LiveAdapters, Adapters: llm.Adapters, MaxRank: llm.MaxRank, MountsVolume: llm.MountsModels,
-			Paused: b.plan.Paused, MinReplicas: llm.Replicas, MaxReplicas: max(llm.Replicas, llm.MaxReplicas),
+			Server: serverOf(llm), Paused: b.plan.Paused, MinReplicas: llm.Replicas, MaxReplicas: max(llm.Replicas, llm.MaxReplicas),
 			TargetRequests: llm.TargetRequests, IdleSeconds: llm.IdleSeconds, Pool: llm.Pool, GPUs: llm.GPUs,
 		})))
 	}
@@ -97,32 +87,26 @@ func (b *builder) model(llm *settings.LLM) error {
 	return errors.Join(b.deploy(p, llmPort), b.standbys(app, llm))
 }
 
-// addLauncher puts a program before vLLM, which would exit if a single adapter were missing or too large.
-// A user's own image keeps its entrypoint unless there are adapters.
-func (b *builder) addLauncher(p *pod, llm *settings.LLM) error {
-	files := map[string]string{"launch.py": llmLauncher}
-	switch {
-	case llm.LiveAdapters:
-		files["live.py"], files["keeper.py"], files["adapter_guard.py"] = llmLiveLauncher, llmKeeper, llmGuard
-		p.container.Command = p.literals([]string{"python3", "/opt/launch/live.py"})
-		// The launcher knows whether the adapters have been loaded too.
-		p.container.ReadinessProbe = everyTwoSeconds(httpProbe("/ready", contract.LauncherPort, 10))
-	case len(llm.Adapters) > 0 || llm.Image == settings.DefaultLLMImage:
-		p.container.Command = p.literals([]string{"python3", "/opt/launch/launch.py", toJSON(llm.Adapters)})
-	default:
-		return nil
+func serverOf(llm *settings.LLM) contract.Server {
+	return contract.Server{
+		Names: llm.Names, Base: llm.Base, LiveAdapters: llm.LiveAdapters, Adapters: llm.Adapters, MaxRank: llm.MaxRank, MountsVolume: llm.MountsModels,
 	}
-	return b.mountProgram(p, "/opt/launch", files)
+}
+
+// serverOfPod leaves out the adapters that can change while the pod runs, so that a change to them restarts nothing.
+func serverOfPod(llm *settings.LLM) contract.Server {
+	server := serverOf(llm)
+	if llm.LiveAdapters {
+		server.Adapters = map[string]string{}
+	}
+	return server
 }
 
 func (b *builder) llmEnvironment(llm *settings.LLM) map[string]string {
 	env := map[string]string{"VLLM_NO_USAGE_STATS": "1", "VLLM_CACHE_ROOT": llmCache + "/vllm"}
-	if llm.LiveAdapters {
-		env["LAUNCHER_ADDRESS"], env["LAUNCHER_SCRATCH"] = fmt.Sprint(":", contract.LauncherPort), llmCache+"/launcher"
-		env["LAUNCHER_RANK"] = strconv.Itoa(llm.MaxRank)
-	}
+	maps.Copy(env, launcherEnvironment(llm))
 	// Only vLLM's official image gets a new cache. Any other image may have a model built into its own.
-	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); !strings.HasPrefix(llm.Image, repository+":") {
+	if repository, _, _ := strings.Cut(settings.DefaultLLMImage, ":"); llm.VLLM == settings.OwnImage && !strings.HasPrefix(llm.Image, repository+":") {
 		return env
 	}
 	env["HF_HOME"] = llmCache + "/huggingface"

@@ -14,8 +14,8 @@ func (b *builder) isolate(t *tenant) error {
 	var pods metav1.LabelSelectorArgs
 	var more []networkingv1.NetworkPolicyIngressRuleInput
 	switch {
-	case b.isMain(t) && b.plan.Gateway.HasKeys():
-		// Policies add up, so this one must leave out the models' pods, or any pod beside them could skip the key.
+	case b.isMain(t) && b.plan.Gateway != nil:
+		// Policies add up, so this one must leave out the models' pods, or any pod beside them could reach all their ports.
 		pods.MatchExpressions = metav1.LabelSelectorRequirementArray{
 			metav1.LabelSelectorRequirementArgs{Key: pulumi.String(contract.ModelLabel), Operator: pulumi.String("DoesNotExist")},
 		}

@@ -43,7 +43,10 @@ func (b *builder) operator() (pulumi.Resource, error) {
 		return nil, err
 	}
 
-	spec := placedPodSpec(b.plan.CPU, b.operatorPullSecret, b.operatorContainer())
+	container := b.operatorContainer()
+	volumes := mountLauncherToken(&container)
+	spec := placedPodSpec(b.plan.CPU, b.operatorPullSecret, container)
+	spec.Volumes = volumes
 	spec.ServiceAccountName = pulumi.String(operatorApp)
 	spec.PriorityClassName = pulumi.String(operatorClass)
 	b.offerMetrics(name, operatorApp, "metrics")
@@ -102,14 +105,7 @@ func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Res
 	}
 	subjects := rbacv1.SubjectArray{rbacv1.SubjectArgs{Kind: pulumi.String("ServiceAccount"), Namespace: namespace, Name: account.Metadata.Name().Elem()}}
 
-	meta := objectMeta(nil, operatorApp)
-	role, err := rbacv1.NewClusterRole(b.ctx, "operator", &rbacv1.ClusterRoleArgs{Metadata: meta, Rules: policyRules(rules.Cluster)}, b.options)
-	if err != nil {
-		return nil, err
-	}
-	everywhere, err := rbacv1.NewClusterRoleBinding(b.ctx, "operator", &rbacv1.ClusterRoleBindingArgs{
-		Metadata: meta, RoleRef: roleRef("ClusterRole", role.Metadata.Name()), Subjects: subjects,
-	}, b.options)
+	everywhere, err := b.grantEverywhere("operator", operatorApp, rules.Cluster, subjects)
 	if err != nil {
 		return nil, err
 	}

@@ -19,14 +19,14 @@ type pod struct {
 	container    corev1.ContainerArgs
 	volumes      corev1.VolumeArray
 	mounts       corev1.VolumeMountArray
-	annotations  map[string]string
+	annotations  pulumi.StringMap
 	graceSeconds int                // 0 for Kubernetes' default
 	served       pulumi.StringInput // for a model behind the gateway, its contract.Model as JSON
 }
 
 // newPod starts a workload's pod. It gets the variables in defaultEnv and those of its pool, except any that the user's env sets.
 func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[string]string) (*pod, error) {
-	p := &pod{app: app, workload: workload}
+	p := &pod{app: app, workload: workload, annotations: pulumi.StringMap{}}
 	p.container = corev1.ContainerArgs{
 		Name:            pulumi.String(app),
 		Image:           layer.SecretIf(workload.HoldsSecret, pulumi.String(workload.Image)),
@@ -44,7 +44,7 @@ func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[
 		Medium: pulumi.String("Memory"), SizeLimit: pulumi.String(mebibytes(workload.Limits.MemoryMiB / 2)),
 	}})
 	if workload.MountsModels {
-		p.annotations = b.plan.Storage.PodAnnotations
+		maps.Copy(p.annotations, pulumi.ToStringMap(b.plan.Storage.PodAnnotations))
 		p.mount("models", settings.ModelsMountPath, corev1.VolumeArgs{
 			PersistentVolumeClaim: corev1.PersistentVolumeClaimVolumeSourceArgs{ClaimName: b.main.claim},
 		})

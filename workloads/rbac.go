@@ -97,3 +97,15 @@ func stringsOrNil(texts []string) pulumi.StringArrayInput {
 	}
 	return pulumi.ToStringArray(texts)
 }
+
+// grantEverywhere makes a ClusterRole, and returns its binding.
+func (b *builder) grantEverywhere(resource, name string, rules []rule, subjects rbacv1.SubjectArray) (pulumi.Resource, error) {
+	meta := objectMeta(nil, name)
+	role, err := rbacv1.NewClusterRole(b.ctx, resource, &rbacv1.ClusterRoleArgs{Metadata: meta, Rules: policyRules(rules)}, b.options)
+	if err != nil {
+		return nil, err
+	}
+	return rbacv1.NewClusterRoleBinding(b.ctx, resource, &rbacv1.ClusterRoleBindingArgs{
+		Metadata: meta, RoleRef: roleRef("ClusterRole", role.Metadata.Name()), Subjects: subjects,
+	}, b.options)
+}

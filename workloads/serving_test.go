@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +12,7 @@ import (
 
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/stacktest"
+	"gke-gpu-platform/settings"
 )
 
 const (
@@ -122,8 +124,10 @@ func TestWhoReachesTheModels(t *testing.T) {
 			assert.Equal(t, slices.Contains(direct, name), reaches(t, graph, callers[name], llm, contract.ModelPort), name)
 			assert.Equal(t, name != "stranger", reaches(t, graph, callers[name], gateway, contract.GatewayPort), name)
 		}
-		assert.True(t, reaches(t, graph, gateway, podOf("model-chat"), contract.LauncherPort))
-		assert.False(t, reaches(t, graph, team, llm, contract.LauncherPort))
+		callers["operator"], callers["replica"] = podAt{contract.OperatorNamespace, podOf("operator").labels}, llm
+		for name, caller := range callers {
+			assert.Equal(t, name == "operator" || name == "replica", reaches(t, graph, caller, podOf("model-chat"), contract.LauncherPort), name)
+		}
 		assert.False(t, reaches(t, graph, team, podOf("model-chat"), contract.ModelPort))
 		assert.True(t, reaches(t, graph, llm, team, contract.ExportPort))
 		assert.False(t, reaches(t, graph, llm, team, 8888))
@@ -135,5 +139,17 @@ func TestWeightsAreKeptOnASharedVolume(t *testing.T) {
 	for config, kept := range map[string]bool{"": true, stacktest.Existing(""): false, "llm: {image: own}": false, "llm: {env: {HF_HOME: /models/mine}}": false} {
 		variables := graphOf(t, config).Get("Deployment", "llm").Input(container + "env").([]any)
 		assert.Equal(t, kept, slices.ContainsFunc(variables, func(v any) bool { return v.(map[string]any)["value"] == "/models/cache/huggingface" }), config)
+	}
+}
+
+func TestTheDefaultImageBehavesTheSameUnderAnotherName(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("ab", 32)
+	usual := graphOf(t, "").Get("Deployment", "llm").JSON("spec")
+	for _, image := range []string{
+		"us-docker.pkg.dev/company/hub/vllm/vllm-openai:v0.30.0", "registry.example.com:5000/vllm-openai:0.30.0", "example.com/ml/vllm:v0.30.0-cu129",
+		settings.DefaultLLMImage + digest, "vllm/vllm-openai" + digest,
+	} {
+		spec := graphOf(t, "llm: {image: '"+image+"'}").Get("Deployment", "llm").JSON("spec")
+		assert.Equal(t, usual, strings.Replace(spec, image, settings.DefaultLLMImage, 1), image)
 	}
 }

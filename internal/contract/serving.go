@@ -10,7 +10,8 @@ const (
 	GatewayVariable, KeysVariable = "GATEWAY_CONFIG", "GATEWAY_KEYS"
 	// ModelLabel marks the pods of every model behind the gateway.
 	ModelLabel = "myorg.example.com/serves-model"
-	// ModelAnnotation holds a Model as JSON. It is on the Deployment and not on its pods, so a change to it restarts nothing.
+	// ModelAnnotation holds a Model as JSON. The Deployment has all of it, so that a change to it restarts nothing.
+	// A pod has only the Server, since during a rollout the old pods serve what they were started with.
 	ModelAnnotation = "myorg.example.com/served-model"
 	// StandbyAnnotation holds a Standby as JSON. The pods of such a Deployment have their pool in StandbyLabel.
 	StandbyAnnotation, StandbyLabel = "myorg.example.com/standby", "myorg.example.com/standby-pool"
@@ -20,6 +21,8 @@ const (
 	GatewayPort, GatewayMetricsPort = 8080, 8081
 	// The model server listens on ModelPort, and its launcher takes the list of adapters on LauncherPort.
 	ModelPort, LauncherPort = 8000, 8001
+	// The operator proves itself to a launcher with the token in LauncherTokenFile, which is for LauncherAudience alone.
+	LauncherAudience, LauncherTokenFile = "model-launcher", "/var/run/secrets/model-launcher/token"
 	// ExportPort is where a short-lived pod in a team's namespace hands out that team's served adapters.
 	ExportPort = 8070
 
@@ -29,15 +32,21 @@ const (
 	LongestAnswerSeconds = 600
 )
 
-// Model describes the Deployment of a served model.
-type Model struct {
+// Server describes what a model's pod serves.
+type Server struct {
 	Names []string `json:"names"` // what the server itself answers to
 	Base  string   `json:"base"`  // a Hugging Face id, or a folder in the pod
 	// LiveAdapters says that its launcher loads adapters while the server runs.
-	LiveAdapters bool              `json:"liveAdapters"`
-	Adapters     map[string]string `json:"adapters"` // the config's, from a name to a folder in the pod
+	LiveAdapters bool `json:"liveAdapters"`
+	// Adapters has the config's, from a name to a folder in the pod. A pod with LiveAdapters gets them from the operator instead.
+	Adapters     map[string]string `json:"adapters"`
 	MaxRank      int               `json:"maxRank"`
 	MountsVolume bool              `json:"mountsVolume"`
+}
+
+// Model describes the Deployment of a served model.
+type Model struct {
+	Server
 
 	Paused         bool   `json:"paused"`
 	MinReplicas    int    `json:"minReplicas"`

@@ -24,8 +24,8 @@ import (
 
 var systemPrompt = strings.Repeat("You route support tickets to a queue. ", 27)
 
-func chat(question, moreFields string) string {
-	return fmt.Sprintf(`{"model":"m",%s"messages":[{"role":"system","content":%q},{"role":"user","content":%q}]}`, moreFields, systemPrompt, question)
+func chat(model, question, moreFields string) string {
+	return fmt.Sprintf(`{"model":%q,%s"messages":[{"role":"system","content":%q},{"role":"user","content":%q}]}`, model, moreFields, systemPrompt, question)
 }
 
 // client is one connection. It does little work itself, since it shares the cores with what it measures.
@@ -54,8 +54,8 @@ func (c client) ask(t *testing.T, body string) {
 }
 
 // load returns the requests a second, and the median milliseconds, of that many clients which each wait for their answer.
-func load(t *testing.T, to server, clients int) (rate, milliseconds float64) {
-	times, body, began := make([][]float64, clients), chat("I was charged twice.", ""), time.Now()
+func load(t *testing.T, to server, model string, clients int) (rate, milliseconds float64) {
+	times, body, began := make([][]float64, clients), chat(model, "I was charged twice.", ""), time.Now()
 	var running sync.WaitGroup
 	for i := range clients {
 		running.Go(func() {
@@ -86,22 +86,29 @@ func report(t *testing.T, what string, figure float64, bound string, target floa
 func TestBenchProxies(t *testing.T) {
 	model := startOwn(t, "model")
 	servers := map[string]server{"direct": model, "nginx": startNginx(t, model), "LiteLLM": startLiteLLM(t, model)}
-	load(t, servers["LiteLLM"], 32) // Its workers go on starting after it listens.
+	load(t, servers["LiteLLM"], "m", 32) // Its workers go on starting after it listens.
 	servers["ours"] = startOwn(t, "gateway", model.address)
-	names, rates, latencies := []string{"direct", "nginx", "LiteLLM", "ours"}, map[string][]float64{}, map[string][]float64{}
+	servers["ours, for an adapter"] = servers["ours"]
+	names, rates, latencies := []string{"direct", "nginx", "LiteLLM", "ours", "ours, for an adapter"}, map[string][]float64{}, map[string][]float64{}
 	// They take turns, so that a busy moment costs each of them alike.
 	for range 5 {
 		for _, name := range names {
-			rate, _ := load(t, servers[name], 32)
-			_, latency := load(t, servers[name], 1)
+			asked := "m"
+			if strings.HasSuffix(name, "adapter") {
+				asked = adapter
+			}
+			rate, _ := load(t, servers[name], asked, 32)
+			_, latency := load(t, servers[name], asked, 1)
 			rates[name], latencies[name] = append(rates[name], rate), append(latencies[name], latency)
 		}
 	}
 	for _, name := range names {
 		fmt.Printf("%s: %.0f requests a second, %.3f ms\n", name, median(rates[name]), median(latencies[name]))
 	}
-	report(t, "milliseconds that the gateway adds", median(latencies["ours"])-median(latencies["direct"]), "at most", 1)
-	report(t, "its requests a second against nginx's", median(rates["ours"])/median(rates["nginx"]), "at least", 0.4)
+	for _, name := range names[3:] {
+		report(t, name+": milliseconds that it adds", median(latencies[name])-median(latencies["direct"]), "at most", 1)
+		report(t, name+": requests a second against nginx's", median(rates[name])/median(rates["nginx"]), "at least", 0.4)
+	}
 	report(t, "its requests a second against LiteLLM's", median(rates["ours"])/median(rates["LiteLLM"]), "at least", 10)
 }
 
@@ -111,7 +118,7 @@ func TestBenchOpenStreams(t *testing.T) {
 	for range 2000 {
 		c := dial(t, ours)
 		t.Cleanup(func() { _ = c.Close() })
-		streams = append(streams, c.send(t, chat("Tell me a story.", `"stream":true,`)))
+		streams = append(streams, c.send(t, chat(adapter, "Tell me a story.", `"stream":true,`)))
 	}
 	// That is about twenty seconds of each stream.
 	for range 100 {
@@ -155,7 +162,7 @@ func TestBenchPrefixes(t *testing.T) {
 		running.Go(func() {
 			c := dial(t, ours)
 			for conversation := next.Add(1); conversation <= conversations; conversation = next.Add(1) {
-				body := chat(fmt.Sprint("This is ticket ", conversation), "")
+				body := chat("m", fmt.Sprint("This is ticket ", conversation), "")
 				for range turns {
 					c.ask(t, body)
 					body = strings.TrimSuffix(body, "]}") + `,{"role":"assistant","content":"Go on."},{"role":"user","content":"There is more."}]}`

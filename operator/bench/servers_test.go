@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -27,6 +28,8 @@ import (
 )
 
 const (
+	adapter, adapterID = "tickets", "1425d32d-20ea-44bb-8986-32b526c9b54a"
+
 	key    = "sk-0123456789abcdef"
 	answer = `{"id":"chatcmpl-1","object":"chat.completion","created":1,"model":"m","choices":[{"index":0,"finish_reason":"stop",` +
 		`"message":{"role":"assistant","content":"Queue: billing. Priority: normal."}}],"usage":{"prompt_tokens":250,"completion_tokens":9,"total_tokens":259}}`
@@ -45,14 +48,18 @@ func TestMain(m *testing.M) {
 
 func fakeModel(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	if !strings.Contains(string(body), `"stream":true`) {
+	name := `"m"`
+	if bytes.Contains(body[:min(len(body), 60)], []byte(adapterID)) {
+		name = `"` + adapterID + `"`
+	}
+	if !bytes.Contains(body, []byte(`"stream":true`)) {
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, answer)
+		_, _ = io.WriteString(w, strings.Replace(answer, `"m"`, name, 1))
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	for ; r.Context().Err() == nil; time.Sleep(200 * time.Millisecond) {
-		_, _ = io.WriteString(w, `data: {"choices":[{"index":0,"delta":{"content":"word"}}]}`+"\n\n")
+		_, _ = io.WriteString(w, `data: {"model":`+name+`,"choices":[{"index":0,"delta":{"content":"word"}}],"usage":{"prompt_tokens":250,"completion_tokens":9}}`+"\n\n")
 		w.(http.Flusher).Flush()
 	}
 }
@@ -68,7 +75,10 @@ func runGateway(address string, replicas []string) error {
 	if err != nil {
 		return err
 	}
-	g.SetRoutes(map[string]gateway.Route{"m": {Deployment: "llm", Replicas: replicas}})
+	g.SetRoutes(map[string]gateway.Route{
+		"m":     {Deployment: "llm", Model: "m", Replicas: replicas},
+		adapter: {Deployment: "llm", Model: "m", Replicas: replicas, IsAdapter: true, IDs: map[string]string{replicas[0]: adapterID}},
+	})
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,6 +17,7 @@ import (
 	v1 "gke-gpu-platform/operator/api/v1"
 	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/serving"
 )
 
 // These indexes let a reconcile find one run's objects in the cache without scanning those of all runs.
@@ -67,6 +69,10 @@ func CacheOptions(p *platform.Platform) (cache.Options, error) {
 	}, nil
 }
 
+var readPodAnnotations = []string{
+	job.RunAnnotation, batchv1.JobCompletionIndexAnnotation, platform.ModelAnnotation, serving.HoldingsAnnotation,
+}
+
 // strip saves memory by dropping the fields that the operator never reads, before an object is cached.
 func strip(cached any) (any, error) {
 	switch object := cached.(type) {
@@ -74,7 +80,7 @@ func strip(cached any) (any, error) {
 		object.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.Pod:
 		maps.DeleteFunc(object.Annotations, func(key, _ string) bool {
-			return key != job.RunAnnotation && key != batchv1.JobCompletionIndexAnnotation
+			return !slices.Contains(readPodAnnotations, key)
 		})
 		object.Spec = corev1.PodSpec{
 			NodeName:       object.Spec.NodeName,

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
+	"syscall"
 	"time"
 
 	"gke-gpu-platform/operator/platform"
@@ -38,13 +40,13 @@ func handler(volume string, folders map[string]string) http.Handler {
 		mux.HandleFunc("GET /{id}/"+name, func(w http.ResponseWriter, r *http.Request) {
 			folder, listed := folders[r.PathValue("id")]
 			if !listed {
-				// Not 404, which a launcher takes as final. A pod with a newer list may be on its way.
+				// Not 404, which a launcher takes for a fault in the files. A pod with a newer list may be on its way.
 				http.Error(w, "this pod does not have that adapter", http.StatusServiceUnavailable)
 				return
 			}
 			file, err := open(volume, folder, name)
 			if err != nil {
-				http.Error(w, fmt.Sprintf("%s can't be read: %v", path.Join(folder, name), errors.Unwrap(err)), http.StatusNotFound)
+				http.Error(w, fmt.Sprintf("%s can't be read: %v", path.Join(folder, name), errors.Unwrap(err)), statusOf(err))
 				return
 			}
 			defer func() { _ = file.Close() }()
@@ -52,6 +54,16 @@ func handler(volume string, folders map[string]string) http.Handler {
 		})
 	}
 	return mux
+}
+
+// statusOf tells a fault in the adapter's folder from one of the volume, such as a bucket's passing error.
+func statusOf(err error) int {
+	// An error with no number is that of a link which leads outside.
+	number, isSystems := errors.AsType[syscall.Errno](err)
+	if !isSystems || slices.Contains([]syscall.Errno{syscall.ENOENT, syscall.ENOTDIR, syscall.EACCES, syscall.ELOOP}, number) {
+		return http.StatusNotFound
+	}
+	return http.StatusServiceUnavailable
 }
 
 // open follows no link that leads out of the volume, or out of the adapter's folder.

@@ -4,6 +4,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,4 +28,8 @@ func TestNothingOfTheVolumeButTheAdapterIsHandedOut(t *testing.T) {
 		assert.Equal(t, status, reply.Code, path)
 		assert.Equal(t, status == 200, reply.Body.String() == "contents", path)
 	}
+}
+
+func TestAPassingErrorOfTheVolumeIsNotAMissingFile(t *testing.T) {
+	assert.Equal(t, 503, statusOf(&os.PathError{Op: "open", Err: syscall.EIO}))
 }

@@ -18,6 +18,7 @@ type refusal struct {
 	status        int
 	code, message string
 	retrySeconds  int
+	isFinal       bool
 }
 
 func (r *refusal) Error() string { return r.message }
@@ -31,6 +32,12 @@ func (r *refusal) retryAfter(seconds int) *refusal {
 	return r
 }
 
+// final marks an error that a retry can't mend. The official clients would otherwise send a request that gets 5xx twice more.
+func (r *refusal) final() *refusal {
+	r.isFinal = true
+	return r
+}
+
 // fail answers with an error in OpenAI's shape.
 func (c *call) fail(ctx context.Context, err error) {
 	r, isRefusal := errors.AsType[*refusal](err)
@@ -40,7 +47,7 @@ func (c *call) fail(ctx context.Context, err error) {
 	}
 	if !isRefusal {
 		slog.Warn("no replica answered", "model", c.model, "cause", err)
-		r = refuse(http.StatusBadGateway, "model_failed", "The model's server closed the connection without an answer, %d times.", maxTries)
+		r = refuse(http.StatusBadGateway, "model_failed", "The model's server failed before it answered, %d times.", maxTries).final()
 	}
 	kind := "invalid_request_error"
 	switch {
@@ -53,6 +60,9 @@ func (c *call) fail(ctx context.Context, err error) {
 	}
 	if r.retrySeconds > 0 {
 		c.writer.Header().Set("Retry-After", strconv.Itoa(r.retrySeconds))
+	}
+	if r.isFinal {
+		c.writer.Header().Set("X-Should-Retry", "false")
 	}
 	c.reply(r.status, map[string]any{"error": map[string]any{"message": r.message, "type": kind, "param": nil, "code": r.code}})
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"path"
@@ -27,24 +28,31 @@ const (
 	completionsPath = "/v1/completions"
 )
 
-// Only these paths reach a model. vLLM has routes under /v1 that load adapters, and others that skip its key.
-var modelPaths = []string{chatPath, completionsPath, "/v1/embeddings", "/v1/responses", "/v1/messages"}
+// modelPaths has the only paths that reach a model, each with the path that the model gets. vLLM has routes under /v1
+// that load adapters, and asks for its own key only under /v1 and /v2.
+var modelPaths = map[string]string{
+	chatPath: chatPath, completionsPath: completionsPath, "/v1/responses": "/v1/responses", "/v1/embeddings": "/v1/embeddings",
+	"/v1/messages": "/v1/messages", "/v1/messages/count_tokens": "/v1/messages/count_tokens",
+	"/rerank": "/v1/rerank", "/v1/rerank": "/v1/rerank", "/v2/rerank": "/v2/rerank", "/score": "/v1/score", "/v1/score": "/v1/score",
+	"/tokenize": "/tokenize", "/detokenize": "/detokenize",
+}
 
 // Gateway is an http.Handler.
 type Gateway struct {
 	*router
 	*keys
-	callers   callers
-	metrics   *metrics
-	proxy     *httputil.ReverseProxy
-	started   time.Time
-	draining  atomic.Bool
-	bodyBytes atomic.Int64
+	callers  callers
+	metrics  *metrics
+	proxy    *httputil.ReverseProxy
+	started  time.Time
+	draining atomic.Bool
+	bodies   *budget
+	buffers  buffers
 }
 
 // New makes a gateway that has no routes yet. keyDigests has each key's SHA-256 by its name; with none, no key is asked for.
 func New(config platform.Gateway, keyDigests map[string]string, registry prometheus.Registerer) (*Gateway, error) {
-	g := &Gateway{router: newRouter(time.Duration(config.HoldSeconds) * time.Second), started: time.Now()}
+	g := &Gateway{router: newRouter(time.Duration(config.HoldSeconds) * time.Second), started: time.Now(), bodies: newBudget(maxBodyBytesInAll)}
 	var keysErr, callersErr error
 	g.keys, keysErr = newKeys(keyDigests, config.RequestsPerMinute)
 	g.callers, callersErr = newCallers(config)
@@ -54,11 +62,17 @@ func New(config platform.Gateway, keyDigests map[string]string, registry prometh
 		Transport:      newUpstream(g.router),
 		ModifyResponse: func(response *http.Response) error { return callOf(response.Request).watchAnswer(response) },
 		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { callOf(r).fail(r.Context(), err) },
-		BufferPool:     &buffers{},
+		BufferPool:     &g.buffers,
 		// The proxy would log every answer that is cut short, which the metrics count already.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	return g, errors.Join(keysErr, callersErr)
+}
+
+// SetRoutes replaces the routes, which the caller must not change afterwards.
+func (g *Gateway) SetRoutes(routes map[string]Route) {
+	g.setRoutes(routes)
+	g.metrics.forgetAllBut(routes, time.Now())
 }
 
 // call is one request, from its arrival to the end of its answer.
@@ -69,9 +83,15 @@ type call struct {
 	path    string
 	key     string // the key's name
 	request
-	status   int
-	reserved int64 // its share of bodyBytes
-	usage    usageTail
+	route    Route  // as it was when the request arrived; empty for a name that is not served
+	id       string // what the chosen replica calls the adapter, unless that is its name
+	owner    owner
+	reserved int // its share of bodies
+
+	status int
+	// reached says that a replica has the request, and ended that its answer has been read to the end.
+	reached, ended bool
+	meter          meter
 }
 
 type callKey struct{}
@@ -107,29 +127,42 @@ func (c *call) serve(r *http.Request) (err error) {
 	switch {
 	case isModels && r.Method == http.MethodGet:
 		return c.listModels()
-	case !isModels && !slices.Contains(modelPaths, c.path):
-		return refuse(http.StatusNotFound, "unknown_url", "There is no such route. The gateway has %s and %s.", modelsPath, strings.Join(modelPaths, ", "))
+	case r.Method == http.MethodOptions:
+		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "A browser's page can't call the gateway. Call it from your application's server.")
+	case !isModels && modelPaths[c.path] == "":
+		return refuse(http.StatusNotFound, "unknown_url", "There is no such route. The gateway has %s and %s.", modelsPath, strings.Join(slices.Sorted(maps.Keys(modelPaths)), ", "))
 	case isModels || r.Method != http.MethodPost:
 		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "Use GET for %s, and POST for every other route.", modelsPath)
 	}
 	if err := c.charge(c.key); err != nil {
 		return err
 	}
-	if err := c.read(r); err != nil {
+	// Without keys, the address is all that tells one caller from another.
+	if c.owner.caller = c.key; c.key == "" {
+		c.owner.caller, _, _ = net.SplitHostPort(r.RemoteAddr)
+	}
+	body, err := c.readBody(r)
+	if err != nil {
 		return err
 	}
-	leave, err := c.enter(c.model)
+	if c.request, err = parse(c.path, body); err != nil {
+		return err
+	}
+	leave, err := c.enter(c)
 	if err != nil {
 		return err
 	}
 	defer leave()
+	if err := c.reserveFor(c.route.Deployment); err != nil {
+		return err
+	}
 	c.proxy.ServeHTTP(c.writer, r.WithContext(context.WithValue(r.Context(), callKey{}, c)))
 	return nil
 }
 
 func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
 	out := r.Out
-	out.URL.Scheme, out.URL.Path, out.URL.RawPath, out.URL.RawQuery, out.Host = "http", callOf(out).path, "", "", ""
+	out.URL.Scheme, out.URL.Path, out.URL.RawPath, out.URL.RawQuery, out.Host = "http", modelPaths[callOf(out).path], "", "", ""
 	out.Header.Set("Content-Type", "application/json")
 	// The answer is read for its token counts, so it must not be compressed.
 	out.Header.Del("Accept-Encoding")
@@ -145,9 +178,12 @@ func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
 func (c *call) listModels() error {
 	routes := c.currentRoutes()
 	card := func(name string) map[string]any {
-		card := map[string]any{"id": name, "object": "model", "created": c.started.Unix(), "owned_by": "gke-gpu-platform", "parent": nil}
-		if parent := routes[name].Parent; parent != "" {
-			card["parent"] = parent
+		card := map[string]any{"id": name, "object": "model", "created": c.started.Unix(), "owned_by": "gke-gpu-platform", "parent": nil, "max_model_len": nil}
+		if routes[name].IsAdapter {
+			card["parent"] = routes[name].Model
+		}
+		if length := routes[name].MaxModelLen; length > 0 {
+			card["max_model_len"] = length
 		}
 		return card
 	}

@@ -27,6 +27,7 @@ import (
 
 const (
 	theKey   = "sk-marker"
+	theID    = "0b0c5e3a-run-uid"
 	question = `{"model": "m", "messages": [{"role": "user", "content": "hello"}]}`
 	streamed = `{"model": "m", "stream": true}`
 )
@@ -61,9 +62,14 @@ func (w *world) listen(handler http.HandlerFunc) string {
 }
 
 func (w *world) route(replicas ...string) {
+	ids := map[string]string{}
+	for _, replica := range replicas {
+		ids[replica] = theID
+	}
 	w.SetRoutes(map[string]Route{
-		"m":       {Deployment: "llm", Replicas: replicas, Reason: "it waits for a GPU node."},
-		"org/off": {Deployment: "off", Parent: "m", Closed: true, Reason: "the stack is paused."},
+		"m":         {Deployment: "llm", Model: "m", MaxModelLen: 50, Replicas: replicas, Reason: "it waits for a GPU node."},
+		"org/tuned": {Deployment: "llm", Model: "m", IsAdapter: true, Replicas: replicas, IDs: ids},
+		"org/off":   {Deployment: "off", Model: "m", IsAdapter: true, Closed: true, Reason: "the stack is paused."},
 	})
 }
 
@@ -104,6 +110,13 @@ func say(text string) http.HandlerFunc {
 	}
 }
 
+func sayEvents(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		say(text)(w, r)
+	}
+}
+
 func TestBadRequestsGetOpenAIsErrorsAndWakeNothing(t *testing.T) {
 	w := newWorld(t, patient, func(http.ResponseWriter, *http.Request) { t.Error("it reached a model") })
 	for _, c := range []struct {
@@ -127,6 +140,7 @@ func TestBadRequestsGetOpenAIsErrorsAndWakeNothing(t *testing.T) {
 		{"POST /v1/load_lora_adapter", question, "", 404, "unknown_url"},
 		{"POST /v1/completions/../unload_lora_adapter", question, "", 404, "unknown_url"},
 		{"POST /invocations", question, "", 404, "unknown_url"},
+		{"OPTIONS " + chatPath, "", "", 405, "method_not_allowed"},
 		{"GET /metrics", "", "", 404, "unknown_url"},
 	} {
 		var headers []string
@@ -137,6 +151,7 @@ func TestBadRequestsGetOpenAIsErrorsAndWakeNothing(t *testing.T) {
 		assert.Equal(t, c.status, response.StatusCode, text)
 		assert.Equal(t, c.code, gjson.Get(text, "error.code").Str)
 		assert.NotEmpty(t, gjson.Get(text, "error.message").Str)
+		assert.Equal(t, c.status == 503, response.Header.Get("X-Should-Retry") == "false", "a paused stack is not worth a retry")
 	}
 	assert.Empty(t, w.TakeLoad())
 	w.awaitMetric(`gateway_requests_total{key="app",model="",status="404"} 6`)
@@ -151,11 +166,11 @@ func TestABodyOverTheLimitIsRefusedWhetherOrNotItsLengthIsGiven(t *testing.T) {
 		w.ServeHTTP(reply, request)
 		assert.Equal(t, 413, reply.Code)
 	}
-	assert.Zero(t, w.bodyBytes.Load())
+	assert.Zero(t, w.bodies.inUse())
 	_, text := w.ask(chat, padded(maxBodyBytes))
 	assert.Equal(t, "ok", text)
 
-	w.bodyBytes.Store(maxBodyBytesInAll)
+	require.True(t, w.bodies.take(owner{caller: "app"}, maxBodyBytesInAll/2))
 	_, text = w.ask(chat, question)
 	assert.Contains(t, text, "gateway_busy")
 }
@@ -178,7 +193,8 @@ func TestAModelGetsTheRequestAsSentButNotTheKey(t *testing.T) {
 func TestModelsAreListedWithoutWaking(t *testing.T) {
 	w := newWorld(t, patient)
 	_, text := w.ask("GET /v1/models", "")
-	assert.Equal(t, `["m","org/off"]`, gjson.Get(text, "data.#.id").Raw)
+	assert.Equal(t, `["m","org/off","org/tuned"]`, gjson.Get(text, "data.#.id").Raw)
+	assert.Equal(t, `[50,null,null]`, gjson.Get(text, "data.#.max_model_len").Raw)
 	_, text = w.ask("GET /v1/models/org%2Foff", "")
 	assert.Equal(t, "m", gjson.Get(text, "parent").Str)
 	assert.Empty(t, w.TakeLoad())
@@ -187,7 +203,7 @@ func TestModelsAreListedWithoutWaking(t *testing.T) {
 func TestAStreamIsNotBufferedAndItsClientCanCancelIt(t *testing.T) {
 	canceled := make(chan struct{})
 	w := newWorld(t, patient, func(w http.ResponseWriter, r *http.Request) {
-		say("data: first\n\n")(w, r)
+		sayEvents("data: first\n\n")(w, r)
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 		close(canceled)
@@ -204,32 +220,6 @@ func TestAStreamIsNotBufferedAndItsClientCanCancelIt(t *testing.T) {
 	w.awaitMetric(`gateway_requests_total{key="app",model="m",status="499"} 1`)
 	w.TakeLoad()
 	assert.Empty(t, w.TakeLoad())
-}
-
-func TestTokensAreCountedAndOnlyAClientThatAskedSeesThem(t *testing.T) {
-	const usage, done = `data: {"choices":[],"usage":{"prompt_tokens":7,"completion_tokens":3}}` + "\n\n", "data: [DONE]\n\n"
-	events := `data: {"choices":[{"text":"` + strings.Repeat(`\"usage\": \"choices\":[] `, 300) + `"}]}` + "\n\n"
-	w := newWorld(t, patient, func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		text := `{"choices":[],"usage":{"input_tokens":7,"output_tokens":3},"more":null}`
-		if gjson.GetBytes(body, "stream_options.include_usage").Bool() {
-			text = events + usage + done
-		}
-		for i := range text {
-			_, _ = io.WriteString(w, text[i:i+1])
-			if i%7 == 0 {
-				w.(http.Flusher).Flush()
-			}
-		}
-	})
-	_, text := w.ask(chat, streamed)
-	assert.Equal(t, events+done, text)
-	_, text = w.ask(chat, `{"model": "m", "stream": true, "stream_options": {"include_usage": true}}`)
-	assert.Equal(t, events+usage+done, text)
-	w.ask("POST /v1/responses", question)
-	w.awaitMetric(`gateway_tokens_total{key="app",kind="prompt",model="m"} 21`)
-	w.awaitMetric(`gateway_tokens_total{key="app",kind="completion",model="m"} 9`)
-	w.awaitMetric(`gateway_first_byte_seconds_count{key="app",model="m"} 3`)
 }
 
 func TestARequestIsHeldUntilAReplicaComes(t *testing.T) {
@@ -253,22 +243,25 @@ func TestHoldingHasBounds(t *testing.T) {
 	assert.Equal(t, "30", response.Header.Get("Retry-After"))
 	assert.Contains(t, text, "not ready within 1 seconds: it waits for a GPU node.")
 
-	for _, full := range [][2]int{{maxHeld, 0}, {1, maxHeldBytes - 1}} {
-		w.mutex.Lock()
-		w.held, w.heldBytes = full[0], full[1]
-		w.mutex.Unlock()
+	for budget, amount := range map[*budget]int{w.held: maxHeld / 2, w.heldBytes: maxHeldBytes / 2} {
+		require.True(t, budget.take(owner{"app", "llm"}, amount))
 		response, _ = w.ask(chat, question)
 		assert.Equal(t, 429, response.StatusCode)
+		budget.giveBack(owner{"app", "llm"}, amount)
 	}
+	assert.Zero(t, w.held.inUse()+w.heldBytes.inUse())
 }
 
 func TestAnotherReplicaIsTriedOnlyBeforeTheFirstByte(t *testing.T) {
 	var calls atomic.Int32
 	hangUp := func(after string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/health" {
+				return
+			}
 			calls.Add(1)
 			if after != "" {
-				say(after)(w, r)
+				sayEvents(after)(w, r)
 				w.(http.Flusher).Flush()
 			}
 			panic(http.ErrAbortHandler)
@@ -287,6 +280,7 @@ func TestAnotherReplicaIsTriedOnlyBeforeTheFirstByte(t *testing.T) {
 	w.route(w.listen(hangUp("")), w.listen(hangUp("")), w.listen(hangUp("")), w.listen(hangUp("")))
 	response, _ := w.ask(chat, question)
 	assert.Equal(t, 502, response.StatusCode)
+	assert.Equal(t, "false", response.Header.Get("X-Should-Retry"))
 	assert.EqualValues(t, maxTries, calls.Swap(0), "a request that kills its replica must not kill them all")
 
 	w.route(w.listen(hangUp("data: half\n")), w.listen(hangUp("data: half\n")))

@@ -3,90 +3,37 @@ package gateway
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
+	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 )
 
-// Limits of one replica. docs/serving.md states them.
-const (
-	maxBodyBytes = 32 << 20
-	// A body is kept until its answer begins, in case another replica must get it.
-	maxBodyBytesInAll = 384 << 20
-	bodyTimeout       = time.Minute
-	// This much of each opening message decides which replica gets a conversation.
-	prefixBytes = 1024
-)
+// This much of each opening message decides which replica gets a conversation.
+const prefixBytes = 1024
+
+// The gateway asks for these in every stream of chat or completions, so that no caller can switch counting off.
+const allUsage = `{"include_usage":true,"continuous_usage_stats":true}`
 
 // request is what the gateway needs to know of a body.
 type request struct {
 	body  []byte
+	size  int // the body's, which outlasts it
 	model string
+	// modelAt is where the model's name is in the body, with its quotes.
+	modelAt [2]int
 	// prefix is the same for all requests that begin alike.
 	prefix uint64
-	// hideUsage is set when the gateway, and not the client, has asked for a stream's token counts.
-	hideUsage bool
-}
 
-var errTooLarge = refuse(http.StatusRequestEntityTooLarge, "request_too_large", "The body is over the limit of %d MiB.", maxBodyBytes>>20)
-
-func (c *call) read(r *http.Request) (err error) {
-	if r.ContentLength > maxBodyBytes {
-		return errTooLarge
-	}
-	connection := http.NewResponseController(c.writer)
-	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // Only a test's recorder has no deadlines.
-	var body []byte
-	if r.ContentLength < 0 {
-		body, err = io.ReadAll(reserving{c, http.MaxBytesReader(c.writer, r.Body, maxBodyBytes)})
-	} else if err = c.reserve(r.ContentLength); err == nil {
-		body = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, body)
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return errTooLarge
-	} else if _, isRefusal := errors.AsType[*refusal](err); isRefusal {
-		return err
-	} else if err != nil {
-		return refuse(http.StatusBadRequest, "incomplete_body", "The body ended early, or took over %.0f seconds to arrive.", bodyTimeout.Seconds())
-	}
-	_ = connection.SetReadDeadline(time.Time{})
-	c.request, err = parse(c.path, body)
-	return err
-}
-
-func (c *call) reserve(size int64) error {
-	c.reserved += size
-	if c.bodyBytes.Add(size) > maxBodyBytesInAll {
-		return refuse(http.StatusTooManyRequests, "gateway_busy", "The gateway has %d MiB of requests under way, which is its limit.", maxBodyBytesInAll>>20).retryAfter(5)
-	}
-	return nil
-}
-
-func (c *call) dropBody() {
-	c.bodyBytes.Add(-c.reserved)
-	c.body, c.reserved = nil, 0
-}
-
-// reserving reads a body whose length is not known beforehand.
-type reserving struct {
-	*call
-	from io.Reader
-}
-
-func (r reserving) Read(into []byte) (int, error) {
-	size, err := r.from.Read(into)
-	if busy := r.reserve(int64(size)); busy != nil {
-		return size, busy
-	}
-	return size, err
+	// streamsChoices is set for a stream of chat or completions. The other two say what its client has asked for.
+	streamsChoices, wantsUsage, wantsRunningUsage bool
+	choicesPerPrompt                              int
 }
 
 func parse(path string, body []byte) (request, error) {
@@ -97,7 +44,7 @@ func parse(path string, body []byte) (request, error) {
 		cause := json.Unmarshal(body, &struct{}{})
 		return request{}, refuse(http.StatusBadRequest, "invalid_json", "The body is not JSON: %v.", cause)
 	}
-	var model, opening, stream, streamOptions gjson.Result
+	var model, opening, stream, options, choices gjson.Result
 	// The body is never changed, so it can be read as a string without a copy. Of two equal keys the last counts, as in vLLM.
 	gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))).ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -108,18 +55,60 @@ func parse(path string, body []byte) (request, error) {
 		case "stream":
 			stream = value
 		case "stream_options":
-			streamOptions = value
+			options = value
+		case "n":
+			choices = value
 		}
 		return true
 	})
 	if model.Str == "" {
 		return request{}, refuse(http.StatusBadRequest, "missing_model", `The body must be an object whose "model" is a name from GET %s.`, modelsPath)
 	}
-	parsed := request{body: body, model: strings.Clone(model.Str), prefix: prefixOf(model.Str, opening)}
-	if stream.Type == gjson.True && !streamOptions.Exists() && (path == chatPath || path == completionsPath) {
-		parsed.body, parsed.hideUsage = slices.Concat([]byte(`{"stream_options":{"include_usage":true},`), body[1:]), true
+	parsed := request{
+		body: body, size: len(body), model: strings.Clone(model.Str), modelAt: [2]int{model.Index, model.Index + len(model.Raw)},
+		prefix: prefixOf(model.Str, opening), choicesPerPrompt: int(max(choices.Int(), 1)),
+	}
+	if isTrue(stream) && (path == chatPath || path == completionsPath) {
+		parsed.askForUsage(options)
 	}
 	return parsed, nil
+}
+
+// isTrue reads a switch as vLLM does, which also takes 1 and words such as "yes".
+func isTrue(value gjson.Result) bool {
+	return value.Type == gjson.True || value.Num == 1 || slices.Contains([]string{"1", "on", "t", "true", "y", "yes"}, strings.ToLower(value.Str))
+}
+
+// askForUsage replaces the client's stream_options, and notes what they asked for.
+func (r *request) askForUsage(options gjson.Result) {
+	r.streamsChoices, r.wantsUsage = true, isTrue(options.Get("include_usage"))
+	r.wantsRunningUsage = r.wantsUsage && isTrue(options.Get("continuous_usage_stats"))
+	start, end, text := options.Index, options.Index+len(options.Raw), allUsage
+	if !options.Exists() {
+		start, end, text = len(r.body)-1, len(r.body)-1, `,"stream_options":`+allUsage
+	}
+	r.body = slices.Concat(r.body[:start], []byte(text), r.body[end:])
+	if shift := len(text) - (end - start); start < r.modelAt[0] {
+		r.modelAt = [2]int{r.modelAt[0] + shift, r.modelAt[1] + shift}
+	}
+}
+
+// bodyFor returns the body and its length, with the ID in place of the model's name unless the ID is empty.
+func (r *request) bodyFor(id string) (io.ReadCloser, int64) {
+	parts, length := net.Buffers{r.body}, len(r.body)
+	if id != "" {
+		parts = net.Buffers{r.body[:r.modelAt[0]], strconv.AppendQuote(nil, id), r.body[r.modelAt[1]:]}
+		length = len(parts[0]) + len(parts[1]) + len(parts[2])
+	}
+	// The transport sends a bytes.Reader together with its headers, which is faster, but keeps it until the answer has
+	// ended. net.Buffers lets go of each part once it has been sent.
+	switch {
+	case length > smallBodyBytes:
+		return io.NopCloser(&parts), int64(length)
+	case id == "":
+		return io.NopCloser(bytes.NewReader(r.body)), int64(length)
+	}
+	return io.NopCloser(bytes.NewReader(slices.Concat(parts...))), int64(length)
 }
 
 // prefixOf hashes how a request begins. For a conversation that is the messages up to the user's first, which every later turn repeats.

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Limits of one replica on the requests that wait for a model. docs/serving.md states them.
-	maxHeld, maxHeldBytes = 2000, 128 << 20
+	// Limits of one replica on the requests that wait for a model. One caller gets half of each. docs/serving.md states them.
+	maxHeld, maxHeldBytes = 4000, 256 << 20
 	retryAfterSeconds     = 30
 
 	// A replica gets no request that would take it past this multiple of the mean load.
@@ -25,9 +25,13 @@ const (
 
 // Route says where the requests for one model's or adapter's name go.
 type Route struct {
-	Deployment string
-	Parent     string   // for an adapter, the name of its model
-	Replicas   []string // the addresses of those that can answer now
+	Deployment  string
+	Model       string // the first name of the served model
+	IsAdapter   bool
+	MaxModelLen int      // 0 if it is unknown
+	Replicas    []string // the addresses of those that can answer now
+	// IDs has what a replica calls the adapter, by its address, unless that is the public name.
+	IDs map[string]string
 	// Reason says why there is no such replica. With Closed, none is to be expected, and requests are not held.
 	Reason string
 	Closed bool
@@ -35,22 +39,24 @@ type Route struct {
 
 // router chooses a replica for each request, and holds the request while there is none.
 type router struct {
-	holdFor time.Duration
+	holdFor         time.Duration
+	held, heldBytes *budget
 
-	mutex           sync.Mutex
-	routes          map[string]Route
-	changed         chan struct{}  // is closed when the routes change
-	busy            map[string]int // requests at each replica
-	inFlight, peak  map[string]int // requests for each Deployment, held ones included
-	held, heldBytes int
+	mutex          sync.Mutex
+	routes         map[string]Route
+	changed        chan struct{}  // is closed when the routes change
+	busy           map[string]int // requests at each replica
+	inFlight, peak map[string]int // requests for each Deployment, held ones included
 }
 
 func newRouter(holdFor time.Duration) *router {
-	return &router{holdFor: holdFor, changed: make(chan struct{}), busy: map[string]int{}, inFlight: map[string]int{}, peak: map[string]int{}}
+	return &router{
+		holdFor: holdFor, held: newBudget(maxHeld), heldBytes: newBudget(maxHeldBytes),
+		changed: make(chan struct{}), busy: map[string]int{}, inFlight: map[string]int{}, peak: map[string]int{},
+	}
 }
 
-// SetRoutes replaces the routes, which the caller must not change afterwards.
-func (r *router) SetRoutes(routes map[string]Route) {
+func (r *router) setRoutes(routes map[string]Route) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	close(r.changed)
@@ -78,14 +84,15 @@ func (r *router) TakeLoad() map[string]int {
 }
 
 // enter counts a request as in flight, which is what wakes a model.
-func (r *router) enter(name string) (leave func(), err error) {
+func (r *router) enter(c *call) (leave func(), err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	route, known := r.routes[name]
-	if err := refusalBy(name, route, known); err != nil {
+	var known bool
+	c.route, known = r.routes[c.model]
+	if err := refusalBy(c.model, c.route, known); err != nil {
 		return nil, err
 	}
-	deployment := route.Deployment
+	deployment := c.route.Deployment
 	r.inFlight[deployment]++
 	r.peak[deployment] = max(r.peak[deployment], r.inFlight[deployment])
 	return func() {
@@ -100,7 +107,7 @@ func refusalBy(name string, route Route, known bool) error {
 	case !known:
 		return unknownModel(name)
 	case route.Closed:
-		return refuse(http.StatusServiceUnavailable, "model_unavailable", "The model %s is not served: %s", name, route.Reason).retryAfter(retryAfterSeconds)
+		return refuse(http.StatusServiceUnavailable, "model_unavailable", "The model %s is not served: %s", name, route.Reason).final()
 	}
 	return nil
 }
@@ -117,28 +124,41 @@ func (r *router) acquire(ctx context.Context, c *call, failed []string) (string,
 		}
 		if replica := r.choose(route.Replicas, failed, c.prefix); replica != "" {
 			r.busy[replica]++
+			c.id = route.IDs[replica]
 			return replica, nil
 		}
 		wait := r.holdFor - time.Since(c.arrived)
 		if len(route.Replicas) > 0 {
-			wait, route.Reason = min(wait, time.Second), "its replicas take no connection."
+			wait, route.Reason = min(wait, time.Second), "its replicas take no request."
 		}
 		if wait <= 0 {
 			return "", refuse(http.StatusServiceUnavailable, "model_not_ready", "The model %s was not ready within %.0f seconds: %s",
 				c.model, r.holdFor.Seconds(), route.Reason).retryAfter(retryAfterSeconds)
 		}
-		if size := len(c.body); !isHeld {
-			if r.held >= maxHeld || r.heldBytes+size > maxHeldBytes {
-				return "", refuse(http.StatusTooManyRequests, "too_many_waiting", "The gateway holds %d requests or %d MiB at most, and the model %s is not ready: %s",
-					maxHeld, maxHeldBytes>>20, c.model, route.Reason).retryAfter(retryAfterSeconds)
+		if !isHeld {
+			letGo, hasRoom := r.hold(c)
+			if !hasRoom {
+				return "", refuse(http.StatusTooManyRequests, "too_many_waiting",
+					"The gateway holds as many of your requests, or of this model's, as it may, and the model %s is not ready: %s", c.model, route.Reason).retryAfter(retryAfterSeconds)
 			}
-			isHeld, r.held, r.heldBytes = true, r.held+1, r.heldBytes+size
-			defer func() { r.held, r.heldBytes = r.held-1, r.heldBytes-size }()
+			isHeld = true
+			defer letGo()
 		}
 		if r.awaitChange(ctx, wait); ctx.Err() != nil {
 			return "", ctx.Err()
 		}
 	}
+}
+
+func (r *router) hold(c *call) (letGo func(), hasRoom bool) {
+	if !r.held.take(c.owner, 1) {
+		return nil, false
+	}
+	if !r.heldBytes.take(c.owner, c.size) {
+		r.held.giveBack(c.owner, 1)
+		return nil, false
+	}
+	return func() { r.held.giveBack(c.owner, 1); r.heldBytes.giveBack(c.owner, c.size) }, true
 }
 
 // awaitChange lets go of the mutex while it waits.

@@ -1,8 +1,11 @@
 package gateway
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -10,8 +13,14 @@ import (
 	"time"
 )
 
-// maxTries counts the times that a request reaches a replica. The request itself may be what makes them fail.
-const maxTries = 3
+const (
+	// maxTries counts the times that a replica may have worked on a request. The request itself may be what makes them fail.
+	maxTries      = 3
+	maxErrorBytes = 1 << 20
+)
+
+// What vLLM says, with the status 500, once it has been told to stop, and once its engine has died.
+var isStopping, engineIsDead = []byte("after shutdown"), []byte("EngineCore encountered an issue")
 
 // upstream sends a request to the replica that the router chooses, and to another if that one fails before it has
 // answered. The proxy writes nothing to the client until RoundTrip returns, so a retry never repeats a byte.
@@ -31,6 +40,11 @@ func newUpstream(r *router) upstream {
 	}}
 }
 
+// errNotTaken is the failure of a replica that has not begun to work on the request, which therefore costs it no try.
+var errNotTaken = errors.New("the replica did not take the request")
+
+var errEngineDied = errors.New("the replica's engine has died")
+
 func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	c, ctx := callOf(r), r.Context()
 	var failed []string
@@ -39,63 +53,111 @@ func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		out, url := *r, *r.URL
-		url.Host, out.URL = replica, &url
-		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(bytes.NewReader(c.body)), int64(len(c.body)), nil
-		if len(c.body) > smallBodyBytes {
-			out.Body = &forgetful{c.body}
-		}
-		response, err := u.transport.RoundTrip(&out)
-		if network, ok := errors.AsType[*net.OpError](err); !ok || network.Op != "dial" {
-			tries++
-		}
-		if err == nil && (!isTemporary(response.StatusCode) || tries == maxTries) {
-			response.Body = releasing{response.Body, func() { u.release(replica) }}
-			return response, nil
+		// A dead engine's server goes on failing requests for some seconds, which would use up all the tries.
+		var response *http.Response
+		if err = errNotTaken; tries == 0 || u.isHealthy(ctx, replica) {
+			response, err = u.send(r, c, replica, tries+1 == maxTries)
 		}
 		if err == nil {
-			_ = response.Body.Close()
+			return response, nil
 		}
 		u.release(replica)
+		if !errors.Is(err, errNotTaken) {
+			tries++
+		}
 		if ctx.Err() != nil || tries == maxTries {
 			return nil, errors.Join(err, ctx.Err())
 		}
-		failed = append(failed, replica)
+		c.reached, failed = false, append(failed, replica)
 	}
 }
 
-func isTemporary(status int) bool {
-	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
-}
-
-// The transport sends a bytes.Reader together with its headers, which is faster, but keeps it until the answer has ended.
-const smallBodyBytes = 16 << 10
-
-// forgetful lets go of a large body once it has been sent.
-type forgetful struct{ rest []byte }
-
-func (f *forgetful) Read(into []byte) (int, error) {
-	size := copy(into, f.rest)
-	if f.rest = f.rest[size:]; len(f.rest) == 0 {
-		f.rest = nil
-		return size, io.EOF
+// send returns an error for every failure that another try might mend. Otherwise the response releases the replica.
+func (u upstream) send(r *http.Request, c *call, replica string, isLastTry bool) (*http.Response, error) {
+	out, url := *r, *r.URL
+	url.Host, out.URL, out.TransferEncoding = replica, &url, nil
+	out.Body, out.ContentLength = c.bodyFor(c.id)
+	c.reached = true
+	response, err := u.transport.RoundTrip(&out)
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		return nil, errNotTaken
+	} else if err != nil {
+		return nil, err
 	}
-	return size, nil
+	body := response.Body
+	if response.StatusCode >= http.StatusBadRequest {
+		text, _ := io.ReadAll(io.LimitReader(body, maxErrorBytes))
+		_ = body.Close()
+		if err := passingFailure(response.StatusCode, text, c.id, isLastTry); err != nil {
+			return nil, err
+		}
+		u.release(replica)
+		response.Body = io.NopCloser(bytes.NewReader(text))
+		return response, nil
+	}
+	var from io.Reader = body
+	if isStream(response) {
+		// vLLM sends a stream's 200 at once, so an engine that dies before the first token shows only in the first event.
+		first := bufio.NewReaderSize(body, 96)
+		if _, err = first.Peek(1); err == nil {
+			if start, _ := first.Peek(first.Buffered()); bytes.Contains(start, engineIsDead) {
+				err = errEngineDied
+			}
+		}
+		if err != nil {
+			_ = body.Close()
+			return nil, err
+		}
+		from = first
+	}
+	response.Body = releasing{from, body, func() { u.release(replica) }}
+	return response, nil
 }
 
-func (*forgetful) Close() error { return nil }
+// passingFailure returns nil for an error that is the request's own, and goes to the client.
+func passingFailure(status int, text []byte, adapterID string, isLastTry bool) error {
+	switch {
+	case status >= http.StatusInternalServerError && bytes.Contains(text, isStopping):
+		return errNotTaken
+	// The adapter has just been unloaded, or its container has restarted. The routes will say so in a moment.
+	case status == http.StatusNotFound && adapterID != "" && bytes.Contains(text, []byte("`"+adapterID+"` does not exist")):
+		return errNotTaken
+	case status == http.StatusInternalServerError && bytes.Contains(text, engineIsDead):
+		return errEngineDied
+	// A server that is only overloaded says so itself in the end, and its client may well try again.
+	case !isLastTry && (status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout):
+		return fmt.Errorf("it answered %d", status)
+	}
+	return nil
+}
+
+func (u upstream) isHealthy(ctx context.Context, replica string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+replica+"/health", nil)
+	if err != nil {
+		return false
+	}
+	response, err := u.transport.RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
 
 type releasing struct {
-	io.ReadCloser
+	io.Reader
+	body    io.Closer
 	release func()
 }
 
 func (r releasing) Close() error {
 	r.release()
-	return r.ReadCloser.Close()
+	return r.body.Close()
 }
 
-// buffers are an eighth of the proxy's own, since each open stream keeps one.
+// buffers are an eighth of the proxy's own, since each open stream keeps two.
 type buffers struct{ pool sync.Pool }
 
 const bufferBytes = 4096

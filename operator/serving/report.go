@@ -24,15 +24,6 @@ type Report struct {
 	Load map[string]int `json:"load,omitempty"`
 	// Charged is the requests that the replica has ever let through, for each key with a limit.
 	Charged map[string]int `json:"charged,omitempty"`
-	// Adapters has the state of each run's adapter by its ID, once a launcher has said something of it.
-	Adapters map[string]AdapterState `json:"adapters,omitempty"`
-}
-
-// AdapterState is an adapter's state over all replicas of its model.
-type AdapterState struct {
-	Answers    bool   `json:"answers,omitempty"`
-	NeedsFiles bool   `json:"needsFiles,omitempty"`
-	Refusal    string `json:"refusal,omitempty"`
 }
 
 // Reports returns the current reports, by the gateway's pod.
@@ -46,7 +37,7 @@ func Reports(ctx context.Context, from client.Reader, namespace string, now time
 			continue
 		}
 		if now.Sub(lease.Spec.RenewTime.Time) > staleAfter {
-			report.Load, report.Adapters = nil, nil
+			report.Load = nil
 		}
 		reports[lease.Name] = report
 	}

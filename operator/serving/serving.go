@@ -44,29 +44,6 @@ func Models(ctx context.Context, from client.Reader, namespace string) (models [
 	return models, nil
 }
 
-// Adapter is one that a model should serve. A model's launcher gets these by name.
-type Adapter struct {
-	// ID changes when the name comes to mean other weights. It is a run's UID, or the folder of an adapter in the config.
-	ID string `json:"id"`
-	// Folder is set if the model's pod has the files. If not, they are at URL, which is set while a launcher needs them.
-	Folder string `json:"folder,omitempty"`
-	URL    string `json:"url,omitempty"`
-
-	Deployment string `json:"deployment,omitempty"`
-	Namespace  string `json:"namespace,omitempty"` // the run's
-}
-
-// AdaptersKey is where the ConfigMap platform.AdaptersName has the runs' adapters, as JSON.
-const AdaptersKey = "adapters.json"
-
-// RunAdapters returns the runs' adapters by name, and their ConfigMap, which has no UID if it does not exist yet.
-func RunAdapters(ctx context.Context, from client.Reader, namespace string) (map[string]Adapter, *corev1.ConfigMap, error) {
-	adapters, stored := map[string]Adapter{}, &corev1.ConfigMap{}
-	err := from.Get(ctx, client.ObjectKey{Namespace: namespace, Name: platform.AdaptersName}, stored)
-	_ = json.Unmarshal([]byte(stored.Data[AdaptersKey]), &adapters) // The operator writes a damaged list anew.
-	return adapters, stored, client.IgnoreNotFound(err)
-}
-
 // IsReady reports whether a pod may be sent requests.
 func IsReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && pod.Status.PodIP != "" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

@@ -24,8 +24,7 @@ func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 	}
 
 	s.step("the release deploys, and its operator starts a run and queues another", func(t *testing.T) {
-		s.sandbox.Must("sh", "-ec", `mkdir .today; for name in *; do case $name in sandbox|bin|Pulumi.*.yaml) ;; *) mv "$name" .today ;; esac; done
-			tar -xzf .today/testdata/release-1/source.tar.gz --exclude=Pulumi.dev.yaml`)
+		s.sandbox.UseRelease(1)
 		s.pulumi("up", "--yes", "--skip-preview")
 		require.NoError(t, s.Plane().AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))
 		s.mustCreate(tuningRun("first", "pool: train"), "-n", "research")
@@ -37,7 +36,7 @@ func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 
 	s.step("today's program replaces no cluster, pool, bucket, namespace, claim, Service or run", func(t *testing.T) {
 		before := slices.DeleteFunc(identities(), func(id string) bool { return strings.Contains(id, "user:member@") })
-		s.sandbox.Must("sh", "-ec", `rm -rf *.go; for name in .today/*; do rm -rf "${name#.today/}"; mv "$name" .; done`)
+		s.sandbox.UseToday()
 		s.up()
 		assert.Subset(t, identities(), before)
 		s.awaitField(runs, ".status.state", "Queued", "Running")

@@ -59,6 +59,8 @@ func (s *Store) withVLLM(image kubelet.Image) (kubelet.Image, error) {
 	command := fmt.Sprintf(`PYTHONPATH=%s${PYTHONPATH:+:$PYTHONPATH} exec python -m vllm_stand_in`, process.ShellWord(source))
 	if own, err := exec.LookPath("vllm"); err == nil {
 		source, command = filepath.Dir(filepath.Dir(own)), "exec "+process.ShellWord(own)
+		// By default vLLM takes 92% of the machine's memory for its cache, and binds a thread to every core.
+		image.Env = append(image.Env, "VLLM_CPU_KVCACHE_SPACE=1", "VLLM_CPU_OMP_THREADS_BIND=nobind", "OMP_NUM_THREADS=1")
 	}
 	image.Entrypoint, image.Mounts = []string{"vllm", "serve"}, append(image.Mounts, mountAtOwnPath(source))
 	return image, writeProgram(filepath.Join(s.launchers(), "vllm"), []byte("#!/bin/sh\n"+command+` "$@"`+"\n"))

@@ -17,7 +17,8 @@ import (
 
 // Plain starts ordinary processes, which needs no special support from the machine. They get no mounts and no network
 // of their own, so it suits only a program like the operator: one that takes its addresses as flags,
-// and its ServiceAccount from a kubeconfig.
+// and its ServiceAccount from a kubeconfig. The operator then has no token for the models' launchers, and so never
+// dials the address of a simulated pod, which would be outside the sandbox.
 type Plain struct {
 	// APIServer is the URL at which processes reach the cluster.
 	APIServer string

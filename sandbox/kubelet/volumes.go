@@ -105,7 +105,7 @@ func (w *podWorker) project(ctx context.Context, source corev1.VolumeProjection)
 		}
 		return projected, err
 	case source.ServiceAccountToken != nil:
-		token, err := w.token(ctx)
+		token, err := w.token(ctx, source.ServiceAccountToken.Audience)
 		return files{source.ServiceAccountToken.Path: []byte(token)}, err
 	}
 	return nil, errors.New("the sandbox does not have this kind of projection")
@@ -125,11 +125,14 @@ func chooseItems(all files, items []corev1.KeyToPath) files {
 }
 
 // token gets the pod's ServiceAccount token. It is never renewed, so it is made to last a year, or until the pod is deleted.
-func (w *podWorker) token(ctx context.Context) (string, error) {
+func (w *podWorker) token(ctx context.Context, audience string) (string, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(365 * 24 * 3600)),
 		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: w.pod.Name, UID: w.pod.UID},
 	}}
+	if audience != "" {
+		request.Spec.Audiences = []string{audience}
+	}
 	issued, err := w.Plane.Client.CoreV1().ServiceAccounts(w.pod.Namespace).CreateToken(ctx, w.pod.Spec.ServiceAccountName, request, metav1.CreateOptions{})
 	return issued.Status.Token, err
 }

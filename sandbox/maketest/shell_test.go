@@ -21,6 +21,8 @@ type user struct {
 	home string
 	// pods is SANDBOX_PODS.
 	pods string
+	// firstOnPath is a folder to put before PATH, unless it is empty.
+	firstOnPath string
 }
 
 func newUser(t *testing.T, project string) user {
@@ -39,6 +41,9 @@ func (u user) command(script string) *exec.Cmd {
 	cmd.Dir = u.Project
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAKE") || strings.HasPrefix(v, "GOFLAGS=") })
 	cmd.Env = append(cmd.Env, "PULUMI_HOME="+u.home, "KUBECONFIG="+u.home+"/config", "PULUMI_STACK=theirs", workspace.PodsVariable+"="+u.pods)
+	if u.firstOnPath != "" {
+		cmd.Env = append(cmd.Env, "PATH="+u.firstOnPath+":"+os.Getenv("PATH"))
+	}
 	return cmd
 }
 

@@ -1,7 +1,7 @@
 """Prints the flags of `vllm serve`, read from vLLM's source without importing it, which would need a GPU build.
 
 To follow another release: pip download --no-deps vllm==VERSION, unzip the wheel, and run
-python list_flags.py FOLDER/vllm > vllm_stand_in/flags.json
+python list_flags.py FOLDER/vllm | tee vllm_stand_in/flags.json > ../../settings/internal/vllmargs/flags.json
 """
 
 import ast
@@ -30,6 +30,8 @@ SPECIAL: dict[str, Flag] = {
     "--middleware": {"type": "str"},
     "--collect-detailed-traces": {"type": "str", "nargs": "+"},
 }
+# Each of these flags takes a name that a package registers, or that a plugin adds.
+REGISTERS = {"--tool-call-parser": "tool_parsers", "--reasoning-parser": "reasoning"}
 
 
 class Source:
@@ -89,6 +91,10 @@ class Source:
             return {"type": "switch"}
         if any(name.endswith(("Config", "Args")) for name in hints) and "str" not in hints:
             flag["type"] = "json"
+            # vLLM refuses a key that the config class lacks. Inherited fields are not followed.
+            for name in hints.keys() & self.classes.keys():
+                if not self.classes[name].bases:
+                    flag["keys"] = sorted(self.fields(name))
         elif "Literal" in hints:
             if "str" not in hints and not any(name.endswith("Methods") for name in hints):
                 flag["choices"] = self.choices(hints["Literal"])
@@ -128,6 +134,16 @@ class Source:
                     yield [ast.literal_eval(name) for name in node.args], self.from_call(node, classes)
 
 
+def registered_names(package: Path) -> list[str]:
+    for node in ast.parse((package / "__init__.py").read_text()).body:
+        match node:
+            case ast.Assign([ast.Name(name)], value) if name.endswith("_TO_REGISTER"):
+                return sorted(ast.literal_eval(value))
+    raise ValueError(f"{package} registers nothing")
+
+
 if __name__ == "__main__":
     found = {" ".join(names): SPECIAL.get(names[0], flag) for names, flag in Source(Path(sys.argv[1])).flags()}
+    for flag_name, folder in REGISTERS.items():
+        found[flag_name]["registered"] = registered_names(Path(sys.argv[1], folder))
     print("{\n" + ",\n".join(f"  {json.dumps(name)}: {json.dumps(found[name])}" for name in sorted(found)) + "\n}")

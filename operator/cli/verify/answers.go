@@ -91,22 +91,23 @@ func (v verifier) adaptersOfRuns(ctx context.Context, model platform.ModelOvervi
 
 // whyNoAdapter looks for the launcher's own word. Without it, the adapter may still be loading.
 func (v verifier) whyNoAdapter(ctx context.Context, pod *corev1.Pod, name string, answer error) error {
-	leftOut := regexp.MustCompile(`(?m)^adapter ` + regexp.QuoteMeta(name) + ` (?:\(.*\) )?is left out: (.*)$`)
+	leftOut := regexp.MustCompile(`(?m)^adapter ` + regexp.QuoteMeta(name) + ` is left out: (.*)$`)
 	if said := leftOut.FindAllStringSubmatch(v.log(ctx, pod, corev1.PodLogOptions{LimitBytes: new(int64(16 << 20))}), -1); said != nil {
 		return lasting{fmt.Errorf("adapter %s is not served: %s", name, said[len(said)-1][1])}
 	}
 	return fmt.Errorf("adapter %s does not answer: %w", name, answer)
 }
 
-// infer asks for one token. An embedding model has no such route, and is asked for an embedding.
+// infer asks for one token. A model that embeds or ranks has no such route, and is asked for that instead.
 func (s *server) infer(ctx context.Context, model string) error {
-	var reply struct{ Choices, Data []json.RawMessage }
+	var reply struct{ Choices, Data, Results []json.RawMessage }
 	err := s.call(ctx, "/v1/completions", map[string]any{"model": model, "prompt": "Hello", "max_tokens": 1}, &reply)
 	if slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusNotImplemented}, statusOf(err)) &&
-		s.call(ctx, "/v1/embeddings", map[string]any{"model": model, "input": "Hello"}, &reply) == nil {
+		(s.call(ctx, "/v1/embeddings", map[string]any{"model": model, "input": "Hello"}, &reply) == nil ||
+			s.call(ctx, "/v1/rerank", map[string]any{"model": model, "query": "Hello", "documents": []string{"Hello"}}, &reply) == nil) {
 		err = nil
 	}
-	if err == nil && len(reply.Choices)+len(reply.Data) == 0 {
+	if err == nil && len(reply.Choices)+len(reply.Data)+len(reply.Results) == 0 {
 		return errors.New("its answer is empty")
 	}
 	return err

@@ -70,6 +70,7 @@ func TestWhatAModelsCheckSays(t *testing.T) {
 	}{
 		"a model that answers": {"^chat answers$", `"replicas": 1, "updatedReplicas": 1`, readyPod, map[string]string{"/v1/completions": completed}},
 		"an embedding model":   {"^chat answers$", `"replicas": 1, "updatedReplicas": 1`, readyPod, map[string]string{"/v1/embeddings": `{"data": [{}]}`}},
+		"a reranker":           {"^chat answers$", `"replicas": 1, "updatedReplicas": 1`, readyPod, map[string]string{"/v1/rerank": `{"results": [{}]}`}},
 		"a standby":            {"^chat answers$", `"replicas": 1, "updatedReplicas": 1`, noNode + "," + readyPod, map[string]string{"/v1/completions": completed}},
 		"an error":             {"does not answer: 404", `"replicas": 1, "updatedReplicas": 1`, readyPod, nil},
 		"no tokens":            {"its answer is empty", `"replicas": 1, "updatedReplicas": 1`, readyPod, map[string]string{"/v1/completions": `{}`}},

@@ -1,4 +1,4 @@
-// Package pod runs the gateway as a pod: it follows the models' replicas, gives their launchers the adapters, and reports its load.
+// Package pod runs the gateway as a pod: it follows the models' replicas and the adapters' names, and reports its load.
 package pod
 
 import (
@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,11 +36,8 @@ type replica struct {
 	writer          client.Writer
 	namespace, name string
 	uid             types.UID
-	launchers       *launchers
+	lengths         *lengths
 	reporter        reporter
-
-	mutex         sync.Mutex
-	adapterStates map[string]serving.AdapterState
 }
 
 // Run serves until ctx ends and the last request has been answered.
@@ -58,7 +54,7 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := &replica{gateway: g, namespace: os.Getenv("POD_NAMESPACE"), name: os.Getenv("POD_NAME"), uid: types.UID(os.Getenv("POD_UID")), launchers: newLaunchers()}
+	r := &replica{gateway: g, namespace: os.Getenv("POD_NAMESPACE"), name: os.Getenv("POD_NAME"), uid: types.UID(os.Getenv("POD_UID")), lengths: newLengths()}
 
 	// Requests that are held when the pod is told to stop still need routes, and still keep their model awake.
 	alive, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -121,29 +117,32 @@ func (r *replica) follow(ctx context.Context) error {
 	if !r.cache.WaitForCacheSync(ctx) {
 		return errors.New("stopped before the cluster could be read")
 	}
+	if err := r.refresh(ctx); err != nil {
+		return err
+	}
 	go serving.Repeat(ctx, 10*time.Millisecond, "following the models", func(ctx context.Context) error {
 		select {
 		case <-changed:
-		case <-r.launchers.changed:
 		case <-time.After(time.Second):
 		}
 		return r.refresh(ctx)
 	})
-	return r.refresh(ctx)
+	return nil
 }
 
 func (r *replica) refresh(ctx context.Context) error {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	var pods corev1.PodList
-	models, modelsErr := serving.Models(ctx, r.cache, r.namespace)
-	fromRuns, _, adaptersErr := serving.RunAdapters(ctx, r.cache, r.namespace)
-	if err := errors.Join(modelsErr, adaptersErr, r.cache.List(ctx, &pods)); err != nil {
+	models, err := serving.Models(ctx, r.cache, r.namespace)
+	if err != nil {
+		return fmt.Errorf("listing the models: %w", err)
+	}
+	replicas, err := serving.Replicas(ctx, r.cache, r.namespace, models)
+	if err != nil {
 		return err
 	}
-	t := newTable(models, pods.Items, fromRuns, r.launchers.replies())
-	r.launchers.tell(t.wanted)
-	r.gateway.SetRoutes(t.routes)
-	r.adapterStates = t.states
+	fromRuns, _, err := serving.RunAdapters(ctx, r.cache, r.namespace)
+	if err != nil {
+		return fmt.Errorf("reading the adapters' names: %w", err)
+	}
+	r.gateway.SetRoutes(routesTo(models, replicas, fromRuns, r.lengths.learnFrom(replicas)))
 	return nil
 }

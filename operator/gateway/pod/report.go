@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,15 +24,13 @@ type reporter struct {
 
 // report writes this replica's Lease, and reads those of the others.
 func (r *replica) report(ctx context.Context) error {
-	r.mutex.Lock()
-	own := serving.Report{Load: r.gateway.TakeLoad(), Charged: r.gateway.Charged(), Adapters: r.adapterStates}
-	r.mutex.Unlock()
+	own := serving.Report{Load: r.gateway.TakeLoad(), Charged: r.gateway.Charged()}
 	return errors.Join(r.write(ctx, own), r.chargeForPeers(ctx))
 }
 
 func (r *replica) write(ctx context.Context, own serving.Report) error {
-	text, err := encode(own)
-	mustRenew := len(own.Load)+len(own.Adapters) > 0 && time.Since(r.reporter.writtenAt) >= serving.RenewAfter
+	text, err := json.Marshal(own)
+	mustRenew := len(own.Load) > 0 && time.Since(r.reporter.writtenAt) >= serving.RenewAfter
 	if err != nil || string(text) == r.reporter.written && !mustRenew {
 		return err
 	}
@@ -46,25 +43,6 @@ func (r *replica) write(ctx context.Context, own serving.Report) error {
 	}
 	r.reporter.written, r.reporter.writtenAt = string(text), time.Now()
 	return nil
-}
-
-// An object's annotations may take 256 KiB.
-const maxReportBytes = 200 << 10
-
-// encode drops the refusals' words if they don't fit. They come from teams' files, and must never keep the load from being reported.
-func encode(report serving.Report) ([]byte, error) {
-	text, err := json.Marshal(report)
-	if len(text) <= maxReportBytes {
-		return text, err
-	}
-	report.Adapters = maps.Clone(report.Adapters)
-	for id, state := range report.Adapters {
-		if state.Refusal != "" {
-			state.Refusal = "its log says why."
-			report.Adapters[id] = state
-		}
-	}
-	return json.Marshal(report)
 }
 
 func (r *replica) chargeForPeers(ctx context.Context) error {

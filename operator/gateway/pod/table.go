@@ -3,8 +3,7 @@ package pod
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"strconv"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,64 +13,111 @@ import (
 	"gke-gpu-platform/operator/serving"
 )
 
-// table is all that follows from the models, their pods and the adapters.
-type table struct {
-	routes map[string]gateway.Route
-	wanted map[launcher]map[string]serving.Adapter
-	states map[string]serving.AdapterState
+// routesTo sends each name to just those replicas that serve it. lengths has each model's context, by its first name.
+func routesTo(models []serving.Model, replicas map[string][]serving.Replica, fromRuns map[string]serving.Adapter, lengths map[string]int) map[string]gateway.Route {
+	routes := map[string]gateway.Route{}
+	// Of two routes with one name the first stays. So a run never has a name of the config, not even until the operator has noticed.
+	add := func(name string, route gateway.Route) {
+		if _, taken := routes[name]; !taken {
+			route.MaxModelLen = lengths[route.Model]
+			routes[name] = route
+		}
+	}
+	addServer := func(d deployment, server platform.Server) {
+		for _, name := range server.Names {
+			add(name, d.routeToModel(name, server))
+		}
+		for name, folder := range server.Adapters {
+			add(name, d.routeToAdapter(name, serving.ConfigAdapterID(folder), server))
+		}
+	}
+	deployments := map[string]deployment{}
+	for _, model := range models {
+		deployments[model.Deployment.Name] = deployment{model, replicas[model.Deployment.Name]}
+		addServer(deployments[model.Deployment.Name], model.Server)
+	}
+	// What a rollout's old pods serve answers until they go.
+	for _, model := range models {
+		for _, replica := range replicas[model.Deployment.Name] {
+			addServer(deployments[model.Deployment.Name], replica.Server)
+		}
+	}
+	for name, adapter := range fromRuns {
+		if d, exists := deployments[adapter.Deployment]; exists {
+			add(name, d.routeToAdapter("", adapter.ID, d.serverOf(cmp.Or(adapter.Base, d.Base))))
+		}
+	}
+	return routes
 }
 
-func newTable(models []serving.Model, pods []corev1.Pod, fromRuns map[string]serving.Adapter, replies map[launcher]reply) table {
-	t := table{map[string]gateway.Route{}, map[launcher]map[string]serving.Adapter{}, map[string]serving.AdapterState{}}
-	podsOf := map[string][]*corev1.Pod{}
-	for i := range pods {
-		if pod := &pods[i]; pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
-			podsOf[pod.Labels[platform.AppLabel]] = append(podsOf[pod.Labels[platform.AppLabel]], pod)
-		}
-	}
-	// The config's names come first, so that a run never has one of them, not even until the operator has noticed.
-	for _, model := range models {
-		route := routeTo(model, podsOf[model.Deployment.Name])
-		for _, name := range model.Names {
-			t.routes[name] = route
-		}
-		route.Parent = model.Names[0]
-		for name := range model.Adapters {
-			t.routes[name] = route
-		}
-	}
-	for _, model := range models {
-		if model.LiveAdapters {
-			t.addAdapters(model, podsOf[model.Deployment.Name], fromRuns, replies)
-		}
-	}
-	return t
+// deployment is a model with its replicas.
+type deployment struct {
+	serving.Model
+	replicas []serving.Replica
 }
 
-func routeTo(model serving.Model, pods []*corev1.Pod) gateway.Route {
-	route := gateway.Route{Deployment: model.Deployment.Name}
+func (d deployment) serverOf(base string) platform.Server {
+	if i := slices.IndexFunc(d.replicas, func(r serving.Replica) bool { return r.Base == base }); i >= 0 && base != d.Base {
+		return d.replicas[i].Server
+	}
+	return d.Server
+}
+
+func (d deployment) replicasThat(match func(serving.Replica) bool) []serving.Replica {
+	return slices.DeleteFunc(slices.Clone(d.replicas), func(r serving.Replica) bool { return !match(r) })
+}
+
+func (d deployment) routeToModel(name string, server platform.Server) gateway.Route {
+	return d.routeOver(d.replicasThat(func(r serving.Replica) bool { return slices.Contains(r.Names, name) }), server)
+}
+
+// routeOver takes those of the replicas that are ready. If none is, it takes those that only wait for adapters.
+func (d deployment) routeOver(replicas []serving.Replica, server platform.Server) gateway.Route {
+	route := gateway.Route{Deployment: d.Deployment.Name, Model: server.Names[0]}
 	switch {
-	case model.Paused:
+	case d.Paused:
 		route.Closed, route.Reason = true, "the stack is paused."
-	case model.Replicas() == 0 && !model.Scales():
+	case d.Replicas() == 0 && !d.Scales():
 		route.Closed, route.Reason = true, "it has no replicas."
 	default:
-		route.Reason = whyNotReady(model, pods)
-		for _, pod := range pods {
-			if serving.IsReady(pod) {
-				route.Replicas = append(route.Replicas, address(pod, platform.ModelPort))
+		route.Reason = whyNotReady(d.Model, replicas)
+		anyIsReady := slices.ContainsFunc(replicas, func(r serving.Replica) bool { return serving.IsReady(r.Pod) })
+		for _, replica := range replicas {
+			if serving.IsReady(replica.Pod) || !anyIsReady && replica.CanAnswer() {
+				route.Replicas = append(route.Replicas, replica.Address(platform.ModelPort))
 			}
 		}
 	}
 	return route
 }
 
-func address(pod *corev1.Pod, port int) string {
-	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port))
+// routeToAdapter takes the name under which a replica with fixed adapters has it, which is empty for a run's.
+func (d deployment) routeToAdapter(fixedName, id string, server platform.Server) gateway.Route {
+	holders := d.replicasThat(func(r serving.Replica) bool { return r.Has(id) || !r.LiveAdapters && r.Adapters[fixedName] != "" })
+	route := d.routeOver(holders, server)
+	route.IsAdapter, route.IDs = true, map[string]string{}
+	for _, replica := range holders {
+		if replica.LiveAdapters {
+			route.IDs[replica.Address(platform.ModelPort)] = id
+		}
+	}
+	if route.Closed || len(holders) > 0 {
+		return route
+	}
+	able := d.replicasThat(func(r serving.Replica) bool { return r.Base == server.Base && r.MountsVolume == server.MountsVolume })
+	switch {
+	case len(able) > 0 && !slices.ContainsFunc(able, func(r serving.Replica) bool { return !r.Refuses(id) }):
+		route.Closed, route.Reason = true, "its model can't load it. The model's log says why, as does the run's condition Served."
+	case slices.ContainsFunc(able, serving.Replica.CanAnswer):
+		route.Reason = "the adapter is being loaded."
+	default:
+		route.Reason = whyNotReady(d.Model, able)
+	}
+	return route
 }
 
 // whyNotReady is told to clients, who may be outside the company, so it quotes none of the cluster's own messages.
-func whyNotReady(model serving.Model, pods []*corev1.Pod) string {
+func whyNotReady(model serving.Model, replicas []serving.Replica) string {
 	reason := "it is asleep, and the operator has not woken it."
 	if model.Replicas() > 0 {
 		reason = "its pod is being made."
@@ -81,7 +127,8 @@ func whyNotReady(model serving.Model, pods []*corev1.Pod) string {
 			reason = "its pod is refused, as when the GPU quota is full."
 		}
 	}
-	for _, pod := range pods {
+	for _, replica := range replicas {
+		pod := replica.Pod
 		if pod.Spec.NodeName == "" {
 			reason = "it waits for a GPU node."
 			continue
@@ -96,48 +143,4 @@ func whyNotReady(model serving.Model, pods []*corev1.Pod) string {
 		return "it is loading."
 	}
 	return reason
-}
-
-// addAdapters routes each adapter to just those replicas that have loaded it.
-func (t table) addAdapters(model serving.Model, pods []*corev1.Pod, fromRuns map[string]serving.Adapter, replies map[launcher]reply) {
-	adapters := map[string]serving.Adapter{}
-	for name, adapter := range fromRuns {
-		if _, taken := t.routes[name]; !taken && adapter.Deployment == model.Deployment.Name {
-			adapters[name] = adapter
-		}
-	}
-	for name, folder := range model.Adapters {
-		adapters[name] = serving.Adapter{ID: folder, Folder: folder}
-	}
-	for _, pod := range pods {
-		if pod.Status.PodIP != "" {
-			t.wanted[launcherOf(pod)] = adapters
-		}
-	}
-
-	base := t.routes[model.Names[0]]
-	for name, adapter := range adapters {
-		route, state, refusals := base, serving.AdapterState{}, 0
-		route.Parent, route.Replicas = model.Names[0], nil
-		for _, pod := range pods {
-			switch said := replies[launcherOf(pod)][name]; {
-			case said.ID != adapter.ID:
-			case said.State == loaded && serving.IsReady(pod):
-				route.Replicas, state.Answers = append(route.Replicas, address(pod, platform.ModelPort)), true
-			case said.State == needsFiles:
-				state.NeedsFiles = true
-			case said.State == refused:
-				state.Refusal, refusals = cmp.Or(fmt.Sprintf("%.300s", said.Message), refused), refusals+1
-			}
-		}
-		if refusals > 0 && refusals == len(pods) {
-			route.Closed, route.Reason = true, "its model can't load it. The model's log says why, as does the run's condition Served."
-		} else if len(base.Replicas) > 0 {
-			route.Reason = "the adapter is being loaded."
-		}
-		t.routes[name] = route
-		if adapter.Namespace != "" && state != (serving.AdapterState{}) {
-			t.states[adapter.ID] = state
-		}
-	}
 }

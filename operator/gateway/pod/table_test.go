@@ -1,8 +1,7 @@
 package pod
 
 import (
-	"fmt"
-	"strings"
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,70 +9,98 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gke-gpu-platform/operator/gateway"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/serving"
 )
 
+var ownID = serving.ConfigAdapterID("/models/own")
+
 func llm(replicas int32) serving.Model {
+	server := platform.Server{Names: []string{"base"}, Base: "org/base", LiveAdapters: true, Adapters: map[string]string{"own": "/models/own"}}
 	return serving.Model{
-		Model:      platform.Model{Names: []string{"base"}, LiveAdapters: true, Adapters: map[string]string{"own": "/models/own"}, MaxReplicas: 2},
+		Model:      platform.Model{Server: server, MaxReplicas: 2},
 		Deployment: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "llm"}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}},
 	}
 }
 
-func readyPod(ip string) corev1.Pod {
-	return corev1.Pod{
+func annotate(pod *corev1.Pod, key string, value any) {
+	text, _ := json.Marshal(value)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, string(text))
+}
+
+func readyPod(ip string, loaded ...string) corev1.Pod {
+	pod := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{platform.AppLabel: "llm"}},
 		Spec:       corev1.PodSpec{NodeName: "node"},
 		Status:     corev1.PodStatus{PodIP: ip, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
+	annotate(&pod, serving.HoldingsAnnotation, serving.Holdings{Loaded: loaded})
+	return pod
+}
+
+func routesOf(model serving.Model, fromRuns map[string]serving.Adapter, pods ...corev1.Pod) map[string]gateway.Route {
+	return routesTo([]serving.Model{model}, map[string][]serving.Replica{"llm": model.ReplicasAmong(pods)}, fromRuns, map[string]int{"base": 8192})
 }
 
 func TestAnAdapterIsRoutedOnlyWhereItsOwnWeightsAreLoaded(t *testing.T) {
-	pods := []corev1.Pod{readyPod("127.0.0.1"), readyPod("127.0.0.2"), readyPod("127.0.0.3"), readyPod("127.0.0.4")}
+	pods := []corev1.Pod{readyPod("127.0.0.1", "new"), readyPod("127.0.0.2", ownID, "old"), readyPod("127.0.0.3", "new"), readyPod("127.0.0.4", "new")}
 	pods[2].DeletionTimestamp = new(metav1.Now())
-	has := reply{"tuned": {ID: "new", State: loaded}}
-	replies := map[launcher]reply{launcherOf(&pods[0]): has, launcherOf(&pods[1]): {"tuned": {ID: "old", State: loaded}}, launcherOf(&pods[2]): has, launcherOf(&pods[3]): has}
 	pods[3].Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}}
 	run := serving.Adapter{ID: "new", Deployment: "llm", Namespace: "team"}
 
-	got := newTable([]serving.Model{llm(3)}, pods, map[string]serving.Adapter{"tuned": run, "base": run, "own": run}, replies)
-	assert.Equal(t, []string{"127.0.0.1:8000", "127.0.0.2:8000", "127.0.0.4:8000"}, got.routes["base"].Replicas)
-	assert.Equal(t, []string{"127.0.0.1:8000"}, got.routes["tuned"].Replicas)
-	assert.Equal(t, "base", got.routes["tuned"].Parent)
-	assert.Equal(t, map[string]serving.Adapter{"tuned": run, "own": {ID: "/models/own", Folder: "/models/own"}}, got.wanted[launcherOf(&pods[0])])
-	assert.Equal(t, map[string]serving.AdapterState{"new": {Answers: true}}, got.states)
+	routes := routesOf(llm(3), map[string]serving.Adapter{"tuned": run, "base": run, "own": run}, pods...)
+	assert.Equal(t, []string{"127.0.0.1:8000", "127.0.0.2:8000", "127.0.0.4:8000"}, routes["base"].Replicas)
+	assert.Equal(t, gateway.Route{
+		Deployment: "llm", Model: "base", IsAdapter: true, MaxModelLen: 8192, Reason: "it is loading.",
+		Replicas: []string{"127.0.0.1:8000"}, IDs: map[string]string{"127.0.0.1:8000": "new"},
+	}, routes["tuned"])
+	assert.Equal(t, map[string]string{"127.0.0.2:8000": ownID}, routes["own"].IDs)
+}
+
+func TestInARolloutEachPodGetsOnlyWhatItServes(t *testing.T) {
+	old, crashing := readyPod("127.0.0.1", "run"), readyPod("127.0.0.2")
+	annotate(&old, platform.ModelAnnotation, platform.Server{Names: []string{"old"}, Base: "org/old", LiveAdapters: true})
+	crashing.Status.Conditions, crashing.Status.ContainerStatuses = nil, []corev1.ContainerStatus{{RestartCount: 2}}
+	fromRuns := map[string]serving.Adapter{"tuned": {ID: "run", Deployment: "llm", Base: "org/old"}}
+
+	routes := routesOf(llm(1), fromRuns, old, crashing)
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routes["old"].Replicas)
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routes["tuned"].Replicas)
+	assert.Equal(t, "old", routes["tuned"].Model)
+	assert.Equal(t, gateway.Route{Deployment: "llm", Model: "base", MaxModelLen: 8192, Reason: "its server has crashed, and is starting again."}, routes["base"])
+	assert.NotContains(t, routesOf(llm(1), nil, crashing), "old")
+}
+
+func TestAFixedAdapterKeepsItsNameAndGoesOnlyToPodsThatWereStartedWithIt(t *testing.T) {
+	model, with, without := llm(2), readyPod("127.0.0.1"), readyPod("127.0.0.2")
+	model.LiveAdapters = false
+	annotate(&without, platform.ModelAnnotation, platform.Server{Names: []string{"base"}})
+	route := routesOf(model, nil, with, without)["own"]
+	assert.Equal(t, []string{"127.0.0.1:8000"}, route.Replicas)
+	assert.Empty(t, route.IDs)
+}
+
+func TestAPodThatOnlyWaitsForAdaptersAnswersIfNoOtherCan(t *testing.T) {
+	waiting := readyPod("127.0.0.1")
+	waiting.Status.Conditions, waiting.Status.ContainerStatuses = nil, []corev1.ContainerStatus{{Started: new(true)}}
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routesOf(llm(1), nil, waiting)["base"].Replicas)
+	assert.Equal(t, []string{"127.0.0.2:8000"}, routesOf(llm(1), nil, waiting, readyPod("127.0.0.2"))["base"].Replicas)
 }
 
 func TestRequestsAreHeldOnlyForWhatCanCome(t *testing.T) {
-	paused, fixed, waiting := llm(0), llm(0), readyPod("")
+	paused, fixed, waiting, refusing := llm(0), llm(0), readyPod(""), readyPod("127.0.0.1")
 	paused.Paused, fixed.MaxReplicas, waiting.Spec.NodeName = true, 0, ""
-	route := func(model serving.Model, name string, pods ...corev1.Pod) (bool, string) {
-		replies := map[launcher]reply{launcherOf(new(readyPod("127.0.0.1"))): {"own": {ID: "/models/own", State: refused}}}
-		found := newTable([]serving.Model{model}, pods, nil, replies).routes[name]
-		return found.Closed, found.Reason
+	annotate(&refusing, serving.HoldingsAnnotation, serving.Holdings{Refused: []string{ownID}})
+	expect := func(closed bool, reason string, route gateway.Route) {
+		t.Helper()
+		assert.Equal(t, closed, route.Closed)
+		assert.Contains(t, route.Reason, reason)
 	}
-	expect := func(closed bool, reason string) func(bool, string) {
-		return func(isClosed bool, said string) {
-			t.Helper()
-			assert.Equal(t, closed, isClosed)
-			assert.Contains(t, said, reason)
-		}
-	}
-	expect(true, "paused")(route(paused, "own"))
-	expect(true, "no replicas")(route(fixed, "base"))
-	expect(true, "can't load it")(route(llm(1), "own", readyPod("127.0.0.1")))
-	expect(false, "asleep")(route(llm(0), "own"))
-	expect(false, "GPU node")(route(llm(1), "base", waiting))
-}
-
-func TestLongRefusalsDoNotKeepTheLoadFromBeingReported(t *testing.T) {
-	report := serving.Report{Load: map[string]int{"llm": 1}, Adapters: map[string]serving.AdapterState{}}
-	for i := range 500 {
-		report.Adapters[fmt.Sprintf("%036d", i)] = serving.AdapterState{Refusal: strings.Repeat("<", 300)}
-	}
-	text, err := encode(report)
-	assert.NoError(t, err)
-	assert.Less(t, len(text), maxReportBytes)
-	assert.Contains(t, string(text), `"load":{"llm":1}`)
+	expect(true, "paused", routesOf(paused, nil)["own"])
+	expect(true, "no replicas", routesOf(fixed, nil)["base"])
+	expect(true, "can't load it", routesOf(llm(1), nil, refusing)["own"])
+	expect(false, "being loaded", routesOf(llm(1), nil, refusing, readyPod("127.0.0.2"))["own"])
+	expect(false, "asleep", routesOf(llm(0), nil)["own"])
+	expect(false, "GPU node", routesOf(llm(1), nil, waiting)["base"])
 }

@@ -1,6 +1,5 @@
 """Multimodal models, of which only the text layers are tuned, and Mistral's, which have a tokenizer of their own."""
 
-import json
 import signal
 from collections.abc import Callable
 from functools import cache
@@ -16,9 +15,11 @@ from safetensors.torch import load_file
 from transformers import AutoModelForImageTextToText
 
 import launch
+from fixed_adapters import servable
 from other_models import make_mistral, make_multimodal
 from ranks import at_step, attempt
 from runs import PREFERENCES, SAMPLE_ROWS, Run
+from served_model import read_model
 from trainer import sft
 from trainer.dataset import read_named
 from trainer.encoder import Encoder
@@ -71,7 +72,9 @@ def test_an_adapter_with_the_text_models_names_is_served_as_a_new_one_is(
     monkeypatch.setattr("trainer.results.name_adapter_for_whole_model", lambda *_: None)
     assert old.attempt() == 0
     assert not old.weights().keys() & new.weights().keys()
-    served = json.loads(launch.command({"old": str(old.output / "model")}, [str(old.volume / "base")])[-1])["path"]
+    given = launch.read_flags([str(old.volume / "base")])
+    adapters = servable({"old": str(old.output / "model")}, read_model(given), given, old.volume / "copies")
+    served = adapters["old"].folder
     torch.testing.assert_close(load_file(f"{served}/adapter_model.safetensors"), new.weights())
 
 

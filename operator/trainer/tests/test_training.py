@@ -11,7 +11,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import launch
 from adapter_effect import answers
+from fixed_adapters import servable
 from runs import PREFERENCES, SAMPLE_ROWS, Run
+from served_model import read_model
 from trainer import unpadded
 from trainer.memory import BatchSplit
 
@@ -33,8 +35,8 @@ def test_every_method_and_objective_learns(tmp_path, tiny, method, objective):
         tuned, base = (AutoModelForCausalLM.from_pretrained(folder) for folder in (model, tiny))
         assert not torch.equal(tuned.lm_head.weight, base.lm_head.weight)
     else:
-        served = launch.command({"tuned": str(model)}, [str(run.volume / "base")])
-        assert json.loads(served[-1]) == {"name": "tuned", "path": str(model)}
+        given = launch.read_flags([str(run.volume / "base")])
+        assert list(servable({"tuned": str(model)}, read_model(given), given, run.volume / "copies")) == ["tuned"]
 
 
 def test_a_real_model_learns_the_sample_dataset(tmp_path):

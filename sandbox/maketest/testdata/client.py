@@ -59,13 +59,13 @@ def pause_and_ask(client):
     ask(client, "unknown")
 
 
-def traffic(key, model):
-    """Keeps two requests in flight until SIGTERM."""
+def traffic(key, model, stream_service="gateway", other_service="gateway"):
+    """Keeps a stream and another request in flight until SIGTERM, each through its Service."""
     stop, results = threading.Event(), []
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
 
-    def keep_calling(call):
-        client = connect(key)
+    def keep_calling(call, service):
+        client = connect(key, service)
         while not stop.wait(0.05):
             try:
                 call(client, model, 40)
@@ -74,7 +74,8 @@ def traffic(key, model):
                 results.append(f"lost: {error!r}")
             print(results[-1], flush=True)
 
-    threads = [threading.Thread(target=keep_calling, args=[call]) for call in (ask, stream)]
+    calls = [(stream, stream_service), (ask, other_service)]
+    threads = [threading.Thread(target=keep_calling, args=pair) for pair in calls]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,6 +20,11 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "HF_HU
 LOOPBACK = ["--host", "127.0.0.1", "--port", "0"]
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
 def make_adapter(base: Path, folder: Path, seed: int = 0, **options: Any) -> Any:
     """Saves an adapter with random weights, and returns the model that wears it."""
     torch.manual_seed(seed)
@@ -32,10 +39,17 @@ def make_adapter(base: Path, folder: Path, seed: int = 0, **options: Any) -> Any
 
 class Server:
     def __init__(self, command: list[str], **environment: str) -> None:
-        self.process = subprocess.Popen(command, env=ENVIRONMENT | environment, stderr=subprocess.PIPE, text=True)
-        assert self.process.stderr
+        self.process = subprocess.Popen(
+            command,
+            env=ENVIRONMENT | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            process_group=0,
+        )
+        assert self.process.stdout
         self.log: list[str] = []
-        for line in self.process.stderr:
+        for line in self.process.stdout:
             self.log.append(line)
             if line.startswith("Serving on port"):
                 break
@@ -49,7 +63,8 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.http.close()
-        self.process.kill()
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()
 
     def post(self, path: str, **body: Any) -> Any:

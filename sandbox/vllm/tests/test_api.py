@@ -1,9 +1,11 @@
 """One server, started by the real launcher, whose answers are compared with those of transformers and PEFT."""
 
 import json
+import shutil
 import signal
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import launch
-from stand_in import ENVIRONMENT, LOOPBACK, Server, make_adapter
+from stand_in import ENVIRONMENT, Server, free_port, make_adapter
 
 QUESTION = [{"role": "user", "content": "Route this ticket: my card was charged twice."}]
 GREEDY = {"temperature": 0, "max_tokens": 12}
@@ -38,12 +40,17 @@ def models(base: Path, folder: Path) -> dict[str, Any]:
 def server(base: Path, folder: Path, models: dict[str, Any]) -> Iterator[Server]:
     (folder / "vllm").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m vllm_stand_in "$@"\n')
     (folder / "vllm").chmod(0o755)
-    adapters = json.dumps({name: str(folder / name) for name in ("team.v1", "wide")})
+    # Only vLLM can tell that this adapter has a layer which the model lacks. It must not keep the others down.
+    shutil.copytree(folder / "wide", folder / "odd")
+    weights = folder / "odd/adapter_model.safetensors"
+    weights.write_bytes(weights.read_bytes().replace(b"up_proj", b"no_such"))
+    adapters = json.dumps({name: str(folder / name) for name in ("team.v1", "odd", "wide")})
     flags = ["--served-model-name=base", "--max-model-len=200k", "--max-num-seqs=2", "--shutdown-timeout=3"]
     with Server(
-        [sys.executable, launch.__file__, adapters, str(base), *LOOPBACK, *flags],
+        [sys.executable, launch.__file__, adapters, str(base), "--host=127.0.0.1", f"--port={free_port()}", *flags],
         PATH=f"{folder}:{ENVIRONMENT['PATH']}",
         VLLM_API_KEY="key",
+        LAUNCHER_SCRATCH=str(folder / "scratch"),
         VLLM_ALLOW_LONG_MAX_MODEL_LEN="1",
         VLLM_ALLOW_RUNTIME_LORA_UPDATING="1",
     ) as server:
@@ -66,6 +73,11 @@ def chat(server: Server, **body: Any) -> str:
 def test_it_says_that_it_is_a_stand_in(server: Server) -> None:
     assert "stand-in" in server.log[0]
     assert "X-Stand-In" in server.http.get("/health").raise_for_status().headers
+
+
+def test_the_launcher_leaves_out_an_adapter_that_stopped_the_server(server: Server) -> None:
+    [line] = [line for line in server.log if "left out" in line]
+    assert line.startswith("adapter odd is left out: vLLM says: the model has no such layers as") and "no_such" in line
 
 
 def test_each_name_answers_as_its_own_weights_do(server: Server, base: Path, models: dict[str, Any]) -> None:
@@ -166,12 +178,14 @@ def test_adapters_come_and_go_while_it_runs(server: Server, base: Path, folder: 
 def test_requests_wait_for_a_place_which_a_client_that_leaves_gives_up(server: Server) -> None:
     first, second = (server.stream("completions", **ENDLESS) for _ in range(2))
     next(first), next(second)
-    third = server.stream("chat/completions", messages=QUESTION, **GREEDY)
-    next(third)
-    assert (server.metric("num_requests_running"), server.metric("num_requests_waiting")) == (2, 1)
-    assert 0 < server.metric("kv_cache_usage_perc") < 1
-    del first
-    assert list(third)[-1]["choices"][0]["finish_reason"] == "length"
+    with ThreadPoolExecutor() as threads:
+        third = threads.submit(chat, server)
+        while not server.metric("num_requests_waiting"):
+            assert not third.done()
+        assert server.metric("num_requests_running") == 2
+        assert 0 < server.metric("kv_cache_usage_perc") < 1
+        del first
+        assert third.result()
 
 
 def test_after_sigterm_requests_go_on_until_the_timeout(server: Server) -> None:
@@ -179,8 +193,8 @@ def test_after_sigterm_requests_go_on_until_the_timeout(server: Server) -> None:
     endless = server.stream("completions", **ENDLESS)
     next(endless)
     server.process.send_signal(signal.SIGTERM)
-    assert server.process.stderr and any(line.startswith("Stopping") for line in server.process.stderr)
-    assert server.post("completions", prompt="a")["choices"][0]["finish_reason"] == "abort"
+    assert server.process.stdout and any(line.startswith("Stopping") for line in server.process.stdout)
+    assert "after shutdown" in server.http.post("/v1/completions", json={"prompt": "a"}).json()["error"]["message"]
     written = server.metric("generation_tokens_total")
     # A server that had stopped work would close the connection before this ends.
     while server.metric("generation_tokens_total") < written + 2:

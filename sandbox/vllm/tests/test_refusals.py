@@ -1,13 +1,14 @@
 """What stops vLLM at its start stops the stand-in."""
 
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
 import pytest
-from transformers import AutoModelForCausalLM, Gemma2Config, LlamaConfig
+from transformers import AutoModelForCausalLM, BertConfig, Gemma2Config, LlamaConfig
 
-from stand_in import COMMAND, ENVIRONMENT, LOOPBACK, make_adapter
+from stand_in import COMMAND, ENVIRONMENT, LOOPBACK, Server, make_adapter
 from vllm_stand_in import flags
 from vllm_stand_in.adapters import Adapters
 from vllm_stand_in.errors import Refusal
@@ -98,3 +99,39 @@ def test_a_model_that_cannot_be_fetched_is_named_on_the_last_line(tmp_path: Path
     done = subprocess.run(command, env=ENVIRONMENT | {"HF_HOME": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith("error: the model owner/model can't be fetched")
+
+
+def test_a_model_that_embeds_is_said_to_be_beyond_it() -> None:
+    with pytest.raises(Refusal, match="models that embed or rank, but this stand-in"):
+        check_config(BertConfig(architectures=["BertModel"]), parse(""))
+
+
+def test_it_has_the_faults_that_the_launcher_must_steer_around(base: Path, tmp_path: Path) -> None:
+    """Each was seen on real vLLM."""
+
+    def load(name: str, folder: str) -> None:
+        server.http.post("/v1/unload_lora_adapter", json={"lora_name": name})
+        server.http.post("/v1/load_lora_adapter", json={"lora_name": name, "lora_path": str(tmp_path / folder)})
+
+    def ask(name: str, **more: Any) -> Any:
+        body = {"model": name, "prompt": "Route this ticket. " * 9, "max_tokens": 1, "temperature": 0, "logprobs": 0}
+        return server.post("completions", **body | more)["choices"][0]["logprobs"]["token_logprobs"][0]
+
+    for seed in range(2):
+        make_adapter(base, tmp_path / str(seed), seed)
+    command = [*COMMAND, "serve", str(base), *LOOPBACK, "--enable-lora"]
+    with Server(command, VLLM_ALLOW_RUNTIME_LORA_UPDATING="1") as server:
+        tools = {"messages": [{"role": "user", "content": "Hello"}], "tools": [{}]}
+        assert server.http.post("/v1/chat/completions", json=tools).status_code == 400
+        load("moved", "0")
+        assert ask("moved") == pytest.approx(ask("moved"), abs=1e-4)
+        load("moved", "1")
+        load("fresh", "1")
+        assert ask("moved") != pytest.approx(ask("fresh"), abs=1e-3)
+        assert ask("moved", cache_salt="new") == pytest.approx(ask("fresh"), abs=1e-4)
+
+        shutil.rmtree(tmp_path / "1")
+        for name in ("moved", str(base)):
+            assert "EngineCore" in server.http.post("/v1/completions", json={"model": name, "prompt": "a"}).text
+        assert server.http.get("/health").status_code == 503
+        server.process.wait(60)

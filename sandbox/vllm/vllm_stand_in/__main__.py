@@ -13,9 +13,9 @@ log = logging.getLogger(__package__)
 
 
 def main() -> int:
-    # A container's process 1 ignores signals that it has no handler for. Before serving, it can simply exit.
+    # vLLM, too, may go on starting after a signal.
     for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: os._exit(0))
+        signal.signal(stop, signal.SIG_IGN)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.info("This is a stand-in for vLLM %s: transformers and PEFT, on the CPU.", VLLM_VERSION)

@@ -1,6 +1,7 @@
 """Loads LoRA adapters by vLLM's rules, which are narrower than PEFT's."""
 
 import argparse
+import hashlib
 import json
 import logging
 import math
@@ -22,12 +23,10 @@ TENSOR_NAME = re.compile(r"(?:base_model\.model\.)?(.*)\.(?:lora_([AB])\.weight|
 BASE_EMBEDDINGS = (".embed_tokens.base_layer.weight", ".lm_head.base_layer.weight")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Adapter:
     name: str
     path: str
-    # The adapter's name inside PEFT, which allows no dots in names. It is empty if the adapter matches no layer.
-    slot: str
 
 
 def read_scale(folder: Path, max_rank: int) -> float:
@@ -72,13 +71,40 @@ class Adapters:
         self.network = network
         self.max_rank: int = options.max_lora_rank
         kinds = (torch.nn.Linear, torch.nn.Embedding)
+        self.max_in_memory: int = options.max_cpu_loras or options.max_loras
+        self.targets: list[str] | None = options.lora_target_modules
         self.adaptable = {name for name, layer in network.named_modules() if isinstance(layer, kinds)}
         self.by_name: dict[str, Adapter] = {}
+        # A slot is an adapter's name inside PEFT. It is empty if the adapter matches no layer.
+        self.in_memory: dict[Adapter, str] = {}
+        self.slots_by_content: dict[tuple[float, bytes], str] = {}
         self.peft_model: Any = None
         self.active: str | None = None
         self.slots_made = 0
-        for module in options.lora_modules:
-            self.load(module.name, module.path)
+        self.init_static_loras(options.lora_modules)
+
+    def init_static_loras(self, modules: list[Any]) -> None:
+        """It has vLLM's name and raises vLLM's error, since the launcher looks for both in the log."""
+        for module in modules:
+            try:
+                self.load(module.name, module.path)
+            except Refusal as refusal:
+                raise ValueError(str(refusal)) from None
+
+    def bring_into_memory(self, adapter: Adapter) -> str:
+        """As in vLLM, an adapter that --max-cpu-loras has pushed out is read from its path again."""
+        slot = self.in_memory.pop(adapter, None)
+        if slot is None:
+            path = adapter.path
+            folder = Path(path if Path(path).is_absolute() or Path(path).exists() else snapshot_download(path))
+            scale, layers = read_scale(folder, self.max_rank), self.matching(read_matrices(folder))
+            # PEFT is slow to add an adapter, so files that it has had before keep their slot.
+            content = (scale, hashlib.sha256(b"".join(map(Path.read_bytes, folder.glob("adapter_model.*")))).digest())
+            slot = self.slots_by_content[content] = self.slots_by_content.get(content) or self.inject(layers, scale)
+        self.in_memory[adapter] = slot
+        if len(self.in_memory) > self.max_in_memory:
+            del self.in_memory[next(iter(self.in_memory))]
+        return slot
 
     def load(self, name: str, path: str, replace: bool = False) -> None:
         if not name or not path:
@@ -86,18 +112,18 @@ class Adapters:
         if name in self.by_name and not replace:
             raise Refusal(f"The lora adapter '{name}' has already been loaded.", kind="InvalidUserInput")
         try:
-            folder = Path(path if Path(path).is_absolute() or Path(path).exists() else snapshot_download(path))
-            scale, layers = read_scale(folder, self.max_rank), read_matrices(folder)
-            self.by_name[name] = Adapter(name, path, self.inject(self.matching(layers), scale))
+            adapter = Adapter(name, path)
+            self.bring_into_memory(adapter)
+            self.by_name[name] = adapter
         except OSError as error:
             raise Refusal(f"Loading lora {name} failed: No adapter found for {path}", 404) from error
         # The libraries raise many different exceptions for a damaged file.
         except Exception as error:
-            raise Refusal(f"Loading lora {name} failed: {error}", 500) from error
+            raise Refusal(f"Call to add_lora method failed: {error}", 500) from error
         log.info("Loaded new LoRA adapter: name '%s', path '%s'", name, path)
 
     def unload(self, name: str) -> None:
-        """As in vLLM, only the name is removed and the weights stay, so running requests can finish."""
+        """As in vLLM, only the name is removed, so requests that have been taken go on."""
         if not self.by_name.pop(name, None):
             raise Refusal(f"The lora adapter '{name}' cannot be found.", 404)
 
@@ -106,7 +132,8 @@ class Adapters:
         expected = {name.rpartition(".")[2] for name in self.adaptable}
         if unexpected := [name for name in layers if name.rpartition(".")[2] not in expected]:
             raise ValueError(f"expected target modules in {sorted(expected)} but received {unexpected}")
-        return {name: matrices for name, matrices in layers.items() if name in self.adaptable}
+        adapted = {name for name in self.adaptable if not self.targets or name.rpartition(".")[2] in self.targets}
+        return {name: matrices for name, matrices in layers.items() if name in adapted}
 
     def inject(self, layers: dict[str, dict[str, Any]], scale: float) -> str:
         if not layers:
@@ -141,7 +168,7 @@ class Adapters:
         return slot
 
     def activate(self, adapter: Adapter | None) -> None:
-        slot = adapter.slot if adapter else ""
+        slot = self.bring_into_memory(adapter) if adapter else ""
         if self.peft_model is None or slot == self.active:
             return
         self.active = slot

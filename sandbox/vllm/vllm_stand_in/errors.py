@@ -9,3 +9,14 @@ class Refusal(Exception):
         self.status = status
         self.param = param
         self.kind = kind or KINDS[status]
+
+    def body(self) -> dict[str, object]:
+        return {"error": {"message": str(self), "type": self.kind, "param": self.param, "code": self.status}}
+
+
+def lacks(feature: str) -> Refusal:
+    return Refusal(f"vLLM has {feature}, but this stand-in for it does not.", 501, feature)
+
+
+def engine_is_dead() -> Refusal:
+    return Refusal("EngineCore encountered an issue. See stack trace (above) for the root cause.", 500)

@@ -22,10 +22,12 @@ DEFAULTS: dict[str, Any] = {
     "data_parallel_size": 1,
     "default_chat_template_kwargs": None,
     "dtype": "auto",
+    "enable_auto_tool_choice": False,
     "enable_lora": False,
     "generation_config": "auto",
     "host": None,
     "lora_modules": None,
+    "lora_target_modules": None,
     "max_cpu_loras": None,
     "max_lora_rank": 16,
     "max_loras": 1,
@@ -37,11 +39,13 @@ DEFAULTS: dict[str, Any] = {
     "pipeline_parallel_size": 1,
     "port": 8000,
     "prefill_context_parallel_size": 1,
+    "reasoning_parser": None,
     "revision": None,
     "served_model_name": None,
     "shutdown_timeout": 0,
     "tensor_parallel_size": 1,
     "tokenizer": None,
+    "tool_call_parser": None,
 }
 NEEDS = {"enable_auto_tool_choice": "tool_call_parser", "enable_log_outputs": "enable_log_requests"}
 BOUNDS = {"gt": (operator.gt, ">"), "ge": (operator.ge, ">="), "lt": (operator.lt, "<"), "le": (operator.le, "<=")}
@@ -91,6 +95,8 @@ def convert(flag: dict[str, Any], text: str) -> Any:
         raise argparse.ArgumentTypeError(f"{text!r} is not a valid {flag['type']} ({error})") from None
     if value not in flag.get("choices", [value]):
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(map(str, flag['choices']))}")
+    if value and value not in flag.get("registered", [value]):
+        raise argparse.ArgumentTypeError(f"no parser is called {text!r}, and the stand-in loads no plugin")
     for bound, (holds, sign) in BOUNDS.items():
         if bound in flag and not holds(value, flag[bound]):
             raise argparse.ArgumentTypeError(f"{text} must be {sign} {flag[bound]}")

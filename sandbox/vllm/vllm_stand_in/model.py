@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import transformers
 from huggingface_hub import constants
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from vllm_stand_in.errors import Refusal
+from vllm_stand_in.errors import Refusal, lacks
+from vllm_stand_in.prefix_cache import PrefixCache
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,8 @@ SAMPLING_DEFAULTS = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0,
 
 def check_config(config: Any, options: argparse.Namespace) -> None:
     text, parts = config.get_text_config(), options.tensor_parallel_size
+    if re.search("Classification|MaskedLM|Model$", str((config.architectures or [""])[0]).removesuffix("LMHeadModel")):
+        raise lacks("models that embed or rank")
     heads = text.num_attention_heads
     if heads % parts:
         raise Refusal(f"Total number of attention heads ({heads}) must be divisible by tensor parallel size ({parts}).")
@@ -70,6 +74,8 @@ class Model:
         architecture = getattr(transformers, (config.architectures or [""])[0], AutoModelForCausalLM)
         # Most CPUs only emulate 16 bits, many times more slowly.
         self.network = fetch(architecture, options.model, revision=options.revision, dtype=torch.float32)
+
+        self.prefixes = PrefixCache(config)
 
         generation = self.network.generation_config
         ends = generation.eos_token_id

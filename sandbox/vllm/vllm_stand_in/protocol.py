@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from jinja2 import TemplateError
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from vllm_stand_in.errors import Refusal
+from vllm_stand_in.errors import Refusal, lacks
 
 # vLLM implements these fields and the stand-in does not. They are refused, since ignoring them would mislead.
 NOT_IMPLEMENTED = (
@@ -13,11 +13,10 @@ NOT_IMPLEMENTED = (
     "bad_words",
     "echo",
     "logit_bias",
-    "logprobs",
     "min_tokens",
     "prompt_logprobs",
+    "return_token_ids",
     "structured_outputs",
-    "tools",
     "truncate_prompt_tokens",
     "use_beam_search",
 )
@@ -48,6 +47,7 @@ class Request(BaseModel):
     include_stop_str_in_output: bool = False
     ignore_eos: bool = False
     skip_special_tokens: bool = True
+    cache_salt: str | None = None
     stream: bool | None = False
     stream_options: StreamOptions | None = None
 
@@ -62,7 +62,7 @@ class Request(BaseModel):
         if extra.get("response_format") not in (None, {"type": "text"}):
             asked.append("response_format")
         if asked:
-            raise Refusal(f"vLLM takes {asked[0]}, but this stand-in for it does not.", 501, asked[0])
+            raise lacks(asked[0])
         return self
 
     def stop_strings(self) -> list[str]:
@@ -73,6 +73,8 @@ class CompletionRequest(Request):
     prompt: str | list[str] | list[int] | list[list[int]]
     max_tokens: int | None = Field(16, ge=1)
     add_special_tokens: bool = True
+    # The stand-in gives only the chosen token's own.
+    logprobs: int | None = Field(None, ge=0)
 
     def prompts(self, tokenizer: Any) -> list[list[int]]:
         given: Any = self.prompt
@@ -109,6 +111,8 @@ class ChatRequest(Request):
     continue_final_message: bool = False
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    logprobs: bool | None = None
+    tools: list[Any] | None = None
 
     @model_validator(mode="after")
     def prefer_the_newer_limit(self) -> Self:
@@ -125,6 +129,11 @@ class ChatRequest(Request):
             return list(tokenizer.apply_chat_template(messages, **variables | {"tokenize": True, "return_dict": False}))
         except (TemplateError, ValueError, TypeError) as error:
             raise Refusal(str(error)) from error
+
+
+class TokenizeRequest(BaseModel):
+    model: str | None = None
+    prompt: str | None = None
 
 
 class AdapterRequest(BaseModel):

@@ -41,18 +41,26 @@ class Sequence:
         self.sampling = model.sampling | request.model_dump(include=set(model.sampling), exclude_none=True)
         self.random = torch.Generator().manual_seed(getrandbits(63) if request.seed is None else request.seed + index)
         self.cache: Any = None
+        self.logprobs: list[float] = []
         self.tokens: list[int] = []
         self.text = ""
         self.sent = 0
         self.finish_reason: str | None = None
         self.stop_reason: str | int | None = None
 
-    def advance(self) -> None:
+    def advance(self, adapter_name: str | None) -> None:
+        key, cached = (adapter_name, self.request.cache_salt), 0
+        if not self.tokens:
+            cached, self.cache = self.model.prefixes.find(key, self.prompt)
         with torch.no_grad():
-            unseen = torch.tensor([self.tokens[-1:] or self.prompt])
+            unseen = torch.tensor([self.tokens[-1:] or self.prompt[cached:]])
             output = self.model.network(input_ids=unseen, past_key_values=self.cache, use_cache=True, logits_to_keep=1)
         self.cache = output.past_key_values
+        if not self.tokens:
+            self.model.prefixes.keep(key, self.prompt, self.cache)
+        logprobs = output.logits[0, -1].log_softmax(-1)
         token = self.choose(output.logits[:, -1])
+        self.logprobs.append(float(logprobs[token]))
         self.tokens.append(token)
         if token in self.model.end_tokens and not self.request.ignore_eos:
             self.finish_reason = "stop"

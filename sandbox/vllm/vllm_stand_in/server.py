@@ -2,17 +2,24 @@
 
 import argparse
 import asyncio
+import contextlib
 import logging
 import os
+import pkgutil
 import secrets
 import signal
-from functools import partial
+import socket
+from collections.abc import Iterator
 
-from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+import uvicorn
 from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from vllm_stand_in import VLLM_VERSION, asgi
+from vllm_stand_in import VLLM_VERSION
 from vllm_stand_in.engine import Engine
 from vllm_stand_in.errors import Refusal
 from vllm_stand_in.routes import Routes
@@ -21,61 +28,63 @@ log = logging.getLogger(__name__)
 
 # vLLM asks for the API key only on paths that start with one of these.
 GUARDED_PATHS = ("/v1", "/v2", "/inference", "/cohere")
-MAX_BODY_BYTES = 64 * 2**20
+# vLLM's server looks this often whether its engine has died, and fails every request meanwhile.
+WATCHDOG_SECONDS = 5
 
 
-async def authenticate(keys: list[str], request: web.Request, handler: Handler) -> web.StreamResponse:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    given = token.encode(errors="replace")
-    known = scheme.lower() == "bearer" and any(secrets.compare_digest(given, key.encode()) for key in keys)
-    if keys and not known and request.path.startswith(GUARDED_PATHS):
-        return web.json_response({"error": "Unauthorized"}, status=401)
-    return await handler(request)
+def asking_for_a_key(app: ASGIApp, keys: list[str]) -> ASGIApp:
+    async def authenticate(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        known = scheme.lower() == b"bearer" and any(secrets.compare_digest(token, key.encode()) for key in keys)
+        is_refused = keys and not known and scope["path"].startswith(GUARDED_PATHS)
+        await (JSONResponse({"error": "Unauthorized"}, 401) if is_refused else app)(scope, receive, send)
+
+    return authenticate
 
 
-@web.middleware
-async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except Refusal as error:
-        refusal = error
-    except ValidationError as error:
+def error_as_json(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        # vLLM leaves an unknown path or method to FastAPI, whose errors have this different format.
+        return JSONResponse({"detail": error.detail}, error.status_code)
+    if isinstance(error, ValidationError):
         problems = [(".".join(map(str, found["loc"])), found["msg"]) for found in error.errors()]
         message = "; ".join(f"{where or 'body'}: {what}" for where, what in problems)
-        refusal = Refusal(message, param=problems[0][0] or None, kind="Bad Request")
-    except web.HTTPException as error:
-        # vLLM leaves an unknown path or method to FastAPI, whose errors have this different format.
-        return web.json_response({"detail": error.reason}, status=error.status)
-    except Exception as error:
-        log.exception("%s failed", request.path)
-        refusal = Refusal(str(error), 500)
-    body = {"message": str(refusal), "type": refusal.kind, "param": refusal.param, "code": refusal.status}
-    return web.json_response({"error": body}, status=refusal.status)
+        error = Refusal(message, param=problems[0][0] or None, kind="Bad Request")
+    refusal = error if isinstance(error, Refusal) else Refusal(str(error), 500)
+    return JSONResponse(refusal.body(), refusal.status)
 
 
-async def add_stand_in_header(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers["X-Stand-In"] = f"vLLM {VLLM_VERSION}"
+class Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """As in vLLM, the port stays open after a signal, until the engine has finished its requests."""
+        yield
 
 
 async def serve(options: argparse.Namespace) -> None:
     engine = Engine(options)
-    keys = [key for key in options.api_key or [os.environ.get("VLLM_API_KEY")] if key]
-    middlewares: list[Middleware] = [web.middleware(partial(authenticate, keys)), errors_as_json]
+    handlers = dict.fromkeys((Refusal, ValidationError, HTTPException, Exception), error_as_json)
+    app: ASGIApp = Starlette(routes=Routes(engine).table(), exception_handlers=handlers)
+    app = asking_for_a_key(app, [key for key in options.api_key or [os.environ.get("VLLM_API_KEY")] if key])
     if options.middleware:
-        middlewares.insert(0, asgi.middleware(options.middleware))
-    app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
-    app.add_routes(Routes(engine).table())
-    app.on_response_prepare.append(add_stand_in_header)
-    # The engine aborts every answer before this cleanup runs, so the timeout only covers the token being computed.
-    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=5)
-    await runner.setup()
+        app = pkgutil.resolve_name(options.middleware)(app)
+    header = ("X-Stand-In", f"vLLM {VLLM_VERSION}")
+    # The engine aborts every answer before the server stops, so the timeout only covers the token being computed.
+    server = Server(
+        uvicorn.Config(app, lifespan="off", log_level="warning", headers=[header], timeout_graceful_shutdown=5)
+    )
+    listener = socket.create_server((options.host or "0.0.0.0", options.port))
+    serving = asyncio.create_task(server.serve([listener]))
 
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await web.TCPSite(runner, options.host or "0.0.0.0", options.port).start()
-    log.info("Serving on port %d", runner.addresses[0][1])
-    await stop.wait()
-    log.info("Stopping; requests under way have %d s to finish", options.shutdown_timeout)
-    await engine.shut_down()
-    await runner.cleanup()
+    log.info("Serving on port %d", listener.getsockname()[1])
+    await asyncio.wait([asyncio.create_task(end.wait()) for end in (stop, engine.died)], return_when="FIRST_COMPLETED")
+    if engine.died.is_set():
+        await asyncio.sleep(WATCHDOG_SECONDS)
+    else:
+        log.info("Stopping; requests under way have %d s to finish", options.shutdown_timeout)
+        await engine.shut_down()
+    server.should_exit = True
+    await serving

@@ -14,10 +14,12 @@ import (
 
 const (
 	gib = 1 << 30
-	// Activations, CUDA graphs and adapters take from 1 to 3 GiB of each GPU.
+	// Activations and CUDA graphs take from 1 to 3 GiB of each GPU.
 	overheadGiB = 2
 	// A card has less memory than its name says. An L4's 24 GB are 22.5 GiB.
 	usableShare = 0.93
+	// Bfloat16Capability is the compute capability of the first GPUs that have bfloat16.
+	Bfloat16Capability = 8.0
 )
 
 // Setup is how a model is served.
@@ -25,19 +27,32 @@ type Setup struct {
 	Tensor, Pipeline int     // the parallel sizes
 	BudgetGiB        float64 // what vLLM may take of each GPU, going by the card's name; 0 if unknown
 	Tokens           int     // of one request
+	Capability       float64 // the GPU's compute capability; 0 if unknown
 	Float32, FP8KV   bool
+	ChoosesType      bool // --dtype is left to vLLM
+	LoRA             LoRA
 }
 
 // Model is what counts of a model's config.json, and its size.
 type Model struct {
-	Layers     int   `json:"num_hidden_layers"`
-	Heads      int   `json:"num_attention_heads"`
-	KVHeads    int   `json:"num_key_value_heads"`
-	HeadSize   int   `json:"head_dim"`
-	Hidden     int   `json:"hidden_size"`
-	Vocabulary int   `json:"vocab_size"`
-	Positions  int   `json:"max_position_embeddings"`
-	Tied       *bool `json:"tie_word_embeddings"`
+	Layers       int   `json:"num_hidden_layers"`
+	Heads        int   `json:"num_attention_heads"`
+	KVHeads      int   `json:"num_key_value_heads"`
+	HeadSize     int   `json:"head_dim"`
+	Hidden       int   `json:"hidden_size"`
+	Vocabulary   int   `json:"vocab_size"`
+	Positions    int   `json:"max_position_embeddings"`
+	Tied         *bool `json:"tie_word_embeddings"`
+	Intermediate int   `json:"intermediate_size"`
+	// Families differ in what they call the number of experts.
+	Experts       int `json:"num_experts"`
+	LocalExperts  int `json:"num_local_experts"`
+	RoutedExperts int `json:"n_routed_experts"`
+	ExpertWidth   int `json:"moe_intermediate_size"`
+	// These may let a request be longer than Positions.
+	StatedLength   int  `json:"model_max_length"`
+	RopeScaling    rope `json:"rope_scaling"`
+	RopeParameters rope `json:"rope_parameters"`
 	// With any of these, a model's cache is smaller than that of plain attention.
 	Window     int      `json:"sliding_window"`
 	UsesWindow *bool    `json:"use_sliding_window"`
@@ -84,12 +99,14 @@ func (m Model) WhyHeadsDontDivide(gpus int) string {
 type Need struct {
 	// Least is what the weights and one request take for certain. Likely adds all that they may take, and vLLM's own needs.
 	Least, Likely float64
+	// LoRA is the part of Likely that is room for adapters.
+	LoRA float64
 }
 
 // Needs estimates a setup's memory.
 func (m Model) Needs(s Setup) Need {
 	bytesEach := 2.0
-	if s.Float32 {
+	if s.Float32 = s.Float32 || m.FallsBackToFloat32(s); s.Float32 {
 		bytesEach = 4
 	}
 	likely, certain := m.parameters*bytesEach, m.parameters
@@ -113,7 +130,12 @@ func (m Model) Needs(s Setup) Need {
 	if least > 0 && m.isPlain() && !slides {
 		least += cache
 	}
-	return Need{least / float64(s.Pipeline) / gib, likely/float64(s.Pipeline)/gib + min(overheadGiB, likely/gib)}
+	lora := m.loraValues(s) * bytesEach
+	if least > 0 && m.isPlain() && !s.LoRA.IsOptional {
+		least += lora
+	}
+	onEachGPU := func(bytes float64) float64 { return bytes / float64(s.Pipeline) / gib }
+	return Need{onEachGPU(least), onEachGPU(likely+lora) + min(overheadGiB, likely/gib), onEachGPU(lora)}
 }
 
 // quantizedBits is 0 for a model whose weights are 16 or 32 bits.
@@ -154,6 +176,8 @@ func (m Model) cacheBytes(s Setup) float64 {
 	}
 	if s.FP8KV {
 		bytesEach = 1
+	} else if s.Float32 {
+		bytesEach = 4
 	}
 	perLayer := 2 * math.Max(1, float64(cmp.Or(m.KVHeads, m.Heads))/float64(s.Tensor)) * float64(cmp.Or(m.HeadSize, m.Hidden/m.Heads))
 	if m.LatentRank > 0 {

@@ -1,4 +1,4 @@
-package serveas
+package adapters
 
 import (
 	"cmp"
@@ -14,15 +14,21 @@ import (
 	"gke-gpu-platform/operator/serving"
 )
 
-// maxAdapters keeps the list of adapters, and the gateways' reports on them, within the size of one object.
+// maxAdapters keeps the map of names, and each pod's list of adapters, within the size of one object.
 const maxAdapters = 500
 
-// claim is a run's wish for a name. Either it has a model, or reason says why not.
+// claim is a run's request for a name.
 type claim struct {
-	run             *v1.ModelTuning
-	model           *serving.Model
+	run *v1.ModelTuning
+	// model is nil unless the adapter is to be loaded. That is so for a name's holder, and for the run that is next in line.
+	model *serving.Model
+	// reason is empty if the run has the name.
 	reason, message string
 }
+
+func (c claim) id() string { return string(c.run.UID) }
+
+func (c claim) holdsName() bool { return c.reason == "" }
 
 func (c *claim) refuse(reason, format string, args ...any) {
 	c.model, c.reason, c.message = nil, reason, fmt.Sprintf(format, args...)
@@ -56,7 +62,7 @@ func decide(p *platform.Platform, models []serving.Model, runs []*v1.ModelTuning
 		return cmp.Or(precedence(a)-precedence(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
 
-	claims, granted := make([]claim, len(runs)), 0
+	claims, granted, hasSuccessor := make([]claim, len(runs)), 0, map[string]bool{}
 	for i, run := range runs {
 		c, name := &claims[i], strings.ToLower(run.Spec.ServeAs)
 		c.run = run
@@ -64,7 +70,13 @@ func decide(p *platform.Platform, models []serving.Model, runs []*v1.ModelTuning
 		holder, taken := takenBy[name]
 		switch {
 		case taken && c.model != nil:
+			model := c.model
 			c.refuse(v1.ReasonNameTaken, "The name %s is taken by %s. Choose another serveAs.", run.Spec.ServeAs, describeHolder(holder, run))
+			// The successor is loaded beforehand, so that no request waits when the name moves.
+			hasResult := run.Status.State == v1.Succeeded && filepath.IsLocal(run.Status.Output)
+			if hasResult && holder != nil && holder.Namespace == run.Namespace && !hasSuccessor[name] {
+				c.model, hasSuccessor[name] = model, true
+			}
 		case c.model != nil && run.Status.State != v1.Succeeded:
 			c.refuse(v1.ReasonNotSucceeded, "The adapter is served once the run has succeeded.")
 		case c.model != nil && !filepath.IsLocal(run.Status.Output):

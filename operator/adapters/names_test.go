@@ -1,4 +1,4 @@
-package serveas
+package adapters
 
 import (
 	"fmt"
@@ -18,7 +18,7 @@ var stack = &platform.Platform{Details: platform.Details{MainNamespace: "main", 
 
 func model(name, base string, live bool) serving.Model {
 	return serving.Model{
-		Model:      platform.Model{Names: []string{name}, Base: base, LiveAdapters: live, MaxRank: 64, Adapters: map[string]string{name + "-tuned": "/models/a"}, MaxReplicas: 1},
+		Model:      platform.Model{Server: platform.Server{Names: []string{name}, Base: base, LiveAdapters: live, MaxRank: 64, Adapters: map[string]string{name + "-tuned": "/models/a"}}, MaxReplicas: 1},
 		Deployment: &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(0))}},
 	}
 }
@@ -61,7 +61,7 @@ func TestTheConditionSaysWhyARunIsNotServed(t *testing.T) {
 	} {
 		run := finished("team", "run")
 		c.change(run)
-		condition := decide(stack, models, []*v1.ModelTuning{run}, nil)[0].condition(serving.AdapterState{}, source{})
+		condition := decide(stack, models, []*v1.ModelTuning{run}, nil)[0].condition(progress{}, source{})
 		assert.Equal(t, c.reason, condition.Reason, condition.Message)
 		assert.Equal(t, c.reason == v1.ReasonAsleep, condition.Status == metav1.ConditionTrue)
 	}
@@ -70,9 +70,9 @@ func TestTheConditionSaysWhyARunIsNotServed(t *testing.T) {
 
 func TestARefusalOutlastsSleep(t *testing.T) {
 	c := decide(stack, models, []*v1.ModelTuning{finished("team", "run")}, nil)[0]
-	c.run.Status.Conditions = []metav1.Condition{c.condition(serving.AdapterState{Refusal: "it has use_dora"}, source{})}
-	assert.Contains(t, c.condition(serving.AdapterState{}, source{}).Message, "use_dora")
-	assert.Equal(t, v1.ReasonServing, c.condition(serving.AdapterState{Answers: true}, source{}).Reason)
+	c.run.Status.Conditions = []metav1.Condition{c.condition(progress{refusal: "it has use_dora"}, source{})}
+	assert.Contains(t, c.condition(progress{}, source{}).Message, "use_dora")
+	assert.Equal(t, v1.ReasonServing, c.condition(progress{answers: true}, source{}).Reason)
 }
 
 func TestANameStaysWithItsRunAndThenWithItsTeam(t *testing.T) {
@@ -83,6 +83,7 @@ func TestANameStaysWithItsRunAndThenWithItsTeam(t *testing.T) {
 		messages := map[string]string{}
 		for _, c := range decide(stack, models, runs, before) {
 			messages[c.run.Name] = c.message
+			assert.Equal(t, c.holdsName() || c.run == successor, c.model != nil, "only the holder and its successor are loaded")
 		}
 		return messages
 	}

@@ -1,4 +1,4 @@
-package serveas
+package adapters
 
 import (
 	"cmp"
@@ -19,32 +19,28 @@ import (
 // source is where a namespace's adapters can be fetched, or else why they can't be yet.
 type source struct{ url, obstacle string }
 
-func (p publisher) needsExport(c claim) bool {
-	return p.platform.IsTeam(c.run.Namespace) || !c.model.MountsVolume
-}
-
 // export keeps a pod in each namespace whose files a launcher lacks, and no longer: the pod ties a ReadWriteOnce volume to its node.
-func (p publisher) export(ctx context.Context, v *view, claims []claim) (sources map[string]source, err error) {
+func (r *reconciler) export(ctx context.Context, v *view, claims []claim) (sources map[string]source, err error) {
 	folders, wanted := map[string]map[string]string{}, map[string]*corev1.Pod{}
 	for _, c := range claims {
-		if c.model == nil || !p.needsExport(c) {
+		if c.model == nil {
 			continue
 		}
 		if folders[c.run.Namespace] == nil {
 			folders[c.run.Namespace] = map[string]string{}
 		}
-		folders[c.run.Namespace][string(c.run.UID)] = c.run.Status.Output
-		if v.states[string(c.run.UID)].NeedsFiles {
+		folders[c.run.Namespace][c.id()] = c.run.Status.Output
+		if r.launchers.anyNeedsFiles(c.id()) {
 			wanted[c.run.Namespace] = nil
 		}
 	}
 	for namespace := range wanted {
-		wanted[namespace] = export.Pod(p.platform, &v.gateway.Spec.Template.Spec, namespace, folders[namespace])
+		wanted[namespace] = export.Pod(r.platform, &v.gateway.Spec.Template.Spec, namespace, folders[namespace])
 	}
 
 	var pods corev1.PodList
-	if err := p.client.List(ctx, &pods, client.HasLabels{export.Label}); err != nil {
-		return nil, err
+	if err := r.client.List(ctx, &pods, client.HasLabels{export.Label}); err != nil {
+		return nil, fmt.Errorf("listing the pods that export adapters: %w", err)
 	}
 	sources = map[string]source{}
 	for i := range pods.Items {
@@ -54,12 +50,12 @@ func (p publisher) export(ctx context.Context, v *view, claims []claim) (sources
 			sources[pod.Namespace] = sourceAt(pod)
 		}
 		if ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded; (!current || ended) && pod.DeletionTimestamp == nil {
-			err = errors.Join(err, unlessOutdated(p.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})))
+			err = errors.Join(err, unlessOutdated(r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})))
 		}
 	}
 	for namespace, pod := range wanted {
 		if _, exists := sources[namespace]; !exists {
-			if refusal := unlessOutdated(p.client.Create(ctx, pod)); refusal != nil {
+			if refusal := unlessOutdated(r.client.Create(ctx, pod)); refusal != nil {
 				sources[namespace] = source{obstacle: fmt.Sprintf("The pod that would hand the adapter to the model is refused: %v", refusal)}
 			}
 		}

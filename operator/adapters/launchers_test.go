@@ -1,0 +1,79 @@
+package adapters
+
+import (
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/platform"
+	"gke-gpu-platform/operator/serving"
+)
+
+func replicaOf(model serving.Model, uid string, loaded ...string) serving.Replica {
+	ready := corev1.PodStatus{PodIP: "127.0.0.1", Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	meta := metav1.ObjectMeta{UID: types.UID(uid), Annotations: map[string]string{platform.ModelAnnotation: "{}"}}
+	return serving.Replica{Server: model.Server, Holdings: serving.Holdings{Loaded: loaded}, Pod: &corev1.Pod{ObjectMeta: meta, Status: ready}}
+}
+
+func TestALauncherIsAskedOnlyWhileItHasSomethingToSay(t *testing.T) {
+	asked, state := 0, "waiting"
+	launcher := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked++
+		assert.Equal(t, "Bearer token", r.Header.Get("Authorization"))
+		assert.NoError(t, json.NewEncoder(w).Encode(reply{"id": {State: state}}))
+	}))
+	defer launcher.Close()
+	l := newLaunchers(filepath.Join(t.TempDir(), "token"), launcher.Listener.Addr().(*net.TCPAddr).Port)
+	told := list{replicaOf(models[1], "pod"), map[string]listing{"id": {ID: "id"}}}
+	expect := func(again time.Duration, times int) {
+		t.Helper()
+		assert.Equal(t, again, l.tell(t.Context(), []list{told}))
+		assert.Equal(t, times, asked)
+	}
+	expect(withoutToken, 0)
+	require.NoError(t, os.WriteFile(l.tokenFile, []byte("token"), 0o600))
+	expect(whileLoading, 1)
+	state = refused
+	expect(whileRefused, 2)
+	state = loaded
+	expect(0, 3)
+	expect(0, 3)
+	told.replica.Restarts++
+	expect(0, 4)
+	told.adapters["other"] = listing{}
+	expect(0, 5)
+}
+
+func TestEachPodIsListedTheAdaptersOfItsOwnModelAndWhereToGetThem(t *testing.T) {
+	chat := models[1]
+	chat.MountsVolume = true
+	serves, lacks, outgoing := replicaOf(chat, "serves", "theirs"), replicaOf(chat, "lacks"), replicaOf(chat, "outgoing")
+	outgoing.Base = "org/old"
+	theirs, ours, old := finished("team", "theirs"), finished("main", "ours"), finished("team", "old")
+	ours.Spec.ServeAs, old.Spec.ServeAs, old.Spec.BaseModel = "ours", "old", "org/old"
+	v := view{models: []serving.Model{chat}, replicas: map[string][]serving.Replica{"": {serves, lacks, outgoing}}}
+	r := reconciler{platform: stack, launchers: newLaunchers("", 8001)}
+	r.launchers.exchanges = map[start]*exchange{startOf(serves): {said: reply{"theirs": {State: loaded, Path: "/copy"}}}}
+
+	lists := r.listsFor(v, decide(stack, v.served(), []*v1.ModelTuning{theirs, ours, old}, nil), map[string]source{"team": {url: "http://export"}})
+	id := serving.ConfigAdapterID("/models/a")
+	ofConfig := listing{ID: id, Names: []string{"chat-tuned"}, Folder: "/models/a"}
+	assert.Equal(t, map[string]listing{
+		id:       ofConfig,
+		"ours":   {ID: "ours", Names: []string{"ours"}, Namespace: "main", Folder: "/models/runs/ours/model"},
+		"theirs": {ID: "theirs", Names: []string{"tickets"}, Namespace: "team", URL: "http://export/theirs", ServedElsewhere: true, Peer: "http://127.0.0.1:8001/copy"},
+	}, lists[1].adapters)
+	assert.Equal(t, map[string]listing{id: ofConfig, "old": {ID: "old", Names: []string{"old"}, Namespace: "team", URL: "http://export/old"}}, lists[2].adapters)
+}

@@ -1,0 +1,66 @@
+//go:build e2e
+
+package maketest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gke-gpu-platform/sandbox/harness"
+	"gke-gpu-platform/sandbox/toolchain"
+)
+
+// The tests themselves are in sandbox/servingtest, since the official clients are Python's.
+func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
+	t.Parallel()
+	sandbox := harness.New(t)
+	u := newUser(t, sandbox.Project)
+	// The sandbox looks for a vllm on its PATH whenever a model's container starts.
+	u.pods, u.firstOnPath = "real", filepath.Join(t.TempDir(), "bin")
+	checkout, err := toolchain.Checkout()
+	require.NoError(t, err)
+	python := shell + fmt.Sprintf(`PYTHONPATH=%q "$(sandbox/tools/python.sh)" `, filepath.Join(checkout, "operator/trainer/tests"))
+	prepare := func(t *testing.T, step string) { u.sh(t, python+"sandbox/servingtest/prepare.py "+step) }
+	passes := func(engine string) func(*testing.T) {
+		return func(t *testing.T) {
+			t.Log(u.sh(t, "export SERVING_ENGINE="+engine+"\n"+python+"-m pytest --quiet --tb=short --durations=5 --disable-warnings sandbox/servingtest"))
+		}
+	}
+	for _, step := range []struct {
+		name string
+		body func(*testing.T)
+	}{
+		{"release 2 serves adapters of the config, the main namespace and a team", func(t *testing.T) {
+			sandbox.UseRelease(2)
+			prepare(t, "config")
+			u.sh(t, "make up")
+			prepare(t, "models")
+		}},
+		{"the upgrade loses no adapter and no request", func(t *testing.T) {
+			names := []string{appKey, "by-config", "sample", "lasting", "billing"}
+			before := u.client(t, append([]string{"answers"}, names...)...)
+			sandbox.UseToday()
+			upgrade := rollOut("llm", "pulumi up --yes --skip-preview") + "kubectl rollout status deployment/model-tiny --timeout=4m"
+			u.withoutLoss(t, "lasting gateway llm", upgrade)
+			assert.Equal(t, before, u.client(t, append([]string{"answers"}, names...)...))
+		}},
+		{"on the stand-in", passes("stand-in")},
+		{"the models move to real vLLM", func(t *testing.T) {
+			lines := strings.Fields(u.sh(t, "sandbox/tools/vllm.sh"))
+			require.NoError(t, os.MkdirAll(u.firstOnPath, 0o700))
+			require.NoError(t, os.Symlink(filepath.Join(lines[len(lines)-1], "vllm"), filepath.Join(u.firstOnPath, "vllm")))
+			prepare(t, "vllm")
+		}},
+		{"on real vLLM", passes("vllm")},
+	} {
+		if !t.Run(step.name, step.body) {
+			t.Fatal(u.sh(t, shell+"kubectl get pods,mt -A; kubectl logs --prefix --tail=40 -l myorg.example.com/serves-model"))
+		}
+	}
+}
