@@ -60,19 +60,7 @@ func (b *builder) addLauncher(p *pod, llm *settings.LLM) error {
 			ConfigMap: corev1.ConfigMapProjectionArgs{Name: pulumi.String("kube-root-ca.crt")},
 		}))
 	}
-	files := map[string]string{}
-	entries, err := launcherSource.ReadDir("llm")
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		text, err := launcherSource.ReadFile(path.Join("llm", entry.Name()))
-		if err != nil {
-			return err
-		}
-		files[entry.Name()] = string(text)
-	}
-	return b.mountProgram(p, launcherDir, files)
+	return b.mountProgram(p, launcherDir, launcherSource, "llm")
 }
 
 // tokenProjection is a token of the pod's service account. Without an audience, it is for the API server.

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"embed"
 	"maps"
 	"slices"
 	"strings"
@@ -109,7 +110,19 @@ func (p *pod) mount(name, path string, volume corev1.VolumeArgs) {
 }
 
 // mountProgram ships source files in a ConfigMap. New contents get a new name, which restarts the pod.
-func (b *builder) mountProgram(p *pod, path string, files map[string]string) error {
+func (b *builder) mountProgram(p *pod, path string, source embed.FS, folder string) error {
+	entries, err := source.ReadDir(folder)
+	if err != nil {
+		return err
+	}
+	files := map[string]string{}
+	for _, entry := range entries {
+		text, err := source.ReadFile(folder + "/" + entry.Name())
+		if err != nil {
+			return err
+		}
+		files[entry.Name()] = string(text)
+	}
 	program, err := b.configMap(p.app+"-program", objectMeta(b.main.name, ""), pulumi.ToStringMap(files))
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package workloads
 
 import (
 	"embed"
-	"errors"
 	"maps"
 	"strconv"
 
@@ -17,16 +16,6 @@ const rlApp, rlPort = "rl", contract.AgentPort
 
 //go:embed rl/*.py rl/requirements.txt
 var rlSource embed.FS
-
-func rlProgram() (map[string]string, error) {
-	entries, err := rlSource.ReadDir("rl")
-	files := map[string]string{}
-	for _, entry := range entries {
-		content, readErr := rlSource.ReadFile("rl/" + entry.Name())
-		files[entry.Name()], err = string(content), errors.Join(err, readErr)
-	}
-	return files, err
-}
 
 func agentArgs(rl *settings.RL) []string {
 	args := []string{"--environment=" + rl.Environment, "--algorithm=" + rl.Algorithm, "--steps=" + strconv.Itoa(rl.Steps)}
@@ -51,11 +40,7 @@ func (b *builder) rl(settings.ListedWorkload) error {
 		p.container.LivenessProbe = httpProbe("/healthz", rlPort, 6)
 		p.container.SecurityContext = unprivileged()
 		p.mount("tmp", "/tmp", corev1.VolumeArgs{EmptyDir: corev1.EmptyDirVolumeSourceArgs{}})
-		files, err := rlProgram()
-		if err != nil {
-			return err
-		}
-		if err := b.mountProgram(p, "/opt/agent", files); err != nil {
+		if err := b.mountProgram(p, "/opt/agent", rlSource, "rl"); err != nil {
 			return err
 		}
 	}

@@ -48,6 +48,8 @@ func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
 			sandbox.UseToday()
 			upgrade := rollOut("llm", "pulumi up --yes --skip-preview") + "kubectl rollout status deployment/model-tiny --timeout=4m"
 			u.withoutLoss(t, "lasting gateway llm", upgrade)
+			// Qwen3's reasoning is no longer a part of the content.
+			before["billing"] = strings.TrimPrefix(before["billing"], "<think>\n\n</think>")
 			assert.Equal(t, before, u.client(t, append([]string{"answers"}, names...)...))
 		}},
 		{"on the stand-in", passes("stand-in")},

@@ -22,8 +22,8 @@ def tool_parser(model: ServedModel) -> str | None:
         return "gemma4"
     if model.has_tekken or "[TOOL_CALLS]" in template:
         return "mistral"
-    # This parser fails every request if the tokenizer lacks that token.
-    if model.type in ("llama", "mllama") and "ipython" in template and "<|python_tag|>" in model.tokenizer_config:
+    # This parser fails every request if the tokenizer lacks that token. The quotes tell it from a word in the template.
+    if model.type in ("llama", "mllama") and "ipython" in template and '"<|python_tag|>"' in model.tokenizer_config:
         return "llama3_json"
     if "<tool_call>" in template and "<function=" in template:
         return "qwen3_xml"
