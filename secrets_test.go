@@ -92,12 +92,14 @@ var keysThatShow = map[string]string{
 
 	"clusterName": "clusterName: mine", "releaseChannel": "releaseChannel: stable", "labels": "labels: {a: b}",
 	"maintenance.days": "maintenance: {days: sun}", "maintenance.start": "maintenance: {start: '01:00'}", "maintenance.hours": "maintenance: {hours: 4}",
+	"maintenance.exclusions.NAME.from": exclusion, "maintenance.exclusions.NAME.until": exclusion, "maintenance.exclusions.NAME.scope": exclusion,
 	"securityGroup": "securityGroup: gke-security-groups@example.com", "budget.billingAccount": budget, "budget.monthly": budget,
 	"monitoring.enabled": "monitoring: {enabled: true}", "monitoring.alertEmails": "monitoring: {alertEmails: a@example.com}",
 }
 
 const (
 	theirNetwork = "network: {name: a, subnet: b, podRange: c, serviceRange: d, project: host-project, grantAccess: true}"
+	exclusion    = "maintenance: {exclusions: {sale: {from: '2027-11-26', until: '2027-11-29', scope: no-upgrades}}}"
 	budget       = "budget: {billingAccount: 01A2B3-C4D5E6-F7A8B9, monthly: 1000}"
 )
 

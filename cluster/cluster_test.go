@@ -40,7 +40,7 @@ func TestClusterIsPrivateShieldedAndWatched(t *testing.T) {
 	} {
 		assert.Equal(t, want, cluster.Input(path), path)
 	}
-	assert.Equal(t, []string{"nodeConfig"}, cluster.IgnoreChanges, "or every update would replace the cluster")
+	assert.Equal(t, []string{"nodeConfig", "description", "enableMultiNetworking", "maintenancePolicy.maintenanceExclusions"}, cluster.IgnoreChanges, "or every update would replace the cluster")
 	assert.Equal(t, []string{"3h", "3h"}, []string{cluster.CustomTimeouts.GetUpdate(), cluster.CustomTimeouts.GetDelete()})
 	assert.Equal(t, "us-central1", gke(graphOf(t, "gcp:region: us-central1")).Input("location"))
 }

@@ -56,7 +56,7 @@ func TestACompanysSettingsReachTheCluster(t *testing.T) {
 		"name": `"ml-platform"`, "releaseChannel.channel": `"STABLE"`, "costManagementConfig.enabled": "true",
 		"authenticatorGroupsConfig.securityGroup":    `"gke-security-groups@example.com"`,
 		"privateClusterConfig.enablePrivateEndpoint": "true", "privateClusterConfig.masterIpv4CidrBlock": `"10.99.0.0/28"`,
-		"maintenancePolicy.recurringWindow": `{"startTime": "2024-01-01T22:00:00Z", "endTime": "2024-01-02T04:00:00Z", "recurrence": "FREQ=WEEKLY;BYDAY=SU"}`,
+		"maintenancePolicy.recurringWindow": `{"startTime": "2024-01-01T22:00:00Z", "endTime": "2024-01-02T04:00:00Z", "recurrence": "FREQ=WEEKLY;BYDAY=SU,SA"}`,
 	} {
 		assert.JSONEq(t, want, gke(graph).JSON(path), path)
 	}

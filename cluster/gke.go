@@ -48,6 +48,9 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 		// GKE turns subsetting on by itself. The provider turns it on in place, but would replace the cluster to turn it off.
 		EnableL4IlbSubsetting: on,
 
+		// GKE takes up to 45 minutes to add the Gateway's CRDs to a running cluster, so the update that first needed them would fail.
+		GatewayApiConfig: container.ClusterGatewayApiConfigArgs{Channel: pulumi.String("CHANNEL_STANDARD")},
+
 		EnableShieldedNodes:    on,
 		WorkloadIdentityConfig: container.ClusterWorkloadIdentityConfigArgs{WorkloadPool: pulumi.String(b.workloadPool())},
 		AddonsConfig: container.ClusterAddonsConfigArgs{
@@ -69,10 +72,6 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 	if name := b.google.ClusterName; name != "" {
 		args.Name = pulumi.String(name)
 	}
-	// It is on only where it is needed, since GKE would overwrite Gateway CRDs that the user has installed. Once on, it stays on.
-	if b.plan.Gateway.IsPublic() {
-		args.GatewayApiConfig = container.ClusterGatewayApiConfigArgs{Channel: pulumi.String("CHANNEL_STANDARD")}
-	}
 	if group := b.google.SecurityGroup; group != "" {
 		args.AuthenticatorGroupsConfig = container.ClusterAuthenticatorGroupsConfigArgs{SecurityGroup: pulumi.String(group)}
 	}
@@ -84,12 +83,21 @@ func (b *builder) gkeCluster(n network, account *serviceaccount.Account, roles [
 		// The provider would delete a cluster with a fixed name before it made the new one, and strand the Kubernetes objects in the state.
 		// This way, a rebuild that keeps the name and the location fails with nothing deleted.
 		pulumi.DeleteBeforeReplace(false),
-		// Once the first pool is gone, the provider reads another pool's settings into nodeConfig, and would replace the cluster to undo that.
-		pulumi.IgnoreChanges([]string{"nodeConfig"}),
+		pulumi.IgnoreChanges(setByOthers(b.google.Maintenance)),
 		// The provider's default timeouts, 60 and 40 minutes, are too short to wait for an upgrade that GKE has started.
 		pulumi.Timeouts(&pulumi.CustomTimeouts{Update: "3h", Delete: "3h"}),
 		pulumi.Protect(b.plan.DeletionProtection),
 	)
+}
+
+// setByOthers lists the fields in which the provider would undo what GKE or an administrator has done.
+func setByOthers(window *settings.Maintenance) []string {
+	// A change of any of these would replace the cluster. Once the first pool is gone, the provider reads another pool's settings into nodeConfig.
+	fields := []string{"nodeConfig", "description", "enableMultiNetworking"}
+	if window != nil && len(window.Exclusions) == 0 {
+		fields = append(fields, "maintenancePolicy.maintenanceExclusions")
+	}
+	return fields
 }
 
 func (b *builder) workloadPool() string { return b.google.Project + ".svc.id.goog" }
@@ -104,10 +112,22 @@ func maintenancePolicy(window *settings.Maintenance) container.ClusterMaintenanc
 	}
 	// Any past date will do. The times are in UTC, as Google gives them back, or every update would show a change.
 	start := time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC).Add(window.Start)
-	return container.ClusterMaintenancePolicyArgs{RecurringWindow: container.ClusterMaintenancePolicyRecurringWindowArgs{
+	policy := container.ClusterMaintenancePolicyArgs{RecurringWindow: container.ClusterMaintenancePolicyRecurringWindowArgs{
 		StartTime: pulumi.String(start.Format(time.RFC3339)), EndTime: pulumi.String(start.Add(window.Length).Format(time.RFC3339)),
 		Recurrence: pulumi.String("FREQ=WEEKLY;BYDAY=" + strings.Join(days, ",")),
 	}}
+	var exclusions container.ClusterMaintenancePolicyMaintenanceExclusionArray
+	for _, exclusion := range window.Exclusions {
+		exclusions = append(exclusions, container.ClusterMaintenancePolicyMaintenanceExclusionArgs{
+			ExclusionName: pulumi.String(exclusion.Name),
+			StartTime:     pulumi.String(exclusion.Start.Format(time.RFC3339)), EndTime: pulumi.String(exclusion.End.Format(time.RFC3339)),
+			ExclusionOptions: container.ClusterMaintenancePolicyMaintenanceExclusionExclusionOptionsArgs{Scope: pulumi.String(exclusion.Scope)},
+		})
+	}
+	if exclusions != nil {
+		policy.MaintenanceExclusions = exclusions
+	}
+	return policy
 }
 
 func privateCluster(network settings.Network) container.ClusterPrivateClusterConfigArgs {

@@ -123,8 +123,9 @@ spec:
                 - message: is immutable; create a new ModelTuning
                   rule: self == oldSelf
               dataSetName:
-                description: A ConfigMap of this name, a path under datasets/ on the
-                  volume, or a Hugging Face id.
+                description: |-
+                  A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. Without it, the run trains nothing and
+                  takes no GPU, and its result is the adapter that startFrom names.
                 maxLength: 1024
                 minLength: 1
                 type: string
@@ -475,8 +476,6 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
-            required:
-            - dataSetName
             type: object
             x-kubernetes-validations:
             - fieldPath: .modelType
@@ -497,6 +496,14 @@ spec:
             - fieldPath: .startFrom
               message: is immutable; create a new ModelTuning
               rule: has(self.startFrom) == has(oldSelf.startFrom)
+            - fieldPath: .dataSetName
+              message: name the data to train on, or give only startFrom to serve
+                an adapter as it is
+              reason: FieldValueRequired
+              rule: has(self.dataSetName) || has(self.startFrom)
+            - fieldPath: .dataSetName
+              message: is immutable; create a new ModelTuning
+              rule: has(self.dataSetName) == has(oldSelf.dataSetName)
           status:
             default:
               message: The operator has not seen this run yet.

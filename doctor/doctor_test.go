@@ -57,7 +57,8 @@ func regionWith(more string) string {
 }
 
 var ready = replies{
-	"auth list --filter=status:ACTIVE":            `[{"account": "lead@example.com", "status": "ACTIVE"}]`,
+	"version":                          `{"Google Cloud SDK": "540.0.0", "beta": "2025.09.23", "core": "2025.09.23"}`,
+	"auth list --filter=status:ACTIVE": `[{"account": "lead@example.com", "status": "ACTIVE"}]`,
 	"auth application-default print-access-token": "ya29.marker",
 	"projects describe test-project":              `{"projectId": "test-project", "projectNumber": "42", "lifecycleState": "ACTIVE"}`,
 
@@ -123,6 +124,11 @@ const (
 	h100      = "gpuType: h100\ngpuCount: 8\nmaxNodes: 1\ngpuPod: {enabled: false}\n"
 	robot     = "serviceAccount:service-42@container-engine-robot.iam.gserviceaccount.com"
 )
+
+func TestNoComponentOfGcloudIsInstalled(t *testing.T) {
+	out, _ := examineWith(t, h100, replies{"version": `{"Google Cloud SDK": "540.0.0", "core": "2025.09.23"}`})
+	assert.Contains(t, out, "component beta, which is not installed")
+}
 
 func TestEachFindingComesWithItsRemedy(t *testing.T) {
 	familyLimits := func(h100 string) string {

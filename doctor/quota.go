@@ -89,6 +89,11 @@ func (d *doctor) quota(name string, listed []quota) (quota, error) {
 
 // fromCloudQuotas gives a regional limit. That API does not say how much is in use.
 func (d *doctor) fromCloudQuotas(id, family string) (quota, error) {
+	// Asked for a command of a component that it lacks, gcloud would install that.
+	var components map[string]string
+	if err := gcloud(&components, "version"); err != nil || components["beta"] == "" {
+		return quota{}, cmp.Or(err, errors.New("that takes gcloud's component beta, which is not installed"))
+	}
 	var info struct {
 		DimensionsInfos []struct {
 			Dimensions          map[string]string

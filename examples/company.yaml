@@ -18,7 +18,7 @@ config:
     privateEndpoint: true
   authorizedNetworks: [10.0.0.0/8]
   maintenance:
-    days: [sun]
+    days: [sat, sun]
     start: "22:00"
     hours: 6
   securityGroup: gke-security-groups@example.com

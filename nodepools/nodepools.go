@@ -61,9 +61,11 @@ func setByGKE(nodes settings.Nodes) []string {
 		"initialNodeCount",
 		// GKE fills these in after creation, and the provider would then try to remove them.
 		"nodeConfig.kubeletConfig", "nodeConfig.resourceLabels",
+		// The stack sets neither, and the provider would replace the pool to remove what something else has set.
+		"nodeConfig.advancedMachineFeatures", "queuedProvisioning",
 	}
-	if nodes.Machine.VCPUs == 0 {
-		// A machine that the catalog lacks may come with local SSDs, which GKE then reports.
+	if nodes.Machine.LocalSSDs == 0 {
+		// GKE may report an empty block here, or the local SSDs of a machine that the catalog lacks.
 		fields = append(fields, "nodeConfig.ephemeralStorageLocalSsdConfig")
 	}
 	return fields

@@ -47,7 +47,10 @@ func TestEveryPoolIsManagedShieldedAndFreeOfStandingDiffs(t *testing.T) {
 		assert.Equal(t, "GKE_METADATA", pool.Input("nodeConfig.workloadMetadataConfig.mode"))
 		assert.Equal(t, true, pool.Input("nodeConfig.shieldedInstanceConfig.enableSecureBoot"))
 		assert.Equal(t, true, pool.Input("nodeConfig.gcfsConfig.enabled"), "inherited from the cluster, it would replace the pool")
-		assert.ElementsMatch(t, []string{"initialNodeCount", "nodeConfig.kubeletConfig", "nodeConfig.resourceLabels"}, pool.IgnoreChanges)
+		assert.ElementsMatch(t, []string{
+			"initialNodeCount", "queuedProvisioning", "nodeConfig.kubeletConfig", "nodeConfig.resourceLabels",
+			"nodeConfig.advancedMachineFeatures", "nodeConfig.ephemeralStorageLocalSsdConfig",
+		}, pool.IgnoreChanges)
 		assert.Nil(t, pool.Input("name"), "with a fixed name, the old pool would have to go before the new one")
 		assert.False(t, pool.DeleteBeforeReplace)
 	}

@@ -35,6 +35,9 @@ func TestACompanysKeysAreRefusedWithTheCause(t *testing.T) {
 		{`maintenance: {start: 2pm}`, "maintenance.start", "with 24 hours"},
 		{`maintenance: {start: "02:00+01:00"}`, "maintenance.start", "in UTC"},
 		{`maintenance: {days: [weekend]}`, "maintenance.days[0]", "is not a day"},
+		{`maintenance: {exclusions: {sale: {from: 26.11.2027, until: "2027-11-29"}}}`, "maintenance.exclusions.sale.from", "write it as 2027-11-26"},
+		{`maintenance: {exclusions: {sale: {from: "2027-11-29", until: "2027-11-26"}}}`, "maintenance.exclusions.sale.until", "is before from"},
+		{`maintenance: {exclusions: {sale: {from: "2027-11-26", until: "2027-11-26", scope: all}}}`, "maintenance.exclusions.sale.scope", "no-minor-upgrades"},
 		{`maintenance: {days: [s]}`, "maintenance.days[0]", "is not a day"},
 
 		{`securityGroup: admins@example.com`, "securityGroup", "gke-security-groups@YOUR_DOMAIN"},
@@ -56,7 +59,7 @@ func TestACompanysKeysAsPeopleTypeThem(t *testing.T) {
 clusterName: " ML-Platform "
 releaseChannel: Stable
 labels: {cost-center: 4200, empty: ""}
-maintenance: {days: "Sunday, FRI, sun", start: "2:30 UTC", hours: "4"}
+maintenance: {days: "Sunday, FRI, sun", start: "2:30 UTC", hours: "6", exclusions: {sale: {from: "2027-11-26", until: "2027-11-29"}}}
 securityGroup: group:gke-security-groups@Example.com
 teams: {a: {members: "Group: Research@example.com"}}
 monitoring: {alertEmails: "B@example.com, a@example.com, b@example.com"}
@@ -65,10 +68,17 @@ budget: {billingAccount: billingAccounts/01a2b3-c4d5e6-f7a8b9, monthly: 2000}
 	google := plan.Google
 	assert.Equal(t, []string{"ml-platform", "STABLE", "gke-security-groups@example.com"}, []string{google.ClusterName, google.ReleaseChannel(), google.SecurityGroup})
 	assert.Equal(t, map[string]string{"cost-center": "4200", "empty": ""}, plan.Labels)
-	assert.Equal(t, &settings.Maintenance{Days: []time.Weekday{time.Sunday, time.Friday}, Start: 150 * time.Minute, Length: 4 * time.Hour}, google.Maintenance)
+	assert.Equal(t, &settings.Maintenance{Days: []time.Weekday{time.Sunday, time.Friday}, Start: 150 * time.Minute, Length: 6 * time.Hour, Exclusions: []settings.Exclusion{
+		{Name: "sale", Scope: "NO_UPGRADES", Start: time.Date(2027, 11, 26, 0, 0, 0, 0, time.UTC), End: time.Date(2027, 11, 30, 0, 0, 0, 0, time.UTC)},
+	}}, google.Maintenance)
 	assert.Equal(t, []settings.Member{{Kind: settings.Group, Address: "Research@example.com"}}, plan.Namespaces[1].Members, "RBAC matches a group's letter case")
 	assert.Equal(t, &settings.Budget{BillingAccount: "01A2B3-C4D5E6-F7A8B9", Monthly: 2000, AlertEmails: []string{"a@example.com", "b@example.com"}}, google.Budget)
 	assert.Empty(t, plan.Warnings)
+}
+
+func TestAWindowThatGoogleMayRefuseWarns(t *testing.T) {
+	assert.Contains(t, fmt.Sprint(stacktest.Plan(t, "maintenance: {days: [sun], hours: 11}").Warnings), "only 44 hours in some 32 days")
+	assert.Empty(t, stacktest.Plan(t, "maintenance: {days: [sun], hours: 12}").Warnings)
 }
 
 func TestABudgetBelowTheEstimateWarns(t *testing.T) {

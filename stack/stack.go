@@ -68,6 +68,6 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		return nil, err
 	}
 	p.export(ctx, target)
-	nameKeptBuckets(ctx, target.buckets)
+	warnOfLosses(ctx, target)
 	return p, p.guardAgainstDestroy(ctx, target.topLayer)
 }

@@ -4,6 +4,7 @@ import (
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
+	policyv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/policy/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/internal/contract"
@@ -39,6 +40,15 @@ func (b *builder) deploy(p *pod, port int) error {
 		Spec:     b.deploymentSpec(p, class, p.workload.Replicas, appLabels(p.app), labels, rollout(p)),
 	}, options...)
 	b.gpuUsers = append(b.gpuUsers, deployment)
+	return err
+}
+
+// disruptionBudget lets a node upgrade take one of the pods at a time. It never blocks a single replica, or one that is not ready.
+func (b *builder) disruptionBudget(name string, pods metav1.LabelSelectorArgs) error {
+	_, err := policyv1.NewPodDisruptionBudget(b.ctx, name, &policyv1.PodDisruptionBudgetArgs{
+		Metadata: objectMeta(b.main.name, name),
+		Spec:     policyv1.PodDisruptionBudgetSpecArgs{Selector: pods, MaxUnavailable: pulumi.Int(1), UnhealthyPodEvictionPolicy: pulumi.String("AlwaysAllow")},
+	}, b.options)
 	return err
 }
 

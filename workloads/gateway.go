@@ -8,7 +8,6 @@ import (
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
-	policyv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/policy/v1"
 	rbacv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/rbac/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -74,9 +73,7 @@ func (b *builder) gateway() error {
 	}
 	b.gatewayReady = []pulumi.Resource{created}
 	b.offerMetrics(b.main.name, gatewayApp, "metrics")
-	if _, err := policyv1.NewPodDisruptionBudget(b.ctx, gatewayApp, &policyv1.PodDisruptionBudgetArgs{
-		Metadata: objectMeta(b.main.name, gatewayApp), Spec: policyv1.PodDisruptionBudgetSpecArgs{Selector: selector, MaxUnavailable: pulumi.Int(1)},
-	}, b.options); err != nil {
+	if err := b.disruptionBudget(gatewayApp, selector); err != nil {
 		return err
 	}
 	if err := b.letLaunchersReviewTokens(); err != nil {

@@ -84,6 +84,9 @@ func (b *builder) model(llm *settings.LLM) error {
 		})))
 	}
 	b.offerMetrics(b.main.name, app, "http")
+	if err := b.disruptionBudget(app, ownPods(app)); err != nil {
+		return err
+	}
 	return errors.Join(b.deploy(p, llmPort), b.standbys(app, llm))
 }
 

@@ -23,9 +23,11 @@ const (
 // tenant is the main namespace or a team's, together with the resources that have been registered for it.
 type tenant struct {
 	settings.Namespace
-	name  pulumi.StringPtrOutput
-	claim pulumi.StringOutput
-	ready []pulumi.Resource // what must be in place before its first pod
+	volume *corev1.PersistentVolume // nil without a bucket
+	origin *corev1.NamespacePatch
+	name   pulumi.StringPtrOutput
+	claim  pulumi.StringOutput
+	ready  []pulumi.Resource // what must be in place before its first pod
 
 	hfToken, pullSecret pulumi.StringInput // the names of its Secrets, or nil
 }
@@ -38,18 +40,24 @@ func (b *builder) isMain(t *tenant) bool { return t.Key == b.plan.Namespaces[0].
 func (b *builder) namespaces() error {
 	for _, planned := range b.plan.Namespaces {
 		t := &tenant{Namespace: planned, ready: slices.Clone(b.admission)}
+		if err := b.volumeAndOrigin(t); err != nil {
+			return err
+		}
+		b.tenants = append(b.tenants, t)
+	}
+	// This loop waits for each origin, so all were asked for first.
+	for _, t := range b.tenants {
 		for _, step := range []func(*tenant) error{b.namespaceWithStorage, b.quotaAndDefaults, b.serviceAccount, b.isolate, b.admitMembers} {
 			if err := step(t); err != nil {
 				return err
 			}
 		}
-		b.tenants = append(b.tenants, t)
 	}
 	b.main, b.layer.MainNamespace = b.tenants[0], b.tenants[0].name
 	return nil
 }
 
-func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev1.Namespace, error) {
+func (b *builder) namespaceLabels(t *tenant) pulumi.StringMap {
 	// The level is baseline and not restricted, because the default LLM and trainer images run as root.
 	labels := b.withUsersLabels(podSecurity("baseline"))
 	labels[tenantLabel] = pulumi.String("true")
@@ -57,6 +65,22 @@ func (b *builder) namespace(t *tenant, options ...pulumi.ResourceOption) (*corev
 	if b.isMain(t) {
 		labels[mainLabel] = pulumi.String("true")
 	}
+	return labels
+}
+
+// borrowNamespace is for one that was there before the stack. When the stack lets go of it, only the labels go.
+func (b *builder) borrowNamespace(t *tenant) error {
+	labels, err := corev1.NewNamespacePatch(b.ctx, t.resource("labels-of-"+t.Name), &corev1.NamespacePatchArgs{
+		Metadata: metav1.ObjectMetaPatchArgs{Name: pulumi.String(t.Name), Labels: b.namespaceLabels(t), Annotations: overridingHandEdits(pulumi.StringMap{})},
+	}, b.options, pulumi.DependsOn([]pulumi.Resource{t.origin}))
+	if err != nil {
+		return err
+	}
+	_, err = b.namespace(t, nil, pulumi.RetainOnDelete(true), pulumi.DependsOn([]pulumi.Resource{labels}))
+	return err
+}
+
+func (b *builder) namespace(t *tenant, labels pulumi.StringMapInput, options ...pulumi.ResourceOption) (*corev1.Namespace, error) {
 	namespace, err := corev1.NewNamespace(b.ctx, t.Key, &corev1.NamespaceArgs{
 		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(t.Name), Labels: labels},
 	}, append(options, b.options, b.protection(t))...)

@@ -95,7 +95,7 @@ func (b *builder) operatorContainer() corev1.ContainerArgs {
 
 // operatorRights lets the operator see every ModelTuning, but make pods only in the stack's namespaces.
 func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Resource, error) {
-	var rules struct{ Cluster, Namespace, Serving, Own []rule }
+	var rules struct{ Cluster, Namespace, Main, Serving, Own []rule }
 	if err := json.Unmarshal(operatorRules, &rules); err != nil {
 		return nil, err
 	}
@@ -116,6 +116,9 @@ func (b *builder) operatorRights(namespace pulumi.StringPtrOutput) ([]pulumi.Res
 	rights := []pulumi.Resource{everywhere, own}
 	for _, t := range b.tenants {
 		granted := rules.Namespace
+		if t == b.main {
+			granted = slices.Concat(granted, rules.Main)
+		}
 		if t == b.main && b.plan.Gateway != nil {
 			granted = slices.Concat(granted, rules.Serving)
 		}

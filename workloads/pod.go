@@ -9,6 +9,7 @@ import (
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
 )
@@ -46,8 +47,14 @@ func (b *builder) newPod(app string, workload settings.Workload, defaultEnv map[
 	}})
 	if workload.MountsModels {
 		maps.Copy(p.annotations, pulumi.ToStringMap(b.plan.Storage.PodAnnotations))
+		// Pulumi deletes whatever uses a claim's own output before it replaces the claim. The gateway would then forget the
+		// model, so there the Deployments stay, and the operator stops their pods.
+		claim := pulumi.StringInput(b.main.claim)
+		if b.plan.Gateway != nil && b.main.volume != nil && app != gpuPodApp {
+			claim = pulumi.String(contract.ClaimName)
+		}
 		p.mount("models", settings.ModelsMountPath, corev1.VolumeArgs{
-			PersistentVolumeClaim: corev1.PersistentVolumeClaimVolumeSourceArgs{ClaimName: b.main.claim},
+			PersistentVolumeClaim: corev1.PersistentVolumeClaimVolumeSourceArgs{ClaimName: claim},
 		})
 	}
 	return p, nil

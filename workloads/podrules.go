@@ -2,6 +2,7 @@ package workloads
 
 import (
 	admissionv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/admissionregistration/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/internal/contract"
@@ -49,7 +50,8 @@ func (b *builder) podRules() error {
 // priorityRule keeps one team's pods from evicting another's. It looks the class up, since a cluster
 // may have a default one, which the API server writes into every pod that names none.
 func (b *builder) priorityRule() error {
-	return b.enforce("pod-priority", "pod-priority", tenantLabel, admissionv1.ValidatingAdmissionPolicySpecArgs{
+	classes := admissionv1.ParamRefArgs{Selector: metav1.LabelSelectorArgs{}, ParameterNotFoundAction: pulumi.String("Deny")}
+	return b.enforceWith("pod-priority", "pod-priority", tenantLabel, classes, admissionv1.ValidatingAdmissionPolicySpecArgs{
 		ParamKind:        admissionv1.ParamKindArgs{ApiVersion: pulumi.String("scheduling.k8s.io/v1"), Kind: pulumi.String("PriorityClass")},
 		MatchConstraints: matching(onRequests("", "pods", "CREATE"), newJobs, newDeployments),
 		Variables: admissionv1.VariableArray{

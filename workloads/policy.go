@@ -8,6 +8,11 @@ import (
 
 // enforce makes the API server refuse what fails a policy, in every namespace that has the label.
 func (b *builder) enforce(resource, name, namespaceLabel string, spec admissionv1.ValidatingAdmissionPolicySpecArgs) error {
+	return b.enforceWith(resource, name, namespaceLabel, nil, spec)
+}
+
+// enforceWith is for a policy with a ParamKind. It is checked once for each object that params selects.
+func (b *builder) enforceWith(resource, name, namespaceLabel string, params admissionv1.ParamRefPtrInput, spec admissionv1.ValidatingAdmissionPolicySpecArgs) error {
 	meta := objectMeta(nil, name+".myorg.example.com")
 	policy, err := admissionv1.NewValidatingAdmissionPolicy(b.ctx, resource, &admissionv1.ValidatingAdmissionPolicyArgs{Metadata: meta, Spec: spec}, b.options)
 	if err != nil {
@@ -15,16 +20,13 @@ func (b *builder) enforce(resource, name, namespaceLabel string, spec admissionv
 	}
 	where := admissionv1.ValidatingAdmissionPolicyBindingSpecArgs{
 		PolicyName:        policy.Metadata.Name(),
+		ParamRef:          params,
 		ValidationActions: pulumi.ToStringArray([]string{"Deny"}),
 		MatchResources: admissionv1.MatchResourcesArgs{NamespaceSelector: metav1.LabelSelectorArgs{
 			MatchExpressions: metav1.LabelSelectorRequirementArray{
 				metav1.LabelSelectorRequirementArgs{Key: pulumi.String(namespaceLabel), Operator: pulumi.String("Exists")},
 			},
 		}},
-	}
-	if spec.ParamKind != nil {
-		// The policy is then checked once for each object of that kind.
-		where.ParamRef = admissionv1.ParamRefArgs{Selector: metav1.LabelSelectorArgs{}, ParameterNotFoundAction: pulumi.String("Deny")}
 	}
 	binding, err := admissionv1.NewValidatingAdmissionPolicyBinding(b.ctx, resource,
 		&admissionv1.ValidatingAdmissionPolicyBindingArgs{Metadata: meta, Spec: where}, b.options)

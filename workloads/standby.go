@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
+	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"gke-gpu-platform/internal/contract"
@@ -36,7 +37,17 @@ func (b *builder) standbys(app string, llm *settings.LLM) error {
 		}, b.options, pulumi.DependsOn(slices.Concat(b.main.ready, b.gatewayReady)), pulumi.IgnoreChanges([]string{"spec.replicas"})); err != nil {
 			return err
 		}
+		if err := b.disruptionBudget(name, metav1.LabelSelectorArgs{MatchLabels: selector}); err != nil {
+			return err
+		}
 		after = standby.Pool
 	}
 	return nil
+}
+
+// ownPods selects a model's pods without its standbys'. In one budget, the pod that waits would keep the one that stands in from being drained.
+func ownPods(app string) metav1.LabelSelectorArgs {
+	return metav1.LabelSelectorArgs{MatchLabels: appLabels(app), MatchExpressions: metav1.LabelSelectorRequirementArray{
+		metav1.LabelSelectorRequirementArgs{Key: pulumi.String(contract.StandbyLabel), Operator: pulumi.String("DoesNotExist")},
+	}}
 }

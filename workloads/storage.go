@@ -10,30 +10,51 @@ import (
 	"gke-gpu-platform/settings"
 )
 
-// namespaceWithStorage registers the two together, because how the claim is deleted depends on the namespace.
-func (b *builder) namespaceWithStorage(t *tenant) error {
+// volumeAndOrigin comes before the namespace, if that has a bucket.
+func (b *builder) volumeAndOrigin(t *tenant) (err error) {
 	bucket, onBucket := b.Buckets[t.Name]
 	if !onBucket {
+		return nil
+	}
+	if t.volume, err = b.bucketVolume(t, bucket); err != nil {
+		return err
+	}
+	return b.probeOrigin(t)
+}
+
+// namespaceWithStorage registers the two together, because how the claim is deleted depends on the namespace.
+func (b *builder) namespaceWithStorage(t *tenant) error {
+	// Many storage classes bind only once a pod uses the claim.
+	annotations := skipReadyWait()
+	if t.volume == nil {
 		// The data lives in the claim, and deleting the namespace would delete that too.
 		keep := pulumi.RetainOnDelete(true)
-		if _, err := b.namespace(t, keep); err != nil {
+		if _, err := b.namespace(t, b.namespaceLabels(t), keep); err != nil {
 			return err
 		}
-		return b.claim(t, nil, keep, b.protection(t))
+		return b.claim(t, nil, annotations, keep, b.protection(t))
 	}
 
+	isOurs, err := b.madeByTheStack(t)
+	if err != nil {
+		return err
+	}
+	annotations[contract.OnBucketAnnotation] = pulumi.String("true")
+	// The volume's ID is its name, but is unknown in a preview of a new volume. A known name would make that preview try to edit the bound claim.
+	volumeName := t.volume.ID().ToStringOutput()
+	if !isOurs {
+		if err := b.borrowNamespace(t); err != nil {
+			return err
+		}
+		return b.claim(t, volumeName, annotations)
+	}
 	// A claim cannot be deleted while a pod uses it, nor a volume while it is claimed. So the namespace is deleted
 	// first, taking running pods and the claim with it, and the volume last.
-	volume, err := b.bucketVolume(t, bucket)
+	namespace, err := b.namespace(t, b.namespaceLabels(t), pulumi.DependsOn([]pulumi.Resource{t.volume, t.origin}))
 	if err != nil {
 		return err
 	}
-	namespace, err := b.namespace(t, pulumi.DependsOn([]pulumi.Resource{volume}))
-	if err != nil {
-		return err
-	}
-	// The volume's ID is its name, but is unknown in a preview of a new volume. A known name would make that preview try to edit the bound claim.
-	return b.claim(t, volume.ID().ToStringOutput(), pulumi.DeletedWith(namespace))
+	return b.claim(t, volumeName, annotations, pulumi.DeletedWith(namespace))
 }
 
 func (b *builder) bucketVolume(t *tenant, bucket pulumi.StringInput) (*corev1.PersistentVolume, error) {
@@ -68,7 +89,7 @@ func bucketMountOptions(storage settings.Storage) []string {
 	}
 }
 
-func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, options ...pulumi.ResourceOption) error {
+func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, annotations pulumi.StringMap, options ...pulumi.ResourceOption) error {
 	storage := b.plan.Storage
 	spec := corev1.PersistentVolumeClaimSpecArgs{
 		AccessModes: pulumi.ToStringArray([]string{storage.AccessMode}),
@@ -79,8 +100,7 @@ func (b *builder) claim(t *tenant, volume pulumi.StringPtrInput, options ...pulu
 		spec.StorageClassName = pulumi.String(storage.Class)
 	}
 	meta := objectMeta(t.name, contract.ClaimName)
-	// Many storage classes bind only once a pod uses the claim.
-	meta.Annotations = skipReadyWait()
+	meta.Annotations = annotations
 	claim, err := corev1.NewPersistentVolumeClaim(b.ctx, t.resource(contract.ClaimName),
 		&corev1.PersistentVolumeClaimArgs{Metadata: meta, Spec: spec}, append(options, b.options)...)
 	if err != nil {

@@ -71,7 +71,8 @@ func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, e
 	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
 		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
 		for _, step := range []func() error{
-			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.capDefaultNamespace, b.namespaces, b.secrets, b.gateway, b.workloads, b.tuning, b.overview,
+			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.pauseRule, b.restRule,
+			b.capDefaultNamespace, b.namespaces, b.secrets, b.gateway, b.workloads, b.tuning, b.overview,
 		} {
 			if err := step(); err != nil {
 				return err

@@ -28,7 +28,10 @@ defaults:
 jobs:
   pulumi:
     # GitHub gives a fork's pull request no token to sign in with.
-    if: ${{ !github.event.pull_request.head.repo.fork }}
+    if: ${{ github.event_name != 'pull_request' || vars.GCP_PREVIEW_ACCOUNT != '' && !github.event.pull_request.head.repo.fork }}
+    # A preview runs the branch's code with the key to the stack's secrets. So it waits until a reviewer lets it, and Google
+    # gives the preview account to no job outside this environment.
+    environment: ${{ github.event_name == 'pull_request' && 'preview' || '' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:

@@ -22,6 +22,11 @@ const (
 	ServingPriority = 10000
 	// ReservedLabel marks the pods whose GPUs are already counted in ReservedGPUs.
 	ReservedLabel = "myorg.example.com/reserved"
+	// OnBucketAnnotation marks a claim whose data outlives it.
+	OnBucketAnnotation = "myorg.example.com/on-bucket"
+	// RestsName is the ConfigMap in which the operator lists the ReplicaSets that may have no pod for now.
+	// Each value starts with RestRefusal.
+	RestsName, RestRefusal = "resting-pods", "its last pod could not start, and has given up its GPUs"
 	// KueueName is the Deployment and the service account of the stack's own Kueue, in OperatorNamespace.
 	KueueName = "kueue"
 	// KueueRights is the ClusterRole with which the operator keeps Kueue's queues. It owns them, so they go when it does.

@@ -142,7 +142,25 @@ func TestWhyThereIsNoNode(t *testing.T) {
 	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(later(a)))
 	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(a, "NotTriggerScaleUp"))
 	assert.Equal(t, v1.ReasonWaitingForNode, reasonAfter(a, "NotTriggerScaleUp", "TriggeredScaleUp"))
-	assert.Equal(t, v1.ReasonNoCapacity, reasonAfter(a, "FailedScaleUp", "TriggeredScaleUp"))
+	assert.Equal(t, v1.ReasonWaitingForNode, reasonAfter(a, "TriggeredScaleUp", "FailedScaleUp"))
+}
+
+func TestAPoolIsSoldOutOnlyWhenEveryZoneHasFailed(t *testing.T) {
+	var events []corev1.Event
+	for i, step := range []struct {
+		reason, message string
+		soldOut         bool
+	}{
+		{"TriggeredScaleUp", "pod triggered scale-up", false},
+		{"FailedScaleUp", "Node scale up in zones us-central1-a associated with this pod failed: GCE out of resources.", false},
+		{"TriggeredScaleUp", "pod triggered scale-up", false},
+		{"FailedScaleUp", "Node scale up in zones us-central1-b associated with this pod failed: GCE out of resources.", false},
+		{"NotTriggerScaleUp", "pod didn't trigger scale-up: 2 in backoff after failed scale-up", true},
+		{"TriggeredScaleUp", "pod triggered scale-up", true},
+	} {
+		events = append(events, corev1.Event{Reason: step.reason, Message: step.message, LastTimestamp: metav1.Unix(int64(i), 0)})
+		assert.Equal(t, step.soldOut, SoldOut(events, &corev1.Pod{}), "after event %d", i)
+	}
 }
 
 func TestBackOffDoesNotHideThePullError(t *testing.T) {

@@ -78,9 +78,10 @@ func (a Attempt) schedulingObstacle(pod *corev1.Pod, scheduled corev1.PodConditi
 		pool = "The CPU pool"
 	}
 	const remedy = "Check stock, the cloud's quota and maxNodes, or use other gpuZones or another pool."
-	// The autoscaler tries again after each failure, so a later TriggeredScaleUp does not cancel a FailedScaleUp.
-	answer := cmp.Or(latestEvent(events, pod.UID, "FailedScaleUp"), latestEvent(events, pod.UID, "NotTriggerScaleUp", "TriggeredScaleUp"))
-	if answer != nil && answer.Reason != "TriggeredScaleUp" {
+	if answer := AutoscalersAnswer(events, pod); answer != nil && answer.Reason == NoScaleUp {
+		if SoldOut(events, pod) {
+			answer = cmp.Or(latestEvent(events, pod.UID, "FailedScaleUp"), answer) // Only this one has the cause.
+		}
 		return v1.ReasonNoCapacity, fmt.Sprintf("%s can't grow: %s. %s", pool, answer.Message, remedy)
 	}
 	if a.Now.Sub(scheduled.LastTransitionTime.Time) >= scaleUpTimeout {
@@ -99,11 +100,29 @@ func (a Attempt) WithoutNode(events []corev1.Event) (since time.Time, soldOut bo
 	return since, soldOut
 }
 
-// SoldOut reports whether the autoscaler has tried to get the pod a node, and failed. After a failure it leaves the pool
-// alone for some minutes, and tells new pods that it is backing off.
+// NoScaleUp is the reason of the event in which the autoscaler says that it has no way left to add a node.
+const NoScaleUp = "NotTriggerScaleUp"
+
+// AutoscalersAnswer returns the event that says whether the pod will get a node, or nil if there is none yet.
+// A FailedScaleUp is no refusal: it is about one zone, and the autoscaler tries the next. When all have failed, it leaves
+// them alone for some minutes and says so. That answer stands, although it then tries them all again.
+func AutoscalersAnswer(events []corev1.Event, pod *corev1.Pod) *corev1.Event {
+	for i := range events {
+		if events[i].InvolvedObject.UID == pod.UID && isBackingOff(&events[i]) {
+			return &events[i]
+		}
+	}
+	return latestEvent(events, pod.UID, NoScaleUp, "TriggeredScaleUp", "FailedScaleUp")
+}
+
+func isBackingOff(event *corev1.Event) bool {
+	return event.Reason == NoScaleUp && strings.Contains(event.Message, "in backoff after failed scale-up")
+}
+
+// SoldOut reports whether the autoscaler has tried to get the pod a node in every zone, and failed.
 func SoldOut(events []corev1.Event, pod *corev1.Pod) bool {
-	refusal := latestEvent(events, pod.UID, "NotTriggerScaleUp")
-	return latestEvent(events, pod.UID, "FailedScaleUp") != nil || refusal != nil && strings.Contains(refusal.Message, "in backoff after failed scale-up")
+	answer := AutoscalersAnswer(events, pod)
+	return answer != nil && isBackingOff(answer)
 }
 
 func latestEvent(events []corev1.Event, about types.UID, reasons ...string) (found *corev1.Event) {

@@ -70,12 +70,17 @@ func CacheOptions(p *platform.Platform) (cache.Options, error) {
 }
 
 var readPodAnnotations = []string{
-	job.RunAnnotation, batchv1.JobCompletionIndexAnnotation, platform.ModelAnnotation, serving.HoldingsAnnotation,
+	job.RunAnnotation, batchv1.JobCompletionIndexAnnotation, platform.ModelAnnotation, serving.HoldingsAnnotation, serving.HeldByAnnotation,
 }
 
 // strip saves memory by dropping the fields that the operator never reads, before an object is cached.
 func strip(cached any) (any, error) {
 	switch object := cached.(type) {
+	case *v1.ModelTuning:
+		// The API server fills in one GPU for every run that names no number. This is the one place that undoes it.
+		if object.Spec.TrainsNothing() {
+			object.Spec.GPUs, object.Spec.Nodes = 0, 1
+		}
 	case *batchv1.Job:
 		object.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.Pod:
@@ -86,6 +91,7 @@ func strip(cached any) (any, error) {
 			NodeName:       object.Spec.NodeName,
 			Priority:       object.Spec.Priority,
 			NodeSelector:   object.Spec.NodeSelector,
+			Volumes:        slices.Clone(slices.DeleteFunc(object.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil })),
 			Containers:     onlyGPUs(object.Spec.Containers),
 			InitContainers: onlyGPUs(object.Spec.InitContainers),
 		}

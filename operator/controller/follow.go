@@ -55,6 +55,8 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 		r.retry(outcome.Message)
 	case judged && verdict.EndsAttempt():
 		r.giveWay(verdict)
+	case a.Job != nil && a.Job.Annotations[job.GiveWayAnnotation] != "":
+		r.giveWay(queue.Verdict{State: v1.Pending, Reason: v1.ReasonPreempted, Message: a.Job.Annotations[job.GiveWayAnnotation]})
 	case job.HeldByKueue(a.Job):
 		return r.stoppedByKueue(ctx, a.Job)
 	case outcome.Phase == attempt.Preempted:

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,12 +58,18 @@ func (h *Handover) Start(ctx context.Context) error {
 		return err
 	}
 	// Stop the runs that hold GPUs first, in case the time runs out.
-	var started, waiting []*v1.ModelTuning
+	var started, waiting, served []*v1.ModelTuning
 	for i := range runs.Items {
 		run := &runs.Items[i]
 		_, managed := h.platform.Namespaces[run.Namespace]
+		if !managed || stillManaged[run.Namespace] != nil {
+			continue
+		}
+		if meta.IsStatusConditionTrue(run.Status.Conditions, v1.Served) {
+			served = append(served, run)
+		}
 		switch {
-		case !managed || stillManaged[run.Namespace] != nil || run.Status.State.Finished():
+		case run.Status.State.Finished():
 		case run.Status.Job != "":
 			started = append(started, run)
 		default:
@@ -72,7 +79,21 @@ func (h *Handover) Start(ctx context.Context) error {
 	for _, run := range append(started, waiting...) {
 		err = errors.Join(err, client.IgnoreNotFound(h.stop(ctx, run)))
 	}
+	for _, run := range served {
+		err = errors.Join(err, client.IgnoreNotFound(h.unserve(ctx, run)))
+	}
 	return err
+}
+
+// unserve keeps a run from saying that it is served once the gateway, or the team's right to it, has gone.
+func (h *Handover) unserve(ctx context.Context, run *v1.ModelTuning) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := h.live.Get(ctx, client.ObjectKeyFromObject(run), run); err != nil {
+			return err
+		}
+		meta.RemoveStatusCondition(&run.Status.Conditions, v1.Served)
+		return h.client.Status().Update(ctx, run)
+	})
 }
 
 // namespacesOf returns the namespaces that the next operator will manage. That may be another version, so only this one

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,7 +42,8 @@ func TestOutgoingOperatorStopsOnlyTheRunsThatItsSuccessorWillNotManage(t *testin
 		t.Run(name, func(t *testing.T) {
 			objects := test.objects
 			statuses := map[string]v1.Status{
-				"training": {State: v1.Running, Job: "training"}, "done": {State: v1.Succeeded, Job: "done"}, "waiting": {State: v1.Queued},
+				"training": {State: v1.Running, Job: "training"}, "waiting": {State: v1.Queued},
+				"done": {State: v1.Succeeded, Job: "done", Conditions: []metav1.Condition{{Type: v1.Served, Status: metav1.ConditionTrue}}},
 			}
 			for _, namespace := range []string{"llm", "team"} {
 				for run, status := range statuses {
@@ -69,6 +71,7 @@ func TestOutgoingOperatorStopsOnlyTheRunsThatItsSuccessorWillNotManage(t *testin
 				if test.stopped[run.Namespace] && run.Name != "done" {
 					want = v1.Status{State: v1.Suspended}
 				}
+				assert.Equal(t, run.Name == "done" && !test.stopped[run.Namespace], meta.IsStatusConditionTrue(run.Status.Conditions, v1.Served), key)
 				assert.Equal(t, want.State, run.Status.State, key)
 				assert.Equal(t, want.Job, run.Status.Job, key)
 				assert.Equal(t, want.Job != "", api.Get(t.Context(), key, &batchv1.Job{}) == nil, "whether %s has its Job", key)

@@ -64,7 +64,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	p.knownRuns.Store(int64(len(runs.Items)))
 	p.planned.Store(true)
 	p.metrics.observe(cluster)
-	if err := p.stopRetiredPods(ctx, cluster); err != nil {
+	if err := errors.Join(p.stopRetiredPods(ctx, cluster), p.releaseClaims(ctx, cluster)); err != nil {
 		return reconcile.Result{}, err
 	}
 
@@ -101,7 +101,7 @@ func (p planner) awakeReplicas(ctx context.Context) (awake []queue.Replica, err 
 	}
 	models, err := serving.Models(ctx, p.client, p.builder.Platform.MainNamespace)
 	for _, model := range models {
-		if model.Scales() && model.Replicas() > model.MinReplicas {
+		if model.Scales() && model.Replicas() > model.MinReplicas && !model.Rests() {
 			awake = append(awake, slices.Repeat([]queue.Replica{{Pool: model.Pool, GPUs: model.GPUs}}, model.Replicas()-model.MinReplicas)...)
 		}
 	}

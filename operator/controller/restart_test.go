@@ -57,6 +57,27 @@ func TestPreemptionsEndARunOnlyIfItGetsNoFurther(t *testing.T) {
 	}
 }
 
+func TestGivingWayNeverEndsARun(t *testing.T) {
+	r := newRig(t, v1.Spec{GPUs: 1})
+	for range 2 * maxRestartsWithoutProgress {
+		r.attempt(corev1.PodRunning)
+		require.NoError(t, job.AskToGiveWay(t.Context(), r.api, r.run(), "A model needs the GPUs."))
+		r.restart()
+		r.step()
+		require.Equal(t, "A model needs the GPUs.", r.run().Status.Message)
+	}
+	assert.Zero(t, r.run().Status.RestartsWithoutProgress)
+}
+
+func TestASuspendedRunLeavesTheLineOfAFallback(t *testing.T) {
+	r := newRig(t, v1.Spec{GPUs: 1, Suspend: true})
+	run := r.run()
+	run.Status = v1.Status{State: v1.Queued, Pool: "spare", FallbackFrom: "gpu"}
+	require.NoError(t, r.api.Status().Update(t.Context(), run))
+	r.step()
+	assert.Equal(t, []string{"gpu", ""}, []string{r.run().Status.Pool, r.run().Status.FallbackFrom})
+}
+
 func (r *rig) stuckOnANode(reason string) {
 	r.attemptWith(corev1.PodStatus{
 		Phase:             corev1.PodPending,

@@ -2,6 +2,7 @@ package job
 
 import (
 	"maps"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,7 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 	if run.Spec.Nodes > 1 {
 		job.Spec.CompletionMode = new(batchv1.IndexedCompletion)
 		job.Spec.Template.Spec.Subdomain = serviceName(run)
+		job.Spec.Template.Spec.Affinity = b.inOneZone(run)
 		// With a limit for the whole Job, Kubernetes would delete the other pods when one fails, and the operator would
 		// take that for a preemption.
 		job.Spec.BackoffLimit, job.Spec.BackoffLimitPerIndex = nil, new(int32(0))
@@ -44,6 +46,18 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 	}
 	job.Annotations[SpecAnnotation] = digest(job.Spec)
 	return job
+}
+
+// inOneZone keeps an attempt's pods together. They exchange gradients at every step, and Google bills traffic between zones.
+// It is left out on an existing cluster, where the size of the pools is unknown and the nodes may have no zone.
+func (b Builder) inOneZone(run *v1.ModelTuning) *corev1.Affinity {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(b.Platform.Pools)), func(pool platform.Pool) bool { return pool.MaxNodes > 0 }) {
+		return nil
+	}
+	return &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{batchv1.JobNameLabel: run.Status.Job}},
+		TopologyKey:   corev1.LabelTopologyZone,
+	}}}}
 }
 
 // Service gives the pods of a run on several nodes their host names, before they are ready.

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -42,9 +41,9 @@ func (c Cluster) withAwakeReplicas() *platform.Platform {
 	return &p
 }
 
-// inTheWay returns the runs that keep the quota from admitting the awake replicas, taking the lowest and youngest first.
+// inTheWay returns the runs that keep the quota from admitting the awake replicas.
 // Package scaler sees to a full pool.
-func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) (runs []*v1.ModelTuning) {
+func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) []*v1.ModelTuning {
 	if len(cluster.Awake) == 0 {
 		return nil
 	}
@@ -62,17 +61,21 @@ func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) (runs []
 		}
 	}
 	holders = slices.DeleteFunc(slices.Clone(holders), func(run *v1.ModelTuning) bool { return run.Namespace != main || run.Spec.GPUs == 0 })
-	slices.SortFunc(holders, func(a, b *v1.ModelTuning) int {
-		return cmp.Or(a.Spec.Rank()-b.Spec.Rank(), turnOf(b).compare(turnOf(a)))
-	})
+	if withoutPod <= 0 {
+		return nil
+	}
 	for _, run := range holders {
 		excess += run.Spec.TotalGPUs()
 	}
-	for _, run := range holders {
-		if excess <= 0 || withoutPod <= 0 {
-			break
+	smallest := max(slices.MinFunc(cluster.Awake, func(a, b Replica) int { return a.GPUs - b.GPUs }).GPUs, 1)
+	// Where there is no room for every replica, runs go only for the sake of whole ones.
+	replicasLeftOut := func(going []*v1.ModelTuning) int {
+		lacking := excess
+		for _, run := range going {
+			lacking -= run.Spec.TotalGPUs()
 		}
-		runs, excess = append(runs, run), excess-run.Spec.TotalGPUs()
+		return (min(max(lacking, 0), withoutPod) + smallest - 1) / smallest
 	}
-	return runs
+	fewest := replicasLeftOut(holders)
+	return Victims(holders, StandingOfRun, func(going []*v1.ModelTuning) bool { return replicasLeftOut(going) <= fewest })
 }

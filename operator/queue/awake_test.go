@@ -47,3 +47,13 @@ func TestJustEnoughOfTheYoungestRunsGiveWayToAModelThatWakes(t *testing.T) {
 	assert.Equal(t, admitted, verdict)
 	assert.Zero(t, w.Platform.Namespaces["a"].ReservedGPUs, "a plan must not change the platform")
 }
+
+func TestNoRunGivesWayUnlessTheQuotaThenAdmitsTheModel(t *testing.T) {
+	w := newWorld(3)
+	w.Platform.MainNamespace, w.Awake = "a", []Replica{{"gpu", 2}}
+	w.add("run", 1, 1).Status.Job = "run"
+	w.addPod(2)
+	w.Plan(w.Cluster)
+	verdict, _ := w.Verdict(&w.Runs[0])
+	assert.NotEqual(t, GiveWay, verdict)
+}

@@ -40,16 +40,9 @@ func outranked(cluster Cluster, holders, waiters []*v1.ModelTuning, ahead overta
 			return cluster.highStarts(namespace, holders, line, stopped, ahead)
 		}
 		most := starts(stopped)
-		if most <= starts(nil) {
-			continue
+		if most > starts(nil) {
+			victims = append(victims, Victims(stopped, StandingOfRun, func(going []*v1.ModelTuning) bool { return starts(going) >= most })...)
 		}
-		slices.SortFunc(stopped, func(a, b *v1.ModelTuning) int { return turnOf(a).compare(turnOf(b)) })
-		for _, spared := range slices.Clone(stopped) {
-			if fewer := without(stopped, spared); starts(fewer) >= most {
-				stopped = fewer
-			}
-		}
-		victims = append(victims, stopped...)
 	}
 	return victims
 }

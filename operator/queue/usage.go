@@ -176,3 +176,8 @@ func GPUsOf(pod *corev1.Pod) int {
 	limits := resource.PodLimits(pod, resource.PodResourcesOptions{})
 	return int(limits.Name(platform.GPU, "").Value())
 }
+
+// IsTheStacks goes by the priority, which unlike a label a team can't give its pods.
+func IsTheStacks(pod *corev1.Pod) bool {
+	return pod.Spec.Priority != nil && *pod.Spec.Priority >= platform.ServingPriority
+}

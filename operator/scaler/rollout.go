@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gke-gpu-platform/operator/attempt"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/serving"
 )
@@ -113,20 +114,13 @@ func (s *Scaler) getsNoNode(ctx context.Context, pod *corev1.Pod, now time.Time)
 	}
 	var events corev1.EventList
 	err := s.Client.List(ctx, &events, client.InNamespace(s.Namespace), client.UnsafeDisableDeepCopy)
-	said := map[string]bool{}
-	for i := range events.Items {
-		if event := &events.Items[i]; event.InvolvedObject.UID == pod.UID {
-			said[event.Reason] = true
-		}
-	}
 	timeout := autoscalerTimeout
-	switch {
-	case said["FailedScaleUp"]:
+	switch answer := attempt.AutoscalersAnswer(events.Items, pod); {
+	case answer == nil:
+	case answer.Reason == attempt.NoScaleUp:
 		timeout = 0
-	case said["TriggeredScaleUp"]:
+	default:
 		timeout = nodeTimeout
-	case said["NotTriggerScaleUp"]:
-		timeout = 0
 	}
 	return now.Sub(pod.CreationTimestamp.Time) >= timeout, err
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/serving"
 )
 
@@ -22,15 +23,16 @@ type Scaler struct {
 	Client    client.Client
 	Live      client.Reader // reads from the API server
 	Events    events.EventRecorder
+	Platform  *platform.Platform
 	Namespace string
 
-	histories  map[types.UID]*history
-	quietSince map[string]time.Time // for each Deployment that lacks a replica, since when no GPU has been about to be freed
+	histories map[types.UID]*history
+	shortages map[string]*shortage // by Deployment
 }
 
 // Start works until ctx ends.
 func (s *Scaler) Start(ctx context.Context) error {
-	s.quietSince = map[string]time.Time{}
+	s.shortages = map[string]*shortage{}
 	serving.Repeat(ctx, 500*time.Millisecond, "scaling the models", func(ctx context.Context) error { return s.step(ctx, time.Now()) })
 	return nil
 }

@@ -1,18 +1,12 @@
 package scaler
 
 import (
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/serving"
 )
@@ -43,37 +37,4 @@ func TestReplicasFollowTheRequestsInFlight(t *testing.T) {
 			*model.Deployment.Spec.Replicas = int32(wanted)
 		}
 	}
-}
-
-func TestTheLeastHarmIsDoneToMakeRoom(t *testing.T) {
-	gpus := func(count int64) corev1.ResourceList {
-		return corev1.ResourceList{platform.GPU: *resource.NewQuantity(count, "")}
-	}
-	var nodes []corev1.Node
-	var pods []corev1.Pod
-	for node, names := range map[string][]string{"a": {"model", "run-1"}, "b": {"notebook", "run-2"}, "c": {"run-3", "run-0"}, "cordoned": {"run-9"}} {
-		nodes = append(nodes, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.NodeSpec{Unschedulable: len(node) > 1}, Status: corev1.NodeStatus{Allocatable: gpus(2)}})
-		for _, name := range names {
-			pod := corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(int64(name[len(name)-1]), 0)},
-				Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: gpus(1)}}}},
-			}
-			if name == "model" {
-				pod.Spec.Priority = new(int32(platform.ServingPriority))
-			} else if name != "notebook" {
-				pod.Labels = map[string]string{job.RunLabel: name}
-			}
-			pods = append(pods, pod)
-		}
-	}
-	names := func(wanted int, without string) (names []string) {
-		for _, pod := range victims(slices.DeleteFunc(slices.Clone(nodes), func(n corev1.Node) bool { return strings.Contains(without, n.Name) }), pods, wanted, time.Now()) {
-			names = append(names, pod.Name)
-		}
-		return names
-	}
-	assert.Equal(t, []string{"run-3"}, names(1, ""))
-	assert.Equal(t, []string{"run-3", "run-0"}, names(2, ""))
-	assert.Equal(t, []string{"run-2", "notebook"}, names(2, "c"))
-	assert.Empty(t, names(2, "b c"), "evicting run-1 alone would not help")
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +27,16 @@ type Model struct {
 
 // Replicas is how many pods the Deployment should have now.
 func (m Model) Replicas() int { return int(*m.Deployment.Spec.Replicas) }
+
+// Rests reports whether the model's new pods are refused for now, because the last one could not start.
+func (m Model) Rests() bool {
+	return slices.ContainsFunc(m.Deployment.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentReplicaFailure && strings.Contains(c.Message, platform.RestRefusal)
+	})
+}
+
+// HeldByAnnotation is on a model's pod for which no GPU can be freed. It names pods that hold them, as NAMESPACE/NAME, with spaces between.
+const HeldByAnnotation = "myorg.example.com/gpus-held-by"
 
 // Models lists the namespace's served models, by their Deployments' names.
 func Models(ctx context.Context, from client.Reader, namespace string) (models []Model, err error) {

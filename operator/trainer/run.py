@@ -22,6 +22,10 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
         if outcome := dict(json.loads((settings.output_dir / "result.json").read_bytes())):
             say("this run has already finished")
             return outcome
+    if not settings.dataset_name:
+        from trainer.adopt import adopt
+
+        return adopt(settings)
     chosen = parameters.parse(settings.parameters, settings.method, settings.objective)
     parameters.check_together(chosen, settings.method, settings.objective, world_size())
 

@@ -67,6 +67,8 @@ type Faults struct {
 	PoolFails []string
 	// PoolStaysEmpty lists GPU types whose node pools are created but get no new node.
 	PoolStaysEmpty []string
+	// ZonesOutOfStock lists zones in which no pool with GPUs gets a new node.
+	ZonesOutOfStock []string
 	// HoldCreate lists resource types whose creation waits for as long as they are listed.
 	HoldCreate []string
 	// ReadOnlyProjects lists projects in which nothing may be created, such as a Shared VPC's host.

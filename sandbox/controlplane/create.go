@@ -29,8 +29,16 @@ var portOptions = []string{
 	"kubeApiserverPort", "etcdPort", "etcdPeerPort", "kubeControllerManagerPort", "kubeSchedulerPort", "kwokControllerPort",
 }
 
-// ports is how many a control plane takes. The last is where the kubelet passes the API server's calls on to webhooks.
-var ports = len(portOptions) + 1
+var ports = len(portOptions)
+
+// etcd has no password, so it listens on no port that another user of the machine could reach.
+var overriddenArgs = map[string]map[string]string{
+	apiServer: {"etcd-servers": etcdSocket},
+	"etcd": {
+		"listen-client-urls": etcdSocket, "advertise-client-urls": etcdSocket,
+		"listen-peer-urls": etcdPeerSocket, "initial-advertise-peer-urls": etcdPeerSocket, "initial-cluster": "node0=" + etcdPeerSocket,
+	},
+}
 
 var extraArgs = map[string]map[string]string{
 	apiServer: {
@@ -67,7 +75,6 @@ func (p *Plane) create(ctx context.Context, local LocalPods) error {
 	}
 	defer release()
 	configFile := filepath.Join(p.dir, "config.yaml")
-	local.WebhookProxy = fmt.Sprint("127.0.0.1:", firstPort+ports-1)
 	if err := errors.Join(process.WriteJSON(p.localPodsFile(), local), p.writeConfig(configFile, firstPort, local)); err != nil {
 		return err
 	}
@@ -100,18 +107,24 @@ func (p *Plane) writeConfig(file string, firstPort int, local LocalPods) error {
 	for i, option := range portOptions {
 		options[option] = firstPort + i
 	}
+	egressFile := filepath.Join(p.dir, "egress.yaml")
+	if err := os.WriteFile(egressFile, []byte(egressConfig), 0o600); err != nil {
+		return err
+	}
 	var patches []object
-	for component, flags := range extraArgs {
+	for _, component := range components {
 		var args []object
-		for key, value := range flags {
+		for key, value := range extraArgs[component] {
 			args = append(args, object{"key": key, "value": value})
 		}
-		patch := object{"name": component, "extraArgs": args}
-		if component == apiServer {
-			// Services' addresses exist only in the pods' network. Go sends nothing for loopback through a proxy.
-			patch["extraEnvs"] = []object{{"name": "HTTPS_PROXY", "value": "http://" + local.WebhookProxy}, {"name": "NO_PROXY", "value": "localhost"}}
+		for key, value := range overriddenArgs[component] {
+			args = append(args, object{"key": key, "value": value, "override": true})
 		}
-		patches = append(patches, patch)
+		if component == apiServer && !local.WithoutKubelet {
+			args = append(args, object{"key": "egress-selector-config-file", "value": egressFile},
+				object{"key": "kubelet-client-certificate", "value": p.kwokPath("pki", "admin.crt")}, object{"key": "kubelet-client-key", "value": p.kwokPath("pki", "admin.key")})
+		}
+		patches = append(patches, object{"name": component, "extraArgs": args})
 	}
 	config, err := yaml.Marshal(object{
 		"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokctlConfiguration", "options": options, "componentsPatches": patches,

@@ -15,8 +15,8 @@ import (
 type LocalPods struct {
 	// Images adds the pods whose containers all have one of these images.
 	Images []string
-	// WebhookProxy is the address through which the API server calls local pods. The control plane chooses it.
-	WebhookProxy string
+	// WithoutKubelet is for a test that plays the kubelet itself, on loopback. The API server then has no tunnel.
+	WithoutKubelet bool
 }
 
 const operatorNamespace, operatorAccount, kueueAccount = "modeltuning-system", "modeltuning-operator", "kueue"

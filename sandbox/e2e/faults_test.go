@@ -85,7 +85,7 @@ func TestInterruptionsAndStockouts(t *testing.T) {
 		pools, llm := s.cloudIDs(cloud.NodePool), s.get(llmPods, ".metadata.uid")
 		s.sandbox.SetFaults(cloud.Faults{PoolFails: []string{"nvidia-a100-80gb"}})
 		s.Set("gpuType", "a100-80gb")
-		assert.Contains(t, s.refused("up", "--yes", "--skip-preview"), "GCE_STOCKOUT")
+		assert.Contains(t, s.refused("up", "--yes", "--skip-preview"), `created in the error state "ERROR"`)
 		assert.Equal(t, llm, s.get(llmPods, ".metadata.uid"))
 		assert.Equal(t, []string{"Running"}, s.get(llmPods, ".status.phase"))
 

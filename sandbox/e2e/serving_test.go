@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -115,17 +113,12 @@ func TestModelsSleepWakeAndRollOutOnABusyStack(t *testing.T) {
 		assert.Equal(t, []string{"0"}, s.get("deployment model-chat", ".spec.replicas"))
 	})
 
-	s.step("public needs a key and a domain, and a second update once GKE has its CRDs", func(t *testing.T) {
+	s.step("public needs a key and a domain", func(t *testing.T) {
 		s.Set("paused", "false", "gateway.expose", "public")
 		assert.Regexp(t, `(?s)gateway.apiKeys: is not set.*gateway.domain: is not set`, s.refused("preview"))
 		s.Set("gateway.domain", "llm.example.com")
 		s.pulumi("config", "set", "--secret", "--path", "gateway.apiKeys.app", key)
-		output, _ := s.Pulumi("up", "--yes")
-		s.await([]string{"4"}, func() []string {
-			kinds := slices.DeleteFunc(s.get("crds", ".spec.group"), func(group string) bool { return !strings.Contains(group, "networking") })
-			return []string{fmt.Sprint(len(kinds))}
-		})
-		output += s.up()
+		output := s.up()
 		s.awaitField(chatPods, ".status.phase", "Running")
 		assert.Equal(t, "https://llm.example.com", s.Outputs()["gateway_endpoint"])
 		assert.Equal(t, []string{"ClusterIP", "ClusterIP", "LoadBalancer"}, s.get("services", ".spec.type"), "the internal load balancer has gone")

@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -22,7 +23,13 @@ func (k kind) changes(state, inputs cloud.Props, ignored []string) []string {
 	})
 }
 
-func (k kind) replacedBy(path string, state cloud.Props) bool {
+func (k kind) replacedBy(path string, state, inputs cloud.Props) bool {
+	// A subnet's range can only grow in place.
+	if path == "ipCidrRange" {
+		before, _ := netip.ParsePrefix(state.Text(path))
+		after, _ := netip.ParsePrefix(inputs.Text(path))
+		return after.Bits() > before.Bits() || !after.Contains(before.Addr())
+	}
 	return k.replaces == nil || covers(k.replaces, path) || covers(k.oneWay, path) && state.At(path) == true
 }
 

@@ -18,7 +18,7 @@ func (a account) createCluster(ctx context.Context, r cloud.Resource) error {
 	if faults, err := a.Cloud().Faults(); err != nil {
 		return err
 	} else if faults.ClusterFails {
-		return a.leaveBehind(r, fmt.Errorf("GCE_STOCKOUT: %s has too few machines to create cluster %s", r.Props["location"], r.Props["name"]))
+		return a.leaveBehind(r, fmt.Errorf(`cluster %s was created in the error state "ERROR"`, r.Props["name"]))
 	}
 	plane, err := a.StartCluster(ctx, r.ID, r.Stack)
 	if err != nil {

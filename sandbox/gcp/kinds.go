@@ -105,7 +105,7 @@ var kinds = map[string]kind{
 			"nodeConfig.guestAccelerators", "nodeConfig.spot", "nodeConfig.preemptible", "nodeConfig.reservationAffinity",
 			"nodeConfig.serviceAccount", "nodeConfig.oauthScopes", "nodeConfig.metadata", "nodeConfig.shieldedInstanceConfig",
 			"nodeConfig.minCpuPlatform", "nodeConfig.secondaryBootDisks", "nodeConfig.gvnic", "nodeConfig.gcfsConfig",
-			"nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig",
+			"nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig", "nodeConfig.advancedMachineFeatures",
 		},
 		computed: []string{"nodeLocations"},
 	},

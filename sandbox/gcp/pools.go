@@ -48,7 +48,8 @@ func (a account) createPool(ctx context.Context, r cloud.Resource) error {
 		return a.leaveBehind(r, err)
 	}
 	if outOfStock {
-		return a.leaveBehind(r, fmt.Errorf("GCE_STOCKOUT: %s has too few %s to create node pool %s", strings.Join(pool.Zones, ", "), pool.GPUType, pool.Name))
+		// The real provider does not pass on GKE's reason.
+		return a.leaveBehind(r, fmt.Errorf(`NodePool %s was created in the error state "ERROR"`, pool.Name))
 	}
 	r.Status = ""
 	return a.Cloud().Put(r)
@@ -98,6 +99,9 @@ func (a account) fillPool(pool cloud.Props) error {
 	if parts := fixedSSDMachine.FindStringSubmatch(config.Text("machineType")); parts != nil {
 		gpus, _ := strconv.ParseFloat(parts[2], 64)
 		filled["ephemeralStorageLocalSsdConfig"] = map[string]any{"localSsdCount": gpus * ssdsPerGPU[parts[1]]}
+	}
+	if strings.HasPrefix(config.Text("diskType"), "hyperdisk") && filled["ephemeralStorageLocalSsdConfig"] == nil {
+		filled["ephemeralStorageLocalSsdConfig"] = map[string]any{"localSsdCount": 0.0}
 	}
 	for key, value := range filled {
 		if config[key] == nil && value != nil {

@@ -122,7 +122,7 @@ func (*provider) Diff(_ context.Context, request *rpc.DiffRequest) (*rpc.DiffRes
 	for _, path := range k.changes(state, inputs, request.GetIgnoreChanges()) {
 		response.Changes = rpc.DiffResponse_DIFF_SOME
 		response.DetailedDiff[path] = &rpc.PropertyDiff{Kind: rpc.PropertyDiff_UPDATE}
-		if k.replacedBy(path, state) {
+		if k.replacedBy(path, state, inputs) {
 			response.DetailedDiff[path].Kind = rpc.PropertyDiff_UPDATE_REPLACE
 			response.Replaces = append(response.Replaces, path)
 			// Two resources can't have one name.

@@ -180,7 +180,7 @@ func TestAFailedClusterStaysOutsideTheStateAndHoldsItsNetwork(t *testing.T) {
 	_, err := create(t, p, cloud.Service, "{project: p, service: container.googleapis.com}")
 	require.NoError(t, err)
 	made, err := create(t, p, cloud.Cluster, "{project: p, location: l, name: c, network: vpc}")
-	require.ErrorContains(t, err, "GCE_STOCKOUT")
+	require.ErrorContains(t, err, `created in the error state "ERROR"`)
 	assert.Empty(t, made.GetId())
 	left, err := p.account.Cloud().List(cloud.Cluster)
 	require.NoError(t, err)

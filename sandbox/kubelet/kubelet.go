@@ -72,7 +72,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	if err := errors.Join(
-		k.serveWebhooks(ctx),
+		k.serveTunnel(ctx),
 		k.nodes.Follow(func(node *corev1.Node) { k.nodeChanged(ctx, node) }, k.nodeGone),
 		k.pods.Follow(func(pod *corev1.Pod) { k.podChanged(ctx, pod) }, k.podGone),
 	); err != nil {

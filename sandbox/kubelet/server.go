@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -31,7 +32,16 @@ func (k *kubelet) serve(ctx context.Context) (port int32, err error) {
 	if err != nil {
 		return 0, err
 	}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}})
+	// Other users of the machine can reach the port, so a caller must show the certificate that the API server has.
+	onlyTheAPIServer := func(state tls.ConnectionState) error {
+		if !bytes.Equal(state.PeerCertificates[0].Raw, certificate.Certificate[0]) {
+			return errors.New("only the API server may call the kubelet")
+		}
+		return nil
+	}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
+		Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequireAnyClientCert, VerifyConnection: onlyTheAPIServer,
+	})
 	if err != nil {
 		return 0, err
 	}

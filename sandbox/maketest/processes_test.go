@@ -21,7 +21,7 @@ func (u user) reboot(t *testing.T) {
 
 func (u user) assertOnLoopback(t *testing.T) {
 	addresses := listeners(t, harness.Processes(u.Workspace))
-	assert.GreaterOrEqual(t, len(addresses), 6, "etcd, the API server, the controllers, the scheduler, KWOK and the kubelet all listen")
+	assert.GreaterOrEqual(t, len(addresses), 5, "the API server, the controllers, the scheduler, KWOK and the kubelet all listen")
 	for _, address := range addresses {
 		assert.Regexp(t, `^\w{6}7F$`, address, "as /proc spells an address in 127.0.0.0/8")
 	}

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from made_models import make_random_adapter
-from stack import SMOL, container, eventually, forward, pods, traffic, update
+from stack import SMOL, Run, container, eventually, forward, kubectl, pods, traffic, update, volume
 
 # vLLM caches whole blocks, of 128 tokens on a CPU.
 LONG = "The customer wrote again about the invoice that was sent twice last month. " * 10
@@ -111,3 +111,17 @@ def test_only_the_operator_changes_a_models_adapters(direct):
             assert httpx.put(f"{launcher}/adapters", content=json.dumps({}), headers=headers).status_code == 401
     assert direct.http.post("/v1/unload_lora_adapter", json={"lora_name": "sample"}).status_code == 404
     assert direct.first_token("sample")
+
+
+def test_a_member_serves_a_folder_again_and_calls_it_through_the_api_server(gateway):
+    make_random_adapter(volume("research") / "from-elsewhere", 21)
+    run = Run("again", "research")
+    try:
+        run.create(startFrom="./from-elsewhere", dataSetName=None, baseModel=None, gpus=None, serveAs="again")
+        run.await_served()
+        assert run.status()["output"] == "from-elsewhere"
+        assert gateway.first_token("again") != gateway.first_token(SMOL)
+        address = "/api/v1/namespaces/llm/services/gateway:http/proxy/v1/models"
+        assert '"again"' in kubectl("get", "--raw", address, namespace="research")
+    finally:
+        run.delete()

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gke-gpu-platform/sandbox/cloud"
 )
@@ -19,6 +21,8 @@ const defaultIdle = time.Minute
 // does not grow to its minimum by itself. It removes empty nodes only.
 type autoscaler struct {
 	lastBusy map[string]time.Time
+	// failed has, for each waiting pod, the zones in which it has been found that there is no stock. Each takes one round.
+	failed map[types.UID][]string
 }
 
 type decision struct {
@@ -38,24 +42,35 @@ func (a *autoscaler) decide(now time.Time, pools []Pool, faults cloud.Faults, no
 		byNode[space.node.Name] = space
 	}
 	var pending []*corev1.Pod
+	zoneOfJob, failed := map[string]string{}, map[types.UID][]string{}
 	for _, pod := range pods {
 		if space := byNode[pod.Spec.NodeName]; space != nil && needsNode(pod) {
 			space.take(requestsOf(pod))
+			zoneOfJob[jobInOneZone(pod)] = space.zone()
 		} else if unschedulable(pod) && !isDaemon(pod) {
 			pending = append(pending, pod)
 		}
 	}
 	for _, pod := range pending {
-		requests := requestsOf(pod)
-		if i := slices.IndexFunc(spaces, func(space *nodeSpace) bool { return space.whyNoFit(pod, requests) == "" }); i >= 0 {
+		requests, job := requestsOf(pod), jobInOneZone(pod)
+		suits := func(space *nodeSpace) string {
+			if zone := zoneOfJob[job]; job != "" && zone != "" && zone != space.zone() {
+				return "didn't match pod affinity rules"
+			}
+			return space.whyNoFit(pod, requests)
+		}
+		failed[pod.UID] = a.failed[pod.UID]
+		if i := slices.IndexFunc(spaces, func(space *nodeSpace) bool { return suits(space) == "" }); i >= 0 {
 			spaces[i].take(requests)
-		} else if space, why := grow(pools, faults, spaces, pod); space != nil {
+			zoneOfJob[job] = spaces[i].zone()
+		} else if space, why := grow(pools, faults, spaces, suits, failed[pod.UID]); why == (refusal{}) {
 			space.take(requests)
-			spaces, d.add = append(spaces, space), append(d.add, space.node)
-		} else {
-			d.stuck[pod] = why
+			spaces, d.add, zoneOfJob[job] = append(spaces, space), append(d.add, space.node), space.zone()
+		} else if d.stuck[pod] = why; space != nil {
+			failed[pod.UID] = append(failed[pod.UID], space.group())
 		}
 	}
+	a.failed = failed
 	d.remove = append(d.remove, a.idleNodes(now, cmp.Or(time.Duration(faults.IdleSeconds)*time.Second, defaultIdle), pools, spaces)...)
 	return d
 }
@@ -80,31 +95,41 @@ func (d *decision) replaceOutdated(pools []Pool, nodes []*corev1.Node) (spaces [
 	return spaces
 }
 
-// grow plans a node for the pod, in the emptiest zone of the first pool that suits it.
-func grow(pools []Pool, faults cloud.Faults, spaces []*nodeSpace, pod *corev1.Pod) (*nodeSpace, refusal) {
+// jobInOneZone names the Job whose pods must share this pod's zone, or returns "". It is the only pod affinity that is understood.
+func jobInOneZone(pod *corev1.Pod) string {
+	if pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAffinity != nil {
+		for _, term := range pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			if term.TopologyKey == corev1.LabelTopologyZone && term.LabelSelector != nil {
+				return pod.Namespace + "/" + term.LabelSelector.MatchLabels[batchv1.JobNameLabel]
+			}
+		}
+	}
+	return ""
+}
+
+// grow plans a node in the emptiest zone of the first pool that suits. With a refusal, a node is the one that was tried in vain.
+func grow(pools []Pool, faults cloud.Faults, spaces []*nodeSpace, suits func(*nodeSpace) string, failed []string) (*nodeSpace, refusal) {
 	var causes []string
-	outOfStock := false
 	for _, pool := range pools {
 		zones := slices.Clone(pool.Zones)
 		slices.SortStableFunc(zones, func(a, b string) int { return len(inPool(spaces, pool, a)) - len(inPool(spaces, pool, b)) })
 		for _, zone := range zones {
 			space := newNodeSpace(pool.Node(zone))
-			switch cause := space.whyNoFit(pod, requestsOf(pod)); {
+			switch cause := suits(space); {
 			case cause != "":
 				causes = append(causes, pool.Name+": "+cause)
 			case pool.Status != "":
 				causes = append(causes, pool.Name+": not ready for scale-up")
 			case len(inPool(spaces, pool, "")) >= pool.Max:
 				causes = append(causes, pool.Name+": max node group size reached")
-			case slices.Contains(faults.PoolStaysEmpty, pool.GPUType):
-				outOfStock = true
-			default:
+			case !slices.Contains(faults.PoolStaysEmpty, pool.GPUType) && (pool.GPUType == "" || !slices.Contains(faults.ZonesOutOfStock, zone)):
 				return space, refusal{}
+			case slices.Contains(failed, space.group()):
+				causes = append(causes, pool.Name+": in backoff after failed scale-up")
+			default:
+				return space, refusal{"FailedScaleUp", "Node scale up in zones " + zone + " associated with this pod failed: GCE out of resources"}
 			}
 		}
-	}
-	if outOfStock {
-		return nil, refusal{"FailedScaleUp", "node scale up failed: GCE out of resources"}
 	}
 	return nil, refusal{"NotTriggerScaleUp", "pod didn't trigger scale-up: " + cmp.Or(strings.Join(slices.Compact(causes), "; "), "there is no pool")}
 }

@@ -81,11 +81,22 @@ func TestANodeThatIsStartingIsNotAddedTwice(t *testing.T) {
 	assert.Empty(t, decideOnce(pool, []*corev1.Node{node}, waitingPods(1, "2")).add)
 }
 
-func TestAPoolOutOfStockStaysEmptyAndSaysSo(t *testing.T) {
-	pods := waitingPods(1, "1")
-	d := new(autoscaler).decide(time.Now(), []Pool{l4Pool(t, 0, 2)}, cloud.Faults{PoolStaysEmpty: []string{"nvidia-l4"}}, nil, pods)
-	assert.Empty(t, d.add)
-	assert.Equal(t, "FailedScaleUp", d.stuck[pods[0]].reason)
+func TestZonesAreTriedInTurnUntilOneHasStock(t *testing.T) {
+	pool := l4Pool(t, 0, 2)
+	pool.Zones = []string{"us-central1-a", "us-central1-b"}
+	answers := func(faults cloud.Faults) (said []string) {
+		a, pods := new(autoscaler), waitingPods(1, "1")
+		for range 3 {
+			d := a.decide(time.Now(), []Pool{pool}, faults, nil, pods)
+			if len(d.add) > 0 {
+				return append(said, d.add[0].Labels[corev1.LabelTopologyZone])
+			}
+			said = append(said, d.stuck[pods[0]].reason)
+		}
+		return said
+	}
+	assert.Equal(t, []string{"FailedScaleUp", "us-central1-b"}, answers(cloud.Faults{ZonesOutOfStock: pool.Zones[:1]}))
+	assert.Equal(t, []string{"FailedScaleUp", "FailedScaleUp", "NotTriggerScaleUp"}, answers(cloud.Faults{PoolStaysEmpty: []string{"nvidia-l4"}}))
 }
 
 func TestEmptyNodesGoAfterAWhileDownToTheMinimum(t *testing.T) {

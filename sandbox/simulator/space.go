@@ -69,3 +69,8 @@ func requestsOf(pod *corev1.Pod) corev1.ResourceList {
 	requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
 	return requests
 }
+
+func (s *nodeSpace) zone() string { return s.node.Labels[corev1.LabelTopologyZone] }
+
+// group names what GKE's autoscaler grows, and backs off from: one zone of one pool.
+func (s *nodeSpace) group() string { return s.node.Labels[PoolLabel] + "/" + s.zone() }

@@ -110,6 +110,12 @@ func (w *world) setStatus(pod corev1.Pod, status corev1.PodStatus) {
 }
 
 // recordEvent stands in for a kubelet or an autoscaler that has something to say about a pod.
+// sellOut has the autoscaler fail in the pool's one zone, and then back off.
+func (w *world) sellOut(pod corev1.Pod) {
+	w.recordEvent(pod, "FailedScaleUp", "GCE out of resources")
+	w.recordEvent(pod, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up")
+}
+
 func (w *world) recordEvent(pod corev1.Pod, reason, message string) {
 	must(w.t)(w.core.Events(w.namespace).Create(w.t.Context(), &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name},

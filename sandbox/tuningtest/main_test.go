@@ -32,7 +32,7 @@ const (
 var (
 	checkout, scratch, operatorBinary string
 
-	rules struct{ Cluster, Namespace, Own []rbacv1.PolicyRule }
+	rules struct{ Cluster, Namespace, Main, Own []rbacv1.PolicyRule }
 
 	// An operator watches the whole cluster, so a control plane serves one test at a time.
 	planes struct {
@@ -101,7 +101,7 @@ func startPlane(t *testing.T) *controlplane.Plane {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp(scratch, "plane")
 	require.NoError(t, err)
-	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
+	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{WithoutKubelet: true})
 	require.NoError(t, err)
 	planes.Lock()
 	planes.all = append(planes.all, plane)

@@ -19,7 +19,7 @@ func TestWaitingRunSaysThatThePoolCannotGrow(t *testing.T) {
 	w := newWorld(t, size{quota: 1, maxNodes: 1, gpusPerNode: 1, noNodes: true})
 	w.submit("run", nil)
 	w.await("run", "Pending", "WaitingForNode")
-	w.recordEvent(w.podsThat("run", 1, "")[0], "FailedScaleUp", "GCE out of resources")
+	w.sellOut(w.podsThat("run", 1, "")[0])
 	assert.Contains(t, w.await("run", "Pending", "NoCapacity").Status.Message, "Pool gpu can't grow: GCE out of resources")
 	w.addNode(1)
 	w.running("run", 1)

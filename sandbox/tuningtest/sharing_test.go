@@ -213,7 +213,7 @@ func TestRunGetsRoundAStockOut(t *testing.T) {
 		assert.Equal(t, "gpu", w.await("queued", "Queued", "WaitingForQuota").Status.Pool, "the quota is one over both pools")
 		w.kubectl("", "delete", "mt", "queued")
 		first := w.podsThat("pair", 1, "")
-		w.recordEvent(first[slices.IndexFunc(first, func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })], "FailedScaleUp", "GCE out of resources")
+		w.sellOut(first[slices.IndexFunc(first, func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })])
 		pods := onSpare(2)
 		w.awaitGone(first...)
 		assert.Contains(t, w.kubectl("", "events", "--for=mt/pair"), "Pool gpu can get no node. It moves to pool spare")

@@ -5,6 +5,7 @@ package tuningtest
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -90,7 +91,7 @@ func (w *world) makeNamespace(s size) {
 	must(w.t)(w.core.Namespaces().Create(w.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: w.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "baseline", "myorg.example.com/tenant": "true"},
 	}}, create))
-	grant(w.t, w.plane, w.namespace, rules.Namespace)
+	grant(w.t, w.plane, w.namespace, slices.Concat(rules.Namespace, rules.Main))
 	for _, name := range []string{"workload", "default"} {
 		w.kubectl("{apiVersion: v1, kind: ServiceAccount, metadata: {name: "+name+"}}", "apply", "--server-side", "--validate=false", "-f-")
 	}
@@ -112,8 +113,10 @@ func (w *world) clear() {
 
 func (w *world) addNode(gpus int) {
 	room := corev1.ResourceList{"pods": count(110), "cpu": count(4 * gpus), "memory": count(gpus << 34), "nvidia.com/gpu": count(gpus)}
+	labels := map[string]string{corev1.LabelTopologyZone: "us-central1-a"}
+	maps.Copy(labels, w.pool["nodeSelector"].(map[string]string))
 	must(w.t)(w.core.Nodes().Create(w.t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: w.namespace + "-", Labels: w.pool["nodeSelector"].(map[string]string)},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: w.namespace + "-", Labels: labels},
 		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
 	}, create))
 }

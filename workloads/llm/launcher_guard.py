@@ -155,5 +155,7 @@ async def refuse(send: Send, status: int, message: str) -> None:
 
 
 async def reply(send: Send, status: int, body: Message) -> None:
-    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]})
+    # A Service keeps a connection on one pod. Closing it lets the caller's next try reach another replica.
+    headers = [(b"content-type", b"application/json")] + [(b"connection", b"close")] * (status == 503)
+    await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": json.dumps(body).encode()})

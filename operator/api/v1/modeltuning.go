@@ -58,6 +58,8 @@ type ModelTuningList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.image) == has(oldSelf.image)",fieldPath=".image",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="(has(self.command) && size(self.command) > 0) == (has(oldSelf.command) && size(oldSelf.command) > 0)",fieldPath=".command",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="has(self.startFrom) == has(oldSelf.startFrom)",fieldPath=".startFrom",message="is immutable; create a new ModelTuning"
+// +kubebuilder:validation:XValidation:rule="has(self.dataSetName) || has(self.startFrom)",fieldPath=".dataSetName",reason="FieldValueRequired",message="name the data to train on, or give only startFrom to serve an adapter as it is"
+// +kubebuilder:validation:XValidation:rule="has(self.dataSetName) == has(oldSelf.dataSetName)",fieldPath=".dataSetName",message="is immutable; create a new ModelTuning"
 type Spec struct {
 	// The kind of model. Any value but transformer needs image.
 	// +kubebuilder:default=transformer
@@ -67,11 +69,13 @@ type Spec struct {
 	// +optional
 	ModelType string `json:"modelType,omitempty"`
 
-	// A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id.
+	// A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. Without it, the run trains nothing and
+	// takes no GPU, and its result is the adapter that startFrom names.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
-	DataSetName string `json:"dataSetName"`
+	// +optional
+	DataSetName string `json:"dataSetName,omitempty"`
 
 	// Training parameters, such as learningRate and numberOfEpochs. Values are strings: quote numbers.
 	// +kubebuilder:validation:MaxProperties=64
@@ -197,7 +201,17 @@ type Spec struct {
 type Text string
 
 // TotalGPUs is what the whole run needs at once.
-func (s *Spec) TotalGPUs() int { return int(s.GPUs) * int(s.Nodes) }
+func (s *Spec) TotalGPUs() int {
+	if s.TrainsNothing() {
+		return 0
+	}
+	return int(s.GPUs) * int(s.Nodes)
+}
+
+// TrainsNothing reports whether the run only takes the adapter that startFrom names as its result.
+func (s *Spec) TrainsNothing() bool {
+	return s.DataSetName == "" && s.StartFrom != "" && !s.OwnTrainer()
+}
 
 // The ranks of spec.priority.
 const (

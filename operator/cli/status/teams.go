@@ -16,6 +16,7 @@ import (
 	"gke-gpu-platform/operator/job"
 	"gke-gpu-platform/operator/platform"
 	"gke-gpu-platform/operator/queue"
+	"gke-gpu-platform/operator/serving"
 )
 
 // team is a namespace that has a GPU quota, or uses GPUs without one.
@@ -110,7 +111,11 @@ func (s *snapshot) waiters() []waiter {
 	}
 	for i := range s.pods {
 		if pod := &s.pods[i]; pod.Spec.NodeName == "" && pod.Labels[job.RunLabel] == "" {
-			addPod("pod", pod.ObjectMeta, pod.Spec, 1, v1.ReasonWaitingForNode, "It "+cluster.Trouble(pod))
+			message := "It " + cluster.Trouble(pod)
+			if holders := pod.Annotations[serving.HeldByAnnotation]; holders != "" {
+				message = "Held by " + holders + ", which may not be stopped. " + message
+			}
+			addPod("pod", pod.ObjectMeta, pod.Spec, 1, v1.ReasonWaitingForNode, message)
 		}
 	}
 	for _, plain := range s.plainJobs {

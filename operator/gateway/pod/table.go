@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -127,10 +128,13 @@ func whyNotReady(model serving.Model, replicas []serving.Replica) string {
 			reason = "its pod is refused, as when the GPU quota is full."
 		}
 	}
+	if model.Rests() {
+		reason = "its pod could not start, and will be tried again later."
+	}
 	for _, replica := range replicas {
 		pod := replica.Pod
 		if pod.Spec.NodeName == "" {
-			reason = "it waits for a GPU node."
+			reason = "it waits for a GPU node." + whoHolds(pod)
 			continue
 		}
 		for _, container := range pod.Status.ContainerStatuses {
@@ -143,4 +147,18 @@ func whyNotReady(model serving.Model, replicas []serving.Replica) string {
 		return "it is loading."
 	}
 	return reason
+}
+
+// whoHolds names only namespaces. `make status` has the pods' names.
+func whoHolds(waiting *corev1.Pod) string {
+	var namespaces []string
+	for name := range strings.FieldsSeq(waiting.Annotations[serving.HeldByAnnotation]) {
+		if namespace, _, _ := strings.Cut(name, "/"); !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	if len(namespaces) == 0 {
+		return ""
+	}
+	return " The GPUs are held by pods of " + strings.Join(namespaces, ", ") + ", which may not be stopped."
 }

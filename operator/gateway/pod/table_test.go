@@ -103,4 +103,6 @@ func TestRequestsAreHeldOnlyForWhatCanCome(t *testing.T) {
 	expect(false, "being loaded", routesOf(llm(1), nil, refusing, readyPod("127.0.0.2"))["own"])
 	expect(false, "asleep", routesOf(llm(0), nil)["own"])
 	expect(false, "GPU node", routesOf(llm(1), nil, waiting)["base"])
+	waiting.Annotations[serving.HeldByAnnotation] = "research/notebook research/other vision/shell"
+	expect(false, "held by pods of research, vision, which", routesOf(llm(1), nil, waiting)["base"])
 }

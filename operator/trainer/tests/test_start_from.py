@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import signal
 
 import pytest
@@ -104,3 +105,21 @@ def test_a_pod_that_is_too_small_to_merge_is_refused_before_it_trains(tmp_path, 
     run = Run(tmp_path, tiny, parameters={"merge": "true"})
     assert "merge needs about 3 GiB" in run.failure("BadParameter")
     assert not run.output.exists()
+
+
+def test_without_a_dataset_a_run_takes_the_adapter_that_it_is_given(tmp_path, tiny):
+    first = first_run(tmp_path, tiny)
+    for given in ("runs/test-1234", "runs/test-1234/model"):
+        again = first.then(startFrom=given, baseModel=DEFAULT_BASE_MODEL, dataSetName="")
+        assert again.attempt() == 0, again.outcome()
+        assert (again.outcome()["output"], again.outcome()["baseModel"]) == ("runs/test-1234/model", "base")
+        assert not again.output.exists()
+
+    checkpoint = shutil.copytree(first.output / "model", first.volume / "from-elsewhere" / "checkpoint-6")
+    kept = first.then(startFrom="from-elsewhere/checkpoint-6", dataSetName="")
+    assert kept.attempt() == 0, kept.outcome()
+    shutil.rmtree(checkpoint)
+    AutoPeftModelForCausalLM.from_pretrained(kept.volume / kept.outcome()["output"])
+
+    assert "is a whole model" in first.then(startFrom="./base", dataSetName="").failure("ModelNotFound")
+    assert "is not on the volume" in first.then(startFrom="runs/typo", dataSetName="").failure("ModelNotFound")

@@ -68,7 +68,8 @@ def traffic(key, model, stream_service="gateway", other_service="gateway"):
         client = connect(key, service)
         while not stop.wait(0.05):
             try:
-                call(client, model, 40)
+                # Without the gateway, a connection that is kept would stay with a replica that has begun to stop.
+                call(client if service == "gateway" else connect(key, service), model, 40)
                 results.append("answered")
             except Exception as error:
                 results.append(f"lost: {error!r}")
