@@ -86,7 +86,7 @@ func askTheProvider(t *testing.T, file string) {
 	defer server.Close()
 	tofu := newTofu(t, server.URL)
 
-	resources := tofu.convert(previews, "${terraform_data.unknown.output}")
+	resources := tofu.convert(previews, "${terraform_data.unknown.id}")
 	assert.Equal(t, []string{"cluster.nodePoolDefaults.nodeConfigDefaults.gcfsConfig"}, slices.Sorted(maps.Keys(tofu.unknownFields)),
 		"only the provider's beta edition, which Pulumi wraps, has this field")
 	resources["terraform_data"] = object{"unknown": object{}}

@@ -77,7 +77,9 @@ func (f *tofu) run(resources string, args ...string) (string, error) {
 	if resources != "" {
 		config["resource"] = json.RawMessage(resources)
 	}
-	require.NoError(f.t, os.WriteFile(filepath.Join(f.dir, "main.tf.json"), []byte(asJSON(f.t, config)), 0o600))
+	text, err := json.MarshalIndent(config, "", " ") // An error quotes its whole line.
+	require.NoError(f.t, err)
+	require.NoError(f.t, os.WriteFile(filepath.Join(f.dir, "main.tf.json"), text, 0o600))
 	ctx, cancel := context.WithTimeout(f.t.Context(), 3*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, toolchain.GoogleProvider.Path("tofu"), args...)
