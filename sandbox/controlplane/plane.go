@@ -121,6 +121,9 @@ func (p *Plane) startMissing(ctx context.Context) error {
 			}
 		}
 	}
+	if err := p.removeStaleSockets(); err != nil {
+		return err
+	}
 	return p.kwokctl(ctx, "start", "cluster")
 }
 

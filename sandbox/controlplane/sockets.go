@@ -3,9 +3,9 @@ package controlplane
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
+	"path"
 )
 
 // The sockets are in the components' working folder, which only its owner can enter. They go by relative paths, since
@@ -24,9 +24,17 @@ egressSelections:
     connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: ` + tunnelSocket + `}}}
 `
 
+// removeStaleSockets removes those of an etcd that was killed, which would keep the next from listening.
+func (p *Plane) removeStaleSockets() error {
+	if p.component("etcd").PID() != 0 {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(p.kwokPath(path.Base(etcdSocket))), os.RemoveAll(p.kwokPath(path.Base(etcdPeerSocket))))
+}
+
 // ListenForTunnel is for the kubelet, which answers the API server's CONNECT requests.
 func (p *Plane) ListenForTunnel() (net.Listener, error) {
-	if err := os.Remove(p.kwokPath(tunnelSocket)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.RemoveAll(p.kwokPath(tunnelSocket)); err != nil {
 		return nil, err
 	}
 	folder, err := os.Open(p.kwokPath())

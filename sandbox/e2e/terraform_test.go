@@ -114,9 +114,10 @@ func (f *tofu) convert(stacks map[string][]planned, unknown string) object {
 			kind, name := "google_"+irregularTypes.Replace(snakeCase(strings.Replace(module, "/", "_", 1))), fmt.Sprint(stack, "-", i)
 			require.NotEmpty(f.t, f.schemas[kind].Block.Attributes, "the provider has no %s", kind)
 			body := f.block(r.Inputs, f.schemas[kind].Block, filepath.Base(module), unknown)
-			if kind == "google_container_cluster" {
+			switch kind {
+			case "google_container_cluster":
 				name = stack
-			} else if kind == "google_container_node_pool" {
+			case "google_container_node_pool":
 				body["cluster"] = "${google_container_cluster." + stack + ".id}"
 			}
 			ignored := []string{}
