@@ -120,7 +120,7 @@ func (p *Plane) writeConfig(file string, firstPort int, local LocalPods) error {
 		for key, value := range overriddenArgs[component] {
 			args = append(args, object{"key": key, "value": value, "override": true})
 		}
-		if component == apiServer && !local.WithoutKubelet {
+		if component == apiServer {
 			args = append(args, object{"key": "egress-selector-config-file", "value": egressFile},
 				object{"key": "kubelet-client-certificate", "value": p.kwokPath("pki", "admin.crt")}, object{"key": "kubelet-client-key", "value": p.kwokPath("pki", "admin.key")})
 		}

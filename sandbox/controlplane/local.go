@@ -15,8 +15,6 @@ import (
 type LocalPods struct {
 	// Images adds the pods whose containers all have one of these images.
 	Images []string
-	// WithoutKubelet is for a test that plays the kubelet itself, on loopback. The API server then has no tunnel.
-	WithoutKubelet bool
 }
 
 const operatorNamespace, operatorAccount, kueueAccount = "modeltuning-system", "modeltuning-operator", "kueue"

@@ -19,7 +19,7 @@ import (
 
 func TestControlPlane(t *testing.T) {
 	ctx, dir := t.Context(), filepath.Join(t.TempDir(), "a space")
-	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{WithoutKubelet: true})
+	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	_, err = plane.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
@@ -74,7 +74,7 @@ func TestControlPlane(t *testing.T) {
 	t.Run("a stopped control plane starts again with its objects", func(t *testing.T) {
 		require.NoError(t, plane.Stop())
 		require.Empty(t, plane.PIDs())
-		_, err := controlplane.Start(ctx, dir, controlplane.LocalPods{WithoutKubelet: true})
+		_, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 		require.NoError(t, err)
 		assert.Equal(t, corev1.PodRunning, phase("server"))
 	})

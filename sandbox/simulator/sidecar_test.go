@@ -16,7 +16,7 @@ import (
 )
 
 func TestTheSidecarGetsWhatTheAnnotationsSay(t *testing.T) {
-	plane, err := controlplane.Start(t.Context(), t.TempDir(), controlplane.LocalPods{WithoutKubelet: true})
+	plane, err := controlplane.Start(t.Context(), t.TempDir(), controlplane.LocalPods{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	require.NoError(t, InstallFUSESidecar(t.Context(), plane))

@@ -101,7 +101,7 @@ func startPlane(t *testing.T) *controlplane.Plane {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp(scratch, "plane")
 	require.NoError(t, err)
-	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{WithoutKubelet: true})
+	plane, err := controlplane.Start(ctx, dir, controlplane.LocalPods{})
 	require.NoError(t, err)
 	planes.Lock()
 	planes.all = append(planes.all, plane)
