@@ -194,7 +194,8 @@ func TestRunGetsRoundAStockOut(t *testing.T) {
 	underEitherQueue(t, size{quota: 2, maxNodes: 2, gpusPerNode: 1, noNodes: true}, func(t *testing.T, w *world, useKueue bool) {
 		w.addNode(1) // Only one of the two comes.
 		w.addSparePool()
-		w.details["fallbacks"] = object{"gpu": object{"pool": "spare", "seconds": 30}}
+		// The garbage collector takes up to 30 seconds to learn of a new Kueue's kinds, and to free the first attempt's quota.
+		w.details["fallbacks"] = object{"gpu": object{"pool": "spare", "seconds": 45}}
 		if useKueue {
 			w.installKueue(nil)
 		}
