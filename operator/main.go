@@ -78,7 +78,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	if stack.Gateway {
-		err = mgr.Add(&scaler.Scaler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(platform.OperatorName), Platform: stack, Namespace: stack.MainNamespace})
+		err = mgr.Add(&scaler.Scaler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(platform.OperatorName), Platform: stack})
 	}
 	if stack.MainNamespace != "" {
 		err = errors.Join(err, mgr.Add(&scaler.Rester{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: stack.MainNamespace}))

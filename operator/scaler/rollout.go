@@ -82,7 +82,7 @@ func (s *Scaler) unblock(ctx context.Context, model serving.Model, now time.Time
 }
 
 func (s *Scaler) partsOf(model serving.Model) []client.ListOption {
-	return []client.ListOption{client.InNamespace(s.Namespace), client.MatchingLabels{platform.AppLabel: model.Deployment.Name}}
+	return []client.ListOption{client.InNamespace(s.Platform.MainNamespace), client.MatchingLabels{platform.AppLabel: model.Deployment.Name}}
 }
 
 // blockedByQuota reports whether the quota has refused the set's pod, and still would. If it has room again, the set is
@@ -94,7 +94,7 @@ func (s *Scaler) blockedByQuota(ctx context.Context, model serving.Model, set *a
 		return false, nil
 	}
 	var quota corev1.ResourceQuota
-	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: platform.QuotaName}, &quota); err != nil {
+	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Platform.MainNamespace, Name: platform.QuotaName}, &quota); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
 	const gpus = "requests." + platform.GPU
@@ -113,7 +113,7 @@ func (s *Scaler) getsNoNode(ctx context.Context, pod *corev1.Pod, now time.Time)
 		return false, nil
 	}
 	var events corev1.EventList
-	err := s.Client.List(ctx, &events, client.InNamespace(s.Namespace), client.UnsafeDisableDeepCopy)
+	err := s.Client.List(ctx, &events, client.InNamespace(s.Platform.MainNamespace), client.UnsafeDisableDeepCopy)
 	timeout := autoscalerTimeout
 	switch answer := attempt.AutoscalersAnswer(events.Items, pod); {
 	case answer == nil:

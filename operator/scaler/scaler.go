@@ -20,11 +20,10 @@ import (
 
 // Scaler is a manager.Runnable.
 type Scaler struct {
-	Client    client.Client
-	Live      client.Reader // reads from the API server
-	Events    events.EventRecorder
-	Platform  *platform.Platform
-	Namespace string
+	Client   client.Client
+	Live     client.Reader // reads from the API server
+	Events   events.EventRecorder
+	Platform *platform.Platform
 
 	histories map[types.UID]*history
 	shortages map[string]*shortage // by Deployment
@@ -38,8 +37,8 @@ func (s *Scaler) Start(ctx context.Context) error {
 }
 
 func (s *Scaler) step(ctx context.Context, now time.Time) error {
-	models, err := serving.Models(ctx, s.Client, s.Namespace)
-	reports, reportsErr := serving.Reports(ctx, s.Client, s.Namespace, now)
+	models, err := serving.Models(ctx, s.Client, s.Platform.MainNamespace)
+	reports, reportsErr := serving.Reports(ctx, s.Client, s.Platform.MainNamespace, now)
 	if err := errors.Join(err, reportsErr); err != nil {
 		return err
 	}

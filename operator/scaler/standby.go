@@ -40,7 +40,7 @@ func (s *Scaler) standIn(ctx context.Context, model serving.Model, now time.Time
 	}
 	var pods corev1.PodList
 	var events corev1.EventList
-	err := errors.Join(s.Client.List(ctx, &pods, s.partsOf(model)...), s.Client.List(ctx, &events, client.InNamespace(s.Namespace), client.UnsafeDisableDeepCopy))
+	err := errors.Join(s.Client.List(ctx, &pods, s.partsOf(model)...), s.Client.List(ctx, &events, client.InNamespace(s.Platform.MainNamespace), client.UnsafeDisableDeepCopy))
 	if err != nil {
 		return err
 	}
