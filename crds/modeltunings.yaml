@@ -456,6 +456,15 @@ spec:
                 maxLength: 128
                 pattern: ^(\w[\w./-]*)?$
                 type: string
+              shareWith:
+                description: The other teams that may call the adapter, or ["*"] for
+                  every caller. It can be changed at any time.
+                items:
+                  maxLength: 63
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                  type: string
+                maxItems: 64
+                type: array
               startFrom:
                 description: Another run's name, or a path on the volume, which has
                   a slash. This run goes on from the weights there, and needs no baseModel.

@@ -166,6 +166,13 @@ type Spec struct {
 	// +optional
 	ServeAs string `json:"serveAs,omitempty"`
 
+	// The other teams that may call the adapter, or ["*"] for every caller. It can be changed at any time.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$`
+	// +optional
+	ShareWith []string `json:"shareWith,omitempty"`
+
 	// Your own trainer's image. Without command, its entrypoint runs.
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:Pattern=`^\S+$`
