@@ -43,6 +43,7 @@ var keysKeptSecret = map[string]secretCase{
 	// Only a key's digest reaches the cluster, and this is the start of that of "marker".
 	"gateway.apiKeys": {`gateway: {enabled: true, apiKeys: {a: marker}}`, "ed5b8120601641c5"},
 
+	"teams.NAME.apiKeys":      {"gateway: {enabled: true}\nteams: {a: {apiKeys: {a: marker}}}", "ed5b8120601641c5"},
 	"teams.NAME.hfToken":      {config: `teams: {a: {hfToken: marker}}`},
 	"teams.NAME.registryAuth": {config: `teams: {a: {registryAuth: '{"auths": {"example.com": {"username": "me", "password": "marker"}}}'}}`},
 
@@ -67,6 +68,8 @@ var keysThatShow = map[string]string{
 
 	"namespace": "namespace: mine", "gpuQuota": "gpuQuota: 2", "bucket": "bucket: mine", "teams.NAME.gpuQuota": "teams: {a: {gpuQuota: 1}}",
 	"teams.NAME.bucket": "teams: {a: {bucket: mine}}", "teams.NAME.members": "teams: {a: {members: 'user:a@example.com'}}",
+
+	"teams.NAME.tokensPerMinute": "gateway: {enabled: true}\nteams: {a: {tokensPerMinute: 9}}",
 
 	"queue": "queue: kueue", "gpuGuarantee": "gpuGuarantee: 1", "teams.NAME.gpuGuarantee": "teams: {a: {gpuGuarantee: 1}}",
 	"defaultPool": "defaultPool: a\npools: {a: {}}", "teams.NAME.retired": "teams: {a: {retired: true}}",

@@ -460,10 +460,10 @@ spec:
                 description: The other teams that may call the adapter, or ["*"] for
                   every caller. It can be changed at any time.
                 items:
-                  maxLength: 63
+                  maxLength: 40
                   pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                   type: string
-                maxItems: 64
+                maxItems: 20
                 type: array
               startFrom:
                 description: Another run's name, or a path on the volume, which has

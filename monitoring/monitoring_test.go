@@ -17,11 +17,12 @@ import (
 func TestThereIsNoAlertOnWhatIsMeantToBeOff(t *testing.T) {
 	always := []any{"GPUNodeIdle", "RunWithoutNode", "RunFailed", "Watchdog"}
 	for config, more := range map[string][]any{
-		"":                         {"LLMDown", "OperatorDown"},
-		"paused: true":             {"OperatorDown"},
-		"llm: {replicas: 0}":       {"OperatorDown"},
-		"llm: {enabled: false}":    {"OperatorDown"},
-		"tuning: {enabled: false}": {"LLMDown"},
+		"":                          {"LLMDown", "OperatorDown", "ModelDown", "GatewayDown"},
+		"paused: true":              {"OperatorDown", "ModelDown", "GatewayDown"},
+		"llm: {replicas: 0}":        {"OperatorDown", "ModelDown", "GatewayDown"},
+		"llm: {enabled: false}":     {"OperatorDown", "ModelDown", "GatewayDown"},
+		"gateway: {enabled: false}": {"LLMDown", "OperatorDown"},
+		"tuning: {enabled: false}":  {"LLMDown"},
 	} {
 		group, err := rulesFor(stacktest.Plan(t, config))
 		require.NoError(t, err)

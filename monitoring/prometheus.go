@@ -28,9 +28,11 @@ func rulesFor(plan *settings.Plan) (ruleGroup, error) {
 	var file struct{ Groups [1]ruleGroup }
 	err := yaml.Unmarshal(rulesFile, &file)
 	group := file.Groups[0]
-	group.Rules = slices.DeleteFunc(group.Rules, func(rule object) bool {
-		return rule["alert"] == "LLMDown" && (plan.LLM == nil || plan.LLM.Replicas == 0) || rule["alert"] == "OperatorDown" && plan.Tuning == nil
-	})
+	isOff := map[any]bool{
+		"LLMDown": plan.LLM == nil || plan.LLM.Replicas == 0, "OperatorDown": plan.Tuning == nil,
+		"ModelDown": plan.Gateway == nil, "GatewayDown": plan.Gateway == nil,
+	}
+	group.Rules = slices.DeleteFunc(group.Rules, func(rule object) bool { return isOff[rule["alert"]] })
 	return group, err
 }
 

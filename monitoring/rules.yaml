@@ -45,6 +45,21 @@ groups:
         annotations:
           summary: No replica of the LLM has answered for 15 minutes
           remedy: "See why with: kubectl describe pods -A -l app.kubernetes.io/name=llm"
+      # This covers every served model, one that sleeps included. LLMDown alone speaks for a model that it covers.
+      - alert: ModelDown
+        expr: |
+          min by (model, deployment) (gateway_model_down) == 1
+            unless on (deployment) label_replace(ALERTS{alertname="LLMDown"}, "deployment", "llm", "", "")
+        for: 15m
+        annotations:
+          summary: No replica of a model has answered for 15 minutes
+          remedy: "See why with: kubectl describe pods -A -l app.kubernetes.io/name=DEPLOYMENT"
+      - alert: GatewayDown
+        expr: absent(up{job="gateway"} == 1)
+        for: 5m
+        annotations:
+          summary: The gateway has been down for 5 minutes
+          remedy: "No model can be called through it. See why with: kubectl describe pods -A -l app.kubernetes.io/name=gateway"
       - alert: OperatorDown
         expr: absent(up{job="modeltuning-operator"} == 1)
         for: 5m

@@ -78,6 +78,9 @@ type TeamConfig struct {
 	Retired      bool     `key:"retired"`
 	HFToken      string   `key:"hfToken" secret:"kept"`
 	RegistryAuth string   `key:"registryAuth" secret:"kept"`
+
+	APIKeys         map[string]string `key:"apiKeys" secret:"kept"`
+	TokensPerMinute int               `key:"tokensPerMinute" range:"1,1000000000"`
 }
 
 // Names with a meaning of their own.

@@ -2,9 +2,7 @@ package settings
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -18,14 +16,9 @@ const (
 	Public    Exposure = "public"
 )
 
-// A key on the internet can be guessed at without end.
-const shortestPublicKey = 16
-
 var (
-	keyNamePattern = regexp.MustCompile(`^\w[\w.@-]{0,62}$`)
-	apiKeyPattern  = regexp.MustCompile(`^[!-~]{1,512}$`)
-	domainPattern  = regexp.MustCompile(`^(` + hostLabel + `\.)+[a-z][a-z0-9-]*[a-z0-9]$`)
-	privateRanges  = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
+	domainPattern = regexp.MustCompile(`^(` + hostLabel + `\.)+[a-z][a-z0-9-]*[a-z0-9]$`)
+	privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
 	// What each replica of the gateway asks of the system pool.
 	gatewayRequests = Resources{MilliCPU: 100, MemoryMiB: 256}
 )
@@ -46,7 +39,8 @@ type GatewayConfig struct {
 type Gateway struct {
 	Replicas, HoldSeconds int
 	Requests              Resources
-	APIKeys               map[string]Secret
+	APIKeys               map[string]Secret // the main namespace's
+	Teams                 map[string]TeamAccess
 	RequestsPerMinute     map[string]int
 	Expose                Exposure
 	Domain                string
@@ -55,9 +49,6 @@ type Gateway struct {
 
 // IsPublic is false for a stack without a gateway too.
 func (g *Gateway) IsPublic() bool { return g != nil && g.Expose == Public }
-
-// HasKeys is false for a stack without a gateway too.
-func (g *Gateway) HasKeys() bool { return g != nil && len(g.APIKeys) > 0 }
 
 func (c *GatewayConfig) setDefaults() {
 	c.Replicas, c.HoldSeconds, c.Expose = 2, new(900), string(InCluster)
@@ -68,7 +59,7 @@ func (r *resolver) resolveGateway() {
 	hasOperator := *tuning.Enabled && (r.plan.Target().Kind == GKE || tuning.OperatorImage+tuning.ImageRepository != "")
 	// A pinned image may be of a release that has no gateway in it.
 	if !*cmp.Or(given.Enabled, new(hasOperator && tuning.OperatorImage == "")) {
-		for _, key := range []string{"gateway.apiKeys", "gateway.expose"} {
+		for _, key := range append([]string{"gateway.apiKeys", "gateway.expose"}, r.teamsGatewayKeys()...) {
 			if r.GivenKeys[key] && given.Enabled == nil {
 				r.failWithoutGateway(key)
 			} else if r.GivenKeys[key] {
@@ -83,41 +74,15 @@ func (r *resolver) resolveGateway() {
 	}
 	gateway := &Gateway{
 		Replicas: given.Replicas, HoldSeconds: *given.HoldSeconds, Requests: gatewayRequests, RequestsPerMinute: given.RequestsPerMinute,
-		Expose: Exposure(given.Expose), APIKeys: r.apiKeys(given), AllowedCIDRs: r.cidrs("gateway.allowedCidrs", given.AllowedCIDRs),
+		Expose: Exposure(given.Expose), AllowedCIDRs: r.cidrs("gateway.allowedCidrs", given.AllowedCIDRs),
 	}
 	r.plan.Gateway = gateway
+	r.resolveCallers(gateway)
 	r.resolveExposure(gateway, given)
 }
 
 func (r *resolver) failWithoutGateway(key string) {
 	r.Fail(key, "needs the gateway, which is off; set gateway.enabled to true. It is on by default only where the stack builds the operator's image")
-}
-
-func (r *resolver) apiKeys(given GatewayConfig) map[string]Secret {
-	keys, nameOf := map[string]Secret{}, map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(given.APIKeys)) {
-		key, value := "gateway.apiKeys."+name, given.APIKeys[name]
-		switch other, taken := nameOf[value]; {
-		case !keyNamePattern.MatchString(name):
-			r.Fail(key, "needs a name of up to 63 letters, digits, dots and hyphens, which says whose key it is")
-		case !apiKeyPattern.MatchString(value):
-			r.Fail(key, "can't be sent in a header; use up to 512 ASCII characters with no space, as from openssl rand -hex 24")
-		case taken:
-			r.Fail(key, "is the same key as %s, so their requests could not be told apart; give each its own", other)
-		case Exposure(given.Expose) == Public && len(value) < shortestPublicKey:
-			r.Fail(key, "is too short for a public endpoint; use %d characters or more, as from openssl rand -hex 24", shortestPublicKey)
-		}
-		keys[name], nameOf[value] = Secret(value), name
-	}
-	if len(keys) > 0 {
-		r.warnUnlessSecret("gateway.apiKeys")
-	}
-	for _, name := range slices.Sorted(maps.Keys(given.RequestsPerMinute)) {
-		if _, exists := keys[name]; !exists {
-			r.Fail("gateway.requestsPerMinute."+name, "limits no key, since gateway.apiKeys has none of that name; add the key, or remove its limit")
-		}
-	}
-	return keys
 }
 
 func (r *resolver) resolveExposure(gateway *Gateway, given GatewayConfig) {

@@ -45,6 +45,8 @@ func TestSampleSpecHasTheFieldsOfTheCRD(t *testing.T) {
 	assert.Equal(t, maxCommandItems, schemas["command"].MaxItems)
 	assert.Equal(t, maxCommandRunes, schemas["command"].Items.MaxLength)
 
+	// The sample is in the main namespace, whose adapters are open to all.
+	delete(schemas, "shareWith")
 	var sample SampleConfig
 	sample.setDefaults()
 	fields := decode.Fields(reflect.TypeOf(sample))

@@ -111,7 +111,7 @@ func (r *resolver) decode(source Source) []string {
 		r.SecretKeys["hfToken"], r.SecretKeys["registryAuth"], r.SecretKeys["existingCluster"] = true, true, true
 		r.SecretKeys["gateway"] = len(source.Typed.Gateway.APIKeys) > 0
 		for _, team := range source.Typed.Teams {
-			r.SecretKeys["teams"] = r.SecretKeys["teams"] || team.HFToken+team.RegistryAuth != ""
+			r.SecretKeys["teams"] = r.SecretKeys["teams"] || team.HFToken+team.RegistryAuth != "" || len(team.APIKeys) > 0
 		}
 	}
 	d.Decode(values, &r.config)

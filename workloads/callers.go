@@ -1,6 +1,9 @@
 package workloads
 
 import (
+	"crypto/sha256"
+	"fmt"
+
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
 	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	networkingv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/networking/v1"
@@ -13,6 +16,31 @@ import (
 // This file says who in the cluster can call the models, and by which Services.
 
 var modelPods = metav1.LabelSelectorArgs{MatchLabels: pulumi.StringMap{contract.ModelLabel: pulumi.String("true")}}
+
+// callersSecret tells the gateway whom each key and each namespace stands for. The cluster gets only the keys' digests.
+func (b *builder) callersSecret() (pulumi.Resource, error) {
+	gateway := b.plan.Gateway
+	callers := contract.Callers{
+		MainNamespace: b.main.Name, KeysRequired: gateway.HasKeys(), RequestsPerMinute: gateway.RequestsPerMinute,
+		Namespaces: map[string]contract.Caller{},
+	}
+	for _, t := range b.tenants {
+		keys, digests := gateway.Teams[t.Name].APIKeys, map[string]string{}
+		if b.isMain(t) {
+			keys = gateway.APIKeys
+		}
+		for name, key := range keys {
+			digests[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
+		}
+		if !t.Retired {
+			callers.Namespaces[t.Name] = contract.Caller{KeyDigests: digests, TokensPerMinute: gateway.Teams[t.Name].TokensPerMinute}
+		}
+	}
+	return corev1.NewSecret(b.ctx, contract.CallersName, &corev1.SecretArgs{
+		Metadata:   objectMeta(b.main.name, contract.CallersName),
+		StringData: pulumi.ToSecret(pulumi.StringMap{contract.CallersKey: pulumi.String(toJSON(callers))}).(pulumi.StringMapOutput),
+	}, b.options)
+}
 
 func (b *builder) clusterService(name string, spec corev1.ServiceSpecArgs) (*corev1.Service, error) {
 	meta := objectMeta(b.main.name, name)

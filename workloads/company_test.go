@@ -23,7 +23,9 @@ func TestATeamGetsItsOwnSecretsAndNoOtherTeams(t *testing.T) {
 	graph := graphOf(t, "hfToken: of-the-stack\nteams: {a: {hfToken: of-a}, b: {}}")
 	tokens := map[any]any{}
 	for _, secret := range graph.All("Secret") {
-		tokens[secret.Input("metadata.namespace")] = secret.Revealed("stringData")
+		if secret.Name != "gateway-callers" {
+			tokens[secret.Input("metadata.namespace")] = secret.Revealed("stringData")
+		}
 	}
 	assert.Equal(t, map[any]any{"llm": map[string]any{"HF_TOKEN": "of-the-stack"}, "a": map[string]any{"HF_TOKEN": "of-a"}}, tokens)
 }

@@ -1,9 +1,7 @@
 package workloads
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 
 	appsv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/apps/v1"
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
@@ -22,13 +20,15 @@ var gatewayRules = []rule{
 	{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: read},
 	{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: read},
 	{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{contract.AdaptersName}, Verbs: read},
+	{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{contract.CallersName}, Verbs: read},
 	{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"list", "watch", "create", "patch"}},
 }
 
 // How long it takes until nothing sends a stopping pod new connections. Google's load balancers are slower than a Service.
 var drainSeconds = map[settings.Exposure]int{settings.InCluster: 5, settings.InVPC: 20, settings.Public: 90}
 
-// gateway learns of the models from their Deployments, so a change to them does not restart it.
+// gateway learns of the models from their Deployments, and of its callers from a Secret,
+// so a change to either does not restart it.
 func (b *builder) gateway() error {
 	gateway := b.plan.Gateway
 	if gateway == nil {
@@ -44,12 +44,12 @@ func (b *builder) gateway() error {
 	if err != nil {
 		return err
 	}
-	container, err := b.gatewayContainer()
+	callers, err := b.callersSecret()
 	if err != nil {
 		return err
 	}
 	selector := metav1.LabelSelectorArgs{MatchLabels: appLabels(gatewayApp)}
-	spec := placedPodSpec(b.plan.CPU, b.main.pullSecret, container)
+	spec := placedPodSpec(b.plan.CPU, b.main.pullSecret, b.gatewayContainer())
 	spec.ServiceAccountName, spec.PriorityClassName = pulumi.String(gatewayApp), pulumi.String(servingClass)
 	// It ends as soon as its last request has been answered.
 	spec.TerminationGracePeriodSeconds = pulumi.Int(drainSeconds[gateway.Expose] + gateway.HoldSeconds + contract.LongestAnswerSeconds)
@@ -64,10 +64,10 @@ func (b *builder) gateway() error {
 		// The old pods stay until the load balancer's own health check has found the new ones.
 		deployment.MinReadySeconds = pulumi.Int(10)
 	}
-	// The update waits for the rollout, so a new key works once it has ended.
+	// The update waits for the rollout, so that a Service or a load balancer leads only to pods with the new settings.
 	meta := b.deploymentMeta(b.main.name, gatewayApp, pulumi.StringMap{"pulumi.com/timeoutSeconds": pulumi.String("600")})
 	created, err := appsv1.NewDeployment(b.ctx, gatewayApp, &appsv1.DeploymentArgs{Metadata: meta, Spec: deployment},
-		b.options, pulumi.DependsOn(append([]pulumi.Resource{rights}, b.main.ready...)))
+		b.options, pulumi.DependsOn(append([]pulumi.Resource{rights, callers}, b.main.ready...)))
 	if err != nil {
 		return err
 	}
@@ -82,9 +82,9 @@ func (b *builder) gateway() error {
 	return b.exposeGateway()
 }
 
-func (b *builder) gatewayContainer() (corev1.ContainerArgs, error) {
+func (b *builder) gatewayContainer() corev1.ContainerArgs {
 	gateway := b.plan.Gateway
-	config := contract.Gateway{HoldSeconds: gateway.HoldSeconds, RequestsPerMinute: gateway.RequestsPerMinute, DrainSeconds: drainSeconds[gateway.Expose]}
+	config := contract.Gateway{HoldSeconds: gateway.HoldSeconds, DrainSeconds: drainSeconds[gateway.Expose]}
 	if gateway.IsPublic() {
 		config.LoadBalancerCIDRs, config.AllowedCIDRs = googleFrontEnds, gateway.AllowedCIDRs
 	}
@@ -93,7 +93,7 @@ func (b *builder) gatewayContainer() (corev1.ContainerArgs, error) {
 			ApiVersion: pulumi.String("v1"), FieldPath: pulumi.String(path),
 		}}}
 	}
-	container := corev1.ContainerArgs{
+	return corev1.ContainerArgs{
 		Name: pulumi.String(gatewayApp), Image: b.OperatorImage, Args: pulumi.ToStringArray([]string{gatewayApp}),
 		Env: corev1.EnvVarArray{
 			corev1.EnvVarArgs{Name: pulumi.String(contract.GatewayVariable), Value: pulumi.String(toJSON(config))},
@@ -107,17 +107,6 @@ func (b *builder) gatewayContainer() (corev1.ContainerArgs, error) {
 		Resources:       resources(gateway.Requests, settings.Resources{MilliCPU: 2000, MemoryMiB: 1024}, 0),
 		SecurityContext: unprivileged(),
 	}
-	if !gateway.HasKeys() {
-		return container, nil
-	}
-	// The cluster gets only the keys' digests. New keys get a new Secret, and so a rollout.
-	digests := map[string]string{}
-	for name, key := range gateway.APIKeys {
-		digests[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
-	}
-	secret, err := b.secret("gateway-keys", objectMeta(b.main.name, ""), "Opaque", map[string]settings.Secret{contract.KeysVariable: settings.Secret(toJSON(digests))})
-	container.EnvFrom = corev1.EnvFromSourceArray{corev1.EnvFromSourceArgs{SecretRef: corev1.SecretEnvSourceArgs{Name: secret}}}
-	return container, err
 }
 
 // toJSON is for values made of strings and finite numbers, which always encode.

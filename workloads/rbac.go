@@ -25,6 +25,8 @@ var memberRules = []rule{
 	{APIGroups: []string{crds.Group}, Resources: []string{crds.Plural}, Verbs: write},
 	{APIGroups: []string{""}, Resources: []string{"pods", "configmaps", "secrets", "services"}, Verbs: write},
 	{APIGroups: []string{""}, Resources: []string{"pods/exec", "pods/attach", "pods/portforward"}, Verbs: []string{"get", "create"}},
+	// With this token a member calls the gateway as the team. A pod of theirs could mount the same token anyway.
+	{APIGroups: []string{""}, Resources: []string{"serviceaccounts/token"}, ResourceNames: []string{"default"}, Verbs: []string{"create"}},
 	{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: write},
 	{APIGroups: []string{"apps"}, Resources: []string{"deployments", "deployments/scale"}, Verbs: write},
 	{APIGroups: []string{"apps"}, Resources: []string{"replicasets"}, Verbs: read},

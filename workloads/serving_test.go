@@ -46,11 +46,26 @@ func TestTheServiceLLMLeadsToTheGatewayWhenItMust(t *testing.T) {
 
 func TestTheClusterNeverHasAKey(t *testing.T) {
 	graph := graphOf(t, withKey, "gateway")
-	assert.Equal(t, "[secret]", graph.Get("Secret", "gateway-keys").Input("stringData"))
-	assert.NotContains(t, toJSON(graph.Get("Secret", "gateway-keys").Revealed("stringData")), "sk-marker")
+	assert.Equal(t, "[secret]", graph.Get("Secret", contract.CallersName).Input("stringData"))
+	assert.NotContains(t, toJSON(graph.Get("Secret", contract.CallersName).Revealed("stringData")), "sk-marker")
 	for _, resource := range graph.Resources {
 		assert.NotContains(t, resource.InTheClear(), "sk-marker")
 	}
+}
+
+func TestAChangeOfKeysRestartsNothingAndARetiredTeamOpensNothing(t *testing.T) {
+	before := graphOf(t, "teams: {a: {}}")
+	for _, config := range []string{
+		"teams: {a: {apiKeys: {app: one}, tokensPerMinute: 9}}", "teams: {a: {}}\ngateway: {apiKeys: {b: two}, requestsPerMinute: {b: 9}}",
+	} {
+		after := graphOf(t, config)
+		for _, deployment := range before.All("Deployment") {
+			assert.Equal(t, deployment.JSON("spec"), after.Get("Deployment", deployment.Name).JSON("spec"))
+		}
+		assert.Equal(t, "gateway", after.Get("Service", "llm").Input(`spec.selector["`+contract.AppLabel+`"]`))
+	}
+	retired := graphOf(t, "teams: {a: {apiKeys: {app: one}, retired: true}}").Get("Secret", contract.CallersName)
+	assert.Equal(t, map[string]any{contract.CallersKey: `{"mainNamespace":"llm","keysRequired":true,"namespaces":{"llm":{}}}`}, retired.Revealed("stringData"))
 }
 
 type selector struct {
@@ -109,7 +124,10 @@ func reaches(t *testing.T, graph *stacktest.Graph, from, to podAt, port int) boo
 }
 
 func TestWhoReachesTheModels(t *testing.T) {
-	for config, direct := range map[string][]string{twoModels: {"collector", "gateway", "neighbour", "team"}, twoModels + withKey: {"collector", "gateway"}} {
+	for config, direct := range map[string][]string{
+		twoModels: {"collector", "gateway", "neighbour", "team"}, twoModels + withKey: {"collector", "gateway"},
+		strings.Replace(twoModels, "a: {}", "a: {apiKeys: {app: sk-marker}}", 1): {"collector", "gateway"},
+	} {
 		graph := graphOf(t, config)
 		podOf := func(deployment string) podAt {
 			pod := podAt{namespace: "llm"}
@@ -123,6 +141,9 @@ func TestWhoReachesTheModels(t *testing.T) {
 		for _, name := range slices.Sorted(maps.Keys(callers)) {
 			assert.Equal(t, slices.Contains(direct, name), reaches(t, graph, callers[name], llm, contract.ModelPort), name)
 			assert.Equal(t, name != "stranger", reaches(t, graph, callers[name], gateway, contract.GatewayPort), name)
+			if name == "team" || name == "stranger" {
+				assert.False(t, reaches(t, graph, callers[name], gateway, contract.GatewayMetricsPort), "the metrics name every team's adapters")
+			}
 		}
 		callers["operator"], callers["replica"] = podAt{contract.OperatorNamespace, podOf("operator").labels}, llm
 		for name, caller := range callers {
@@ -132,6 +153,7 @@ func TestWhoReachesTheModels(t *testing.T) {
 		assert.True(t, reaches(t, graph, llm, team, contract.ExportPort))
 		assert.False(t, reaches(t, graph, llm, team, 8888))
 		assert.False(t, reaches(t, graph, gateway, team, contract.ExportPort))
+		assert.False(t, reaches(t, graph, podAt{"b", llm.labels}, team, contract.ExportPort))
 	}
 }
 

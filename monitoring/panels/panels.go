@@ -24,13 +24,20 @@ var All = []Panel{
 	{"Runs by state", `max by (state) (modeltuning_runs{})`, "state"},
 	{"Alerts that are firing", `count by (alertname) (ALERTS{alertstate="firing",alertname!="Watchdog"})`, "alertname"},
 	{"LLM requests a second", `sum by (finished_reason) (rate(vllm:request_success_total{}[5m]))`, "finished_reason"},
-	{"LLM latency, 95th percentile (s)", percentile95("vllm:e2e_request_latency_seconds"), "model_name"},
-	{"LLM time to the first token, 95th percentile (s)", percentile95("vllm:time_to_first_token_seconds"), "model_name"},
+	{"LLM latency, 95th percentile (s)", percentile95("vllm:e2e_request_latency_seconds", "model_name"), "model_name"},
+	{"LLM time to the first token, 95th percentile (s)", percentile95("vllm:time_to_first_token_seconds", "model_name"), "model_name"},
+	{"Gateway requests a second, by team", `sum by (team) (rate(gateway_requests_total{}[5m]))`, "team"},
+	{"Gateway requests a second, by status", `sum by (status) (rate(gateway_requests_total{}[5m]))`, "status"},
+	{"Tokens a minute, by team", `60 * sum by (team) (rate(gateway_tokens_total{}[5m]))`, "team"},
+	{"Tokens a minute, by model or adapter", `60 * sum by (model) (rate(gateway_tokens_total{}[5m]))`, "model"},
+	{"Gateway time to the first byte, 95th percentile (s)", percentile95("gateway_first_byte_seconds", "model"), "model"},
+	{"Requests that wait for a model", `sum by (job) (gateway_held_requests{})`, "job"},
+	{"Models that are down", `min by (model) (gateway_model_down{})`, "model"},
 	{"RL agent's mean return", `avg by (job) (rl_mean_return{})`, "job"},
 }
 
-func percentile95(histogram string) string {
-	return `histogram_quantile(0.95, sum by (le, model_name) (rate(` + histogram + `_bucket{}[5m])))`
+func percentile95(histogram, label string) string {
+	return `histogram_quantile(0.95, sum by (le, ` + label + `) (rate(` + histogram + `_bucket{}[5m])))`
 }
 
 // QueryWith gives the panel's query with label matchers, such as cluster="a", added to every metric.

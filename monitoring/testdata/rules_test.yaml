@@ -66,6 +66,30 @@ tests:
               remedy: "See why with: kubectl describe pods -A -l app.kubernetes.io/name=llm"
       - {alertname: LLMDown, eval_time: 60m}
 
+  - name: a model is down when no replica of the gateway can reach it, and llm gets only one alert
+    interval: 1m
+    input_series:
+      - {series: 'gateway_model_down{model="chat", deployment="model-chat", pod="a"}', values: 1x40}
+      - {series: 'gateway_model_down{model="chat", deployment="model-chat", pod="b"}', values: 0x9 1x30}
+      - {series: 'gateway_model_down{model="org/base", deployment="llm", pod="a"}', values: 1x40}
+      - {series: 'up{job="gateway"}', values: 1x30 0x10}
+    alert_rule_test:
+      - {alertname: ModelDown, eval_time: 24m}
+      - alertname: ModelDown
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {model: chat, deployment: model-chat}
+            exp_annotations:
+              summary: No replica of a model has answered for 15 minutes
+              remedy: "See why with: kubectl describe pods -A -l app.kubernetes.io/name=DEPLOYMENT"
+      - {alertname: GatewayDown, eval_time: 35m}
+      - alertname: GatewayDown
+        eval_time: 37m
+        exp_alerts:
+          - exp_annotations:
+              summary: The gateway has been down for 5 minutes
+              remedy: "No model can be called through it. See why with: kubectl describe pods -A -l app.kubernetes.io/name=gateway"
+
   - name: the operator may restart, but not stay away
     interval: 1m
     input_series:

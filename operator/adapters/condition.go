@@ -3,11 +3,14 @@ package adapters
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "gke-gpu-platform/operator/api/v1"
+	"gke-gpu-platform/operator/platform"
 )
 
 // progress is an adapter's state over all replicas of its model.
@@ -40,9 +43,13 @@ func (c claim) condition(p progress, from source) metav1.Condition {
 		if c.model != nil && p.refusal != "" {
 			return condition(metav1.ConditionFalse, c.reason, "%s Its model can't load it, though: %.500s", c.message, p.refusal)
 		}
+		if c.model != nil && (p.answers || c.model.Replicas() == 0 && c.model.Scales()) {
+			return condition(metav1.ConditionFalse, c.reason, "%s This run answers as %s.", c.message, c.lastingID())
+		}
 		return condition(metav1.ConditionFalse, c.reason, "%s", c.message)
 	}
-	name, model, last := c.run.Spec.ServeAs, c.model.Names[0], meta.FindStatusCondition(c.run.Status.Conditions, v1.Served)
+	name, model := c.run.Spec.ServeAs+" and as "+c.lastingID(), c.model.Names[0]
+	last := meta.FindStatusCondition(c.run.Status.Conditions, v1.Served)
 	switch {
 	case c.model.Paused || c.model.Replicas() == 0 && !c.model.Scales():
 		return condition(metav1.ConditionFalse, v1.ReasonModelOff, "The stack is paused, or the model %s has no replicas.", model)
@@ -57,4 +64,19 @@ func (c claim) condition(p progress, from source) metav1.Condition {
 		return *last
 	}
 	return condition(metav1.ConditionTrue, v1.ReasonAsleep, "The gateway serves it as %s. The model %s is asleep, and a request wakes it.", name, model)
+}
+
+// sharingNote points out a shareWith that does not do what its author meant.
+func sharingNote(p *platform.Platform, run *v1.ModelTuning) string {
+	unknown := slices.DeleteFunc(slices.Clone(run.Spec.ShareWith), func(team string) bool {
+		_, exists := p.Namespaces[team]
+		return exists || team == platform.Everyone
+	})
+	switch {
+	case len(run.Spec.ShareWith) > 0 && !p.IsTeam(run.Namespace):
+		return " Its shareWith has no effect, since every caller may call the main namespace's adapters."
+	case len(unknown) > 0:
+		return " Its shareWith names a team that the stack does not have: " + strings.Join(unknown, ", ") + "."
+	}
+	return ""
 }

@@ -23,8 +23,9 @@ const needsFiles, loaded, refused = "needsFiles", "loaded", "refused"
 // How soon a launcher is asked again. It tries a refused adapter again by itself, and may then need the files.
 const whileLoading, whileRefused, withoutToken = 500 * time.Millisecond, 5 * time.Second, time.Minute
 
-// reply is a launcher's word on each adapter, by ID. Message says why its last try failed, and Path where it offers its copy.
-type reply map[string]struct{ State, Message, Path string }
+// reply is a launcher's word on each adapter, by ID. Message says why its last try failed,
+// Path where it offers its copy, and Name what vLLM calls the adapter.
+type reply map[string]struct{ State, Message, Path, Name string }
 
 // start is one start of a model's container.
 type start struct {

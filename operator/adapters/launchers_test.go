@@ -24,7 +24,11 @@ import (
 func replicaOf(model serving.Model, uid string, loaded ...string) serving.Replica {
 	ready := corev1.PodStatus{PodIP: "127.0.0.1", Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 	meta := metav1.ObjectMeta{UID: types.UID(uid), Annotations: map[string]string{platform.ModelAnnotation: "{}"}}
-	return serving.Replica{Server: model.Server, Holdings: serving.Holdings{Loaded: loaded}, Pod: &corev1.Pod{ObjectMeta: meta, Status: ready}}
+	holdings := serving.Holdings{Loaded: map[string]string{}}
+	for _, id := range loaded {
+		holdings.Loaded[id] = "vllm-" + id
+	}
+	return serving.Replica{Server: model.Server, Holdings: holdings, Pod: &corev1.Pod{ObjectMeta: meta, Status: ready}}
 }
 
 func TestALauncherIsAskedOnlyWhileItHasSomethingToSay(t *testing.T) {
@@ -73,7 +77,23 @@ func TestEachPodIsListedTheAdaptersOfItsOwnModelAndWhereToGetThem(t *testing.T) 
 	assert.Equal(t, map[string]listing{
 		id:       ofConfig,
 		"ours":   {ID: "ours", Names: []string{"ours"}, Namespace: "main", Folder: "/models/runs/ours/model"},
-		"theirs": {ID: "theirs", Names: []string{"tickets"}, Namespace: "team", URL: "http://export/theirs", ServedElsewhere: true, Peer: "http://127.0.0.1:8001/copy"},
+		"theirs": {ID: "theirs", Namespace: "team", URL: "http://export/theirs", ServedElsewhere: true, Peer: "http://127.0.0.1:8001/copy"},
 	}, lists[1].adapters)
-	assert.Equal(t, map[string]listing{id: ofConfig, "old": {ID: "old", Names: []string{"old"}, Namespace: "team", URL: "http://export/old"}}, lists[2].adapters)
+	assert.Equal(t, map[string]listing{id: ofConfig, "old": {ID: "old", Namespace: "team", URL: "http://export/old"}}, lists[2].adapters)
+}
+
+func TestAPodOfVersion2GetsNoTeamsAdapterThatItDidNotHave(t *testing.T) {
+	pod := replicaOf(models[1], "pod")
+	pod.Pod.Annotations = nil
+	stored := &corev1.ConfigMap{Data: map[string]string{"adapters.json": `{"tickets": {"id": "held", "namespace": "b"}}`}}
+	v := view{models: models[1:2], replicas: map[string][]serving.Replica{"": {pod}}, stored: stored}
+	runs := []*v1.ModelTuning{finished("a", "waited"), finished("b", "elder"), finished("b", "held")}
+	claims := decide(stack, v.served(), runs, serving.AdaptersIn(stored))
+	assert.Equal(t, "held", claims[0].id())
+
+	r := reconciler{platform: stack, launchers: newLaunchers("", 8001)}
+	listed := r.listsFor(v, claims, nil)[0].adapters
+	assert.Equal(t, "held", listed["tickets"].ID)
+	assert.NotContains(t, listed, "waited")
+	assert.NotContains(t, listed, "elder")
 }

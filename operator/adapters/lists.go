@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,7 @@ import (
 // listing is an adapter that a launcher should have. workloads/llm/adapter_loader.py has the other side.
 type listing struct {
 	ID string `json:"id"`
-	// Names are for callers that reach the model without the gateway.
+	// Names are for callers that reach the model without the gateway. A team's adapter has none.
 	Names     []string `json:"names,omitempty"`
 	Namespace string   `json:"namespace,omitempty"` // the run's; empty for an adapter of the config
 	// Revision changes with the run's spec, and makes the launcher try a refused adapter again at once.
@@ -53,7 +54,7 @@ func (r *reconciler) listsFor(v view, claims []claim, sources map[string]source)
 			}
 			r.offerPeers(adapters, replica, replicas)
 			if replica.Pod.Annotations[platform.ModelAnnotation] == "" {
-				listByNameToo(adapters)
+				r.listAsVersion2Did(adapters, serving.AdaptersOfVersion2(v.stored))
 			}
 			lists = append(lists, list{replica, adapters})
 		}
@@ -61,10 +62,19 @@ func (r *reconciler) listsFor(v view, claims []claim, sources map[string]source)
 	return lists
 }
 
-// listByNameToo is for a pod of release 2, until the upgrade has replaced it. Its launcher knows of no Names, so callers
-// of the Service llm would lose the adapters that it has. It reloads an adapter unless the ID is the one that it was given before.
-func listByNameToo(adapters map[string]listing) {
+// listAsVersion2Did is for a pod of version 2, until the upgrade has replaced it. Its launcher knows of no Names, so
+// each name is listed by itself. It reloads an adapter unless the ID is the one that it was given before.
+// Such a pod can keep nothing private, so it gets no team's adapter but those that it served before the upgrade.
+func (r *reconciler) listAsVersion2Did(adapters map[string]listing, servedBefore []serving.Adapter) {
 	for _, adapter := range slices.Collect(maps.Values(adapters)) {
+		if adapter.Namespace != "" && r.platform.IsTeam(adapter.Namespace) {
+			i := slices.IndexFunc(servedBefore, func(before serving.Adapter) bool { return before.ID == adapter.ID })
+			if i < 0 {
+				delete(adapters, adapter.ID)
+				continue
+			}
+			adapter.Names = []string{servedBefore[i].Name}
+		}
 		if adapter.Namespace == "" {
 			adapter.ID = adapter.Folder
 		}
@@ -85,7 +95,7 @@ func adaptersOfConfig(model serving.Model) map[string]listing {
 
 func (r *reconciler) listingOf(c claim, replica serving.Replica, from source) listing {
 	adapter := listing{ID: c.id(), Namespace: c.run.Namespace, Revision: c.run.Generation}
-	if c.holdsName() {
+	if c.holdsName() && !r.platform.IsTeam(c.run.Namespace) {
 		adapter.Names = []string{c.run.Spec.ServeAs}
 	}
 	if replica.MountsVolume && !r.platform.IsTeam(c.run.Namespace) {
@@ -116,15 +126,15 @@ func (r *reconciler) noteHoldings(ctx context.Context, v view) (err error) {
 	for _, replicas := range v.replicas {
 		for i, replica := range replicas {
 			said := r.launchers.replyOf(replica)
-			holdings := serving.Holdings{Restarts: replica.Restarts}
+			holdings := serving.Holdings{Restarts: replica.Restarts, Loaded: map[string]string{}}
 			for _, id := range slices.Sorted(maps.Keys(said)) {
 				if said[id].State == loaded {
-					holdings.Loaded = append(holdings.Loaded, id)
+					holdings.Loaded[id] = cmp.Or(said[id].Name, id) // A pod of version 2 has no other name for it.
 				} else if said[id].Message != "" {
 					holdings.Refused = append(holdings.Refused, id)
 				}
 			}
-			if said == nil || slices.Equal(holdings.Loaded, replica.Loaded) && slices.Equal(holdings.Refused, replica.Refused) {
+			if said == nil || maps.Equal(holdings.Loaded, replica.Loaded) && slices.Equal(holdings.Refused, replica.Refused) {
 				continue
 			}
 			text, _ := json.Marshal(holdings) // Strings and numbers always encode.

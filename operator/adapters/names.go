@@ -3,6 +3,7 @@ package adapters
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -20,7 +21,7 @@ const maxAdapters = 500
 // claim is a run's request for a name.
 type claim struct {
 	run *v1.ModelTuning
-	// model is nil unless the adapter is to be loaded. That is so for a name's holder, and for the run that is next in line.
+	// model is nil unless the adapter is to be loaded. A run that waits for its name is loaded too, and has its lasting id.
 	model *serving.Model
 	// reason is empty if the run has the name.
 	reason, message string
@@ -28,32 +29,39 @@ type claim struct {
 
 func (c claim) id() string { return string(c.run.UID) }
 
+func (c claim) lastingID() string { return serving.LastingID(c.run.Namespace, c.run.Name) }
+
 func (c claim) holdsName() bool { return c.reason == "" }
 
 func (c *claim) refuse(reason, format string, args ...any) {
 	c.model, c.reason, c.message = nil, reason, fmt.Sprintf(format, args...)
 }
 
-// decide gives each name to one run. before is who had the names until now.
-func decide(p *platform.Platform, models []serving.Model, runs []*v1.ModelTuning, before map[string]serving.Adapter) []claim {
-	// Names that differ only in letter case count as one, so that nobody can catch another's typing errors.
-	takenBy := map[string]*v1.ModelTuning{}
+// scopedName is a name within its namespace. Names that differ only in letter case count as one.
+type scopedName struct{ namespace, name string }
+
+func nameIn(namespace, name string) scopedName { return scopedName{namespace, strings.ToLower(name)} }
+
+// decide gives each name to one run of its namespace. before is what was served until now.
+func decide(p *platform.Platform, models []serving.Model, runs []*v1.ModelTuning, before []serving.Adapter) []claim {
+	takenBy := map[scopedName]*v1.ModelTuning{}
 	for _, model := range models {
-		for _, name := range model.Names {
-			takenBy[strings.ToLower(name)] = nil
-		}
-		for name := range model.Adapters {
-			takenBy[strings.ToLower(name)] = nil
+		for _, name := range slices.AppendSeq(slices.Clone(model.Names), maps.Keys(model.Adapters)) {
+			takenBy[nameIn(p.MainNamespace, name)] = nil
 		}
 	}
-	// A name stays with its run. When that run lets go, one of the same namespace comes before any other that waits.
+	holders := map[scopedName]string{}
+	for _, adapter := range before {
+		holders[nameIn(adapter.Namespace, adapter.Name)] = adapter.ID
+	}
+	// A name stays with its run. When that run lets go, the oldest that waits comes next.
 	precedence := func(run *v1.ModelTuning) int {
-		switch holder, held := before[run.Spec.ServeAs]; {
-		case holder.ID == string(run.UID):
+		switch holder, held := holders[nameIn(run.Namespace, run.Spec.ServeAs)]; {
+		case holder == string(run.UID):
 			return 0
-		case holder.Namespace == run.Namespace:
-			return 1
 		case !held && servedNow(run): // The list was deleted.
+			return 1
+		case held:
 			return 2
 		}
 		return 3
@@ -62,42 +70,50 @@ func decide(p *platform.Platform, models []serving.Model, runs []*v1.ModelTuning
 		return cmp.Or(precedence(a)-precedence(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
 
-	claims, granted, hasSuccessor := make([]claim, len(runs)), 0, map[string]bool{}
+	claims, loaded := make([]claim, len(runs)), 0
+	var waiting []*claim
 	for i, run := range runs {
-		c, name := &claims[i], strings.ToLower(run.Spec.ServeAs)
+		c, name := &claims[i], nameIn(run.Namespace, run.Spec.ServeAs)
 		c.run = run
 		c.findModel(p, models)
 		holder, taken := takenBy[name]
+		hasResult := run.Status.State == v1.Succeeded && filepath.IsLocal(run.Status.Output)
 		switch {
-		case taken && c.model != nil:
-			model := c.model
-			c.refuse(v1.ReasonNameTaken, "The name %s is taken by %s. Choose another serveAs.", run.Spec.ServeAs, describeHolder(holder, run))
-			// The successor is loaded beforehand, so that no request waits when the name moves.
-			hasResult := run.Status.State == v1.Succeeded && filepath.IsLocal(run.Status.Output)
-			if hasResult && holder != nil && holder.Namespace == run.Namespace && !hasSuccessor[name] {
-				c.model, hasSuccessor[name] = model, true
+		case c.model == nil:
+		case taken:
+			c.reason, c.message = v1.ReasonNameTaken, nameIsTaken(run.Spec.ServeAs, holder)
+			if waiting = append(waiting, c); !hasResult {
+				c.model = nil
 			}
-		case c.model != nil && run.Status.State != v1.Succeeded:
+		case run.Status.State != v1.Succeeded:
 			c.refuse(v1.ReasonNotSucceeded, "The adapter is served once the run has succeeded.")
-		case c.model != nil && !filepath.IsLocal(run.Status.Output):
+		case !hasResult:
 			c.refuse(v1.ReasonNoResult, "The run's status.output names no folder on the volume, so there is nothing to serve.")
-		case c.model != nil && granted >= maxAdapters:
-			c.refuse(v1.ReasonTooManyAdapters, "The stack serves %d runs, which is the limit. Clear serveAs on one of them.", maxAdapters)
-		case c.model != nil:
-			takenBy[name], granted = run, granted+1
+		case loaded >= maxAdapters:
+			c.refuse(v1.ReasonTooManyAdapters, tooManyAdapters, maxAdapters)
+		default:
+			takenBy[name], loaded = run, loaded+1
+		}
+	}
+	// Runs that hold a name come first, so that old versions of one adapter can't crowd out another team's.
+	for _, c := range waiting {
+		if c.model == nil {
+			continue
+		}
+		if loaded++; loaded > maxAdapters {
+			c.refuse(v1.ReasonNameTaken, "%s "+tooManyAdapters, c.message, maxAdapters)
 		}
 	}
 	return claims
 }
 
-func describeHolder(holder, viewer *v1.ModelTuning) string {
-	switch {
-	case holder == nil:
-		return "a model or an adapter in the stack's config"
-	case holder.Namespace == viewer.Namespace:
-		return "the run " + holder.Name + ", and passes to this run when that one's serveAs is cleared"
+const tooManyAdapters = "The stack serves %d runs, which is the limit. Clear serveAs on one of them."
+
+func nameIsTaken(name string, holder *v1.ModelTuning) string {
+	if holder == nil {
+		return fmt.Sprintf("The name %s is taken by a model or an adapter in the stack's config. Choose another serveAs.", name)
 	}
-	return "a run in another namespace"
+	return fmt.Sprintf("The name %s is taken by the run %s, and passes on when that run's serveAs is cleared.", name, holder.Name)
 }
 
 // findModel also looks at a run that has not finished, so that its owner hears early of what would stop it.

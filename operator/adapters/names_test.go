@@ -44,6 +44,7 @@ func TestTheConditionSaysWhyARunIsNotServed(t *testing.T) {
 		{v1.ReasonRankTooHigh, func(r *v1.ModelTuning) { r.Spec.Parameters = map[string]v1.Text{"loraRank": "65"} }},
 		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.BaseModel = "/models/own" }},
 		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.BaseModel, r.Status.State = "org/other", v1.Running }},
+		{v1.ReasonNoBaseModel, func(r *v1.ModelTuning) { r.Spec.BaseModel, r.Status = "Qwen/Qwen3-0.6B", v1.Status{} }},
 		{v1.ReasonAsleep, func(r *v1.ModelTuning) {
 			r.Spec.StartFrom, r.Spec.BaseModel, r.Status.BaseModel = "first", "org/default", "org/base"
 		}},
@@ -53,8 +54,9 @@ func TestTheConditionSaysWhyARunIsNotServed(t *testing.T) {
 		}},
 		{v1.ReasonAdaptersFixed, func(r *v1.ModelTuning) { r.Spec.BaseModel = "org/fixed" }},
 		{v1.ReasonFullModel, func(r *v1.ModelTuning) { r.Spec.Method = "full" }},
-		{v1.ReasonNameTaken, func(r *v1.ModelTuning) { r.Spec.ServeAs = "Chat" }},
-		{v1.ReasonNameTaken, func(r *v1.ModelTuning) { r.Spec.ServeAs = "fixed-tuned" }},
+		{v1.ReasonNameTaken, func(r *v1.ModelTuning) { r.Namespace, r.Spec.ServeAs = "main", "Chat" }},
+		{v1.ReasonAsleep, func(r *v1.ModelTuning) { r.Spec.ServeAs = "chat" }},
+		{v1.ReasonNameTaken, func(r *v1.ModelTuning) { r.Namespace, r.Spec.ServeAs = "main", "fixed-tuned" }},
 		{v1.ReasonNotSucceeded, func(r *v1.ModelTuning) { r.Status.State = v1.Failed }},
 		{v1.ReasonNoResult, func(r *v1.ModelTuning) { r.Status.Output = "" }},
 		{v1.ReasonNoResult, func(r *v1.ModelTuning) { r.Status.Output = "runs/../../etc" }},
@@ -75,26 +77,54 @@ func TestARefusalOutlastsSleep(t *testing.T) {
 	assert.Equal(t, v1.ReasonServing, c.condition(progress{answers: true}, source{}).Reason)
 }
 
-func TestANameStaysWithItsRunAndThenWithItsTeam(t *testing.T) {
-	before := map[string]serving.Adapter{"tickets": {ID: "c-holder", Namespace: "ours"}}
-	older, successor, holder := finished("theirs", "a-older"), finished("ours", "b-successor"), finished("ours", "c-holder")
-	older.Status.Conditions = []metav1.Condition{{Type: v1.Served, Status: metav1.ConditionFalse}}
+func TestANameIsItsTeamsAndStaysWithItsRun(t *testing.T) {
+	before := []serving.Adapter{{Name: "tickets", ID: "d-holder", Namespace: "ours"}}
+	theirs, holder := finished("theirs", "a-theirs"), finished("ours", "d-holder")
+	next, last := finished("ours", "b-next"), finished("ours", "c-last")
+	last.Spec.ServeAs = "Tickets"
 	refusals := func(runs ...*v1.ModelTuning) map[string]string {
 		messages := map[string]string{}
 		for _, c := range decide(stack, models, runs, before) {
-			messages[c.run.Name] = c.message
-			assert.Equal(t, c.holdsName() || c.run == successor, c.model != nil, "only the holder and its successor are loaded")
+			if !c.holdsName() {
+				messages[c.run.Name] = c.condition(progress{}, source{}).Message
+			}
+			assert.NotNil(t, c.model, "a run that waits for its name is loaded too")
 		}
 		return messages
 	}
-	all := refusals(older, successor, holder)
-	assert.Empty(t, all["c-holder"])
-	assert.Contains(t, all["b-successor"], "the run c-holder")
-	assert.Contains(t, all["a-older"], "by a run in another namespace.")
-	assert.Empty(t, refusals(older, successor)["b-successor"])
+	all := refusals(theirs, next, last, holder)
+	assert.Len(t, all, 2)
+	assert.Regexp(t, "taken by the run d-holder.* answers as ft:ours:b-next", all["b-next"])
+	assert.Contains(t, refusals(theirs, last, next)["c-last"], "the run b-next")
 
 	before, holder.Status.Conditions = nil, []metav1.Condition{{Type: v1.Served, Status: metav1.ConditionTrue}}
-	assert.Empty(t, refusals(older, holder)["c-holder"], "also when the list has been deleted")
+	assert.NotContains(t, refusals(next, holder), "d-holder", "also when the list has been deleted")
+}
+
+func TestAMistakeInShareWithIsPointedOut(t *testing.T) {
+	p := &platform.Platform{Details: stack.Details, Namespaces: map[string]platform.Namespace{"main": {}, "b": {}}}
+	run := finished("a", "run")
+	run.Spec.ShareWith = []string{"*", "main", "b"}
+	assert.Empty(t, sharingNote(p, run))
+	run.Spec.ShareWith = []string{"b", "bb"}
+	assert.Contains(t, sharingNote(p, run), "does not have: bb.")
+	run.Namespace = "main"
+	assert.Contains(t, sharingNote(p, run), "no effect")
+}
+
+func TestOldVersionsCrowdOutNoName(t *testing.T) {
+	runs := []*v1.ModelTuning{finished("other", "youngest")}
+	for i := range maxAdapters {
+		runs = append(runs, finished("team", fmt.Sprint(i)))
+	}
+	loaded := map[string]bool{}
+	for _, c := range decide(stack, models, runs, nil) {
+		if c.model != nil {
+			loaded[c.run.Name] = true
+		}
+	}
+	assert.Len(t, loaded, maxAdapters)
+	assert.Contains(t, loaded, "youngest")
 }
 
 func TestServedRunsHaveALimit(t *testing.T) {

@@ -3,12 +3,12 @@
 package adapters
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -81,7 +81,7 @@ func indexConcerned(run client.Object) []string {
 type view struct {
 	models   []serving.Model
 	replicas map[string][]serving.Replica
-	before   map[string]serving.Adapter
+	before   []serving.Adapter
 	stored   *corev1.ConfigMap
 	gateway  appsv1.Deployment
 }
@@ -153,7 +153,11 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (result
 		err = errors.Join(err, exportErr, r.noteHoldings(ctx, v))
 	}
 	for _, c := range claims {
-		if meta.SetStatusCondition(&c.run.Status.Conditions, c.condition(r.progressOf(c, v), sources[c.run.Namespace])) {
+		served := c.condition(r.progressOf(c, v), sources[c.run.Namespace])
+		if served.Status == metav1.ConditionTrue {
+			served.Message += sharingNote(r.platform, c.run)
+		}
+		if meta.SetStatusCondition(&c.run.Status.Conditions, served) {
 			err = errors.Join(err, r.writeStatus(ctx, c.run))
 		}
 	}
@@ -179,19 +183,31 @@ func unlessOutdated(err error) error {
 	return client.IgnoreNotFound(err)
 }
 
-// writeNames writes the map from which the gateway routes. A name moves in one write.
+// writeNames writes the list from which the gateway routes. A name moves in one write.
 func (r *reconciler) writeNames(ctx context.Context, v *view, claims []claim) error {
-	names := map[string]serving.Adapter{}
+	served := []serving.Adapter{}
 	for _, c := range claims {
-		if c.holdsName() {
-			names[c.run.Spec.ServeAs] = serving.Adapter{ID: c.id(), Deployment: c.model.Deployment.Name, Base: c.model.Base, Namespace: c.run.Namespace}
+		if c.model == nil {
+			continue
 		}
+		adapter := serving.Adapter{
+			ID: c.id(), Namespace: c.run.Namespace, Run: c.run.Name, ShareWith: c.run.Spec.ShareWith,
+			Deployment: c.model.Deployment.Name, Base: c.model.Base,
+		}
+		if c.holdsName() {
+			adapter.Name = c.run.Spec.ServeAs
+		}
+		served = append(served, adapter)
 	}
-	text, err := json.Marshal(names)
-	if err != nil || cmp.Or(v.stored.Data[serving.AdaptersKey], "{}") == string(text) {
+	slices.SortFunc(served, func(a, b serving.Adapter) int { return strings.Compare(a.ID, b.ID) })
+	text, err := json.Marshal(served)
+	if err != nil || v.stored.Data[serving.AdaptersKey] == string(text) {
 		return err
 	}
-	v.stored.Namespace, v.stored.Name, v.stored.Data = r.platform.MainNamespace, platform.AdaptersName, map[string]string{serving.AdaptersKey: string(text)}
+	if v.stored.Data == nil {
+		v.stored.Data = map[string]string{}
+	}
+	v.stored.Namespace, v.stored.Name, v.stored.Data[serving.AdaptersKey] = r.platform.MainNamespace, platform.AdaptersName, string(text)
 	// It goes with the gateway, also where a destroy keeps the namespace.
 	v.stored.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: v.gateway.Name, UID: v.gateway.UID}}
 	if v.stored.ResourceVersion == "" {

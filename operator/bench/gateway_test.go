@@ -32,16 +32,17 @@ func chat(model, question, moreFields string) string {
 type client struct {
 	net.Conn
 	replies *bufio.Reader
+	key     string
 }
 
 func dial(t *testing.T, to server) client {
 	conn, err := net.Dial("tcp", to.address)
 	require.NoError(t, err)
-	return client{conn, bufio.NewReader(conn)}
+	return client{conn, bufio.NewReader(conn), to.key}
 }
 
 func (c client) send(t *testing.T, body string) io.Reader {
-	_, _ = fmt.Fprintf(c, "POST /v1/chat/completions HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", key, len(body), body)
+	_, _ = fmt.Fprintf(c, "POST /v1/chat/completions HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", c.key, len(body), body)
 	response, err := http.ReadResponse(c.replies, nil)
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, response.StatusCode)
@@ -87,9 +88,11 @@ func TestBenchProxies(t *testing.T) {
 	model := startOwn(t, "model")
 	servers := map[string]server{"direct": model, "nginx": startNginx(t, model), "LiteLLM": startLiteLLM(t, model)}
 	load(t, servers["LiteLLM"], "m", 32) // Its workers go on starting after it listens.
-	servers["ours"] = startOwn(t, "gateway", model.address)
-	servers["ours, for an adapter"] = servers["ours"]
-	names, rates, latencies := []string{"direct", "nginx", "LiteLLM", "ours", "ours, for an adapter"}, map[string][]float64{}, map[string][]float64{}
+	token := newToken(t)
+	ours := startOwn(t, "gateway", model.address)
+	servers["ours"], servers["ours, for an adapter"] = ours, ours
+	servers["ours, with a token, for an adapter"] = server{ours.address, ours.pid, token}
+	names, rates, latencies := []string{"direct", "nginx", "LiteLLM", "ours", "ours, for an adapter", "ours, with a token, for an adapter"}, map[string][]float64{}, map[string][]float64{}
 	// They take turns, so that a busy moment costs each of them alike.
 	for range 5 {
 		for _, name := range names {

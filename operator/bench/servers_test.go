@@ -4,11 +4,17 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -20,6 +26,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
@@ -28,9 +36,9 @@ import (
 )
 
 const (
-	adapter, adapterID = "tickets", "1425d32d-20ea-44bb-8986-32b526c9b54a"
+	adapter, adapterID = "tickets", "adapter-1425d32d20ea44bb898632b526c9b54a1425d32d20ea44bb"
 
-	key    = "sk-0123456789abcdef"
+	key    = "sk-0123456789abcdef-0"
 	answer = `{"id":"chatcmpl-1","object":"chat.completion","created":1,"model":"m","choices":[{"index":0,"finish_reason":"stop",` +
 		`"message":{"role":"assistant","content":"Queue: billing. Priority: normal."}}],"usage":{"prompt_tokens":250,"completion_tokens":9,"total_tokens":259}}`
 )
@@ -49,7 +57,7 @@ func TestMain(m *testing.M) {
 func fakeModel(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	name := `"m"`
-	if bytes.Contains(body[:min(len(body), 60)], []byte(adapterID)) {
+	if bytes.Contains(body[:min(len(body), 80)], []byte(adapterID)) {
 		name = `"` + adapterID + `"`
 	}
 	if !bytes.Contains(body, []byte(`"stream":true`)) {
@@ -64,21 +72,37 @@ func fakeModel(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// runGateway has all of the gateway that a request meets, with a key and a limit on it. Its routes are fixed, and not read from a cluster.
+// runGateway has all of the gateway that a request meets, with 200 teams that each have a key and a limit,
+// 500 adapters, and a log that goes to a pipe. Its routes are fixed, and not read from a cluster.
 // With GATEWAY_PROFILE=FILE it writes a CPU profile of its first half minute.
 func runGateway(address string, replicas []string) error {
 	if file, err := os.Create(os.Getenv("GATEWAY_PROFILE")); err == nil && pprof.StartCPUProfile(file) == nil {
 		time.AfterFunc(30*time.Second, pprof.StopCPUProfile)
 	}
-	config := platform.Gateway{HoldSeconds: 10, RequestsPerMinute: map[string]int{"app": 10_000_000}}
-	g, err := gateway.New(config, map[string]string{"app": fmt.Sprintf("%x", sha256.Sum256([]byte(key)))}, prometheus.DefaultRegisterer)
+	g, err := gateway.New(platform.Gateway{HoldSeconds: 10}, prometheus.DefaultRegisterer, slog.NewJSONHandler(os.Stdout, nil))
 	if err != nil {
 		return err
 	}
-	g.SetRoutes(map[string]gateway.Route{
-		"m":     {Deployment: "llm", Model: "m", Replicas: replicas},
-		adapter: {Deployment: "llm", Model: "m", Replicas: replicas, IsAdapter: true, IDs: map[string]string{replicas[0]: adapterID}},
-	})
+	callers := platform.Callers{MainNamespace: "llm", KeysRequired: true, Namespaces: map[string]platform.Caller{}}
+	for i := range 200 {
+		digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, strings.TrimSuffix(key, "0"), i)))
+		callers.Namespaces[fmt.Sprint("team-", i)] = platform.Caller{KeyDigests: map[string]string{"app": digest}, TokensPerMinute: 1e9}
+	}
+	routes := gateway.Routes{{Model: "m"}: {Deployment: "llm", Model: "m", Replicas: replicas}}
+	for i := range 500 {
+		team, name := fmt.Sprint("team-", i%200), adapter+strings.Repeat("-old", i/200)
+		route := gateway.Route{
+			Deployment: "llm", Model: "m", IsAdapter: true, Owner: team, Run: "ft:" + team + ":" + name,
+			Replicas: replicas, IDs: map[string]string{replicas[0]: adapterID},
+		}
+		for _, as := range []gateway.Name{{Team: team, Model: name}, {Model: team + "/" + name}, {Model: route.Run}} {
+			routes[as] = route
+		}
+	}
+	g.SetRoutes(routes)
+	if err := errors.Join(g.SetCallers(callers, "secret"), g.SetTokenKeys([]byte(cmp.Or(os.Getenv("TOKEN_KEYS"), "{}")))); err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
@@ -89,6 +113,25 @@ func runGateway(address string, replicas []string) error {
 type server struct {
 	address string
 	pid     int
+	key     string // what its clients send
+}
+
+// newToken returns a token of the first team, as long as a pod's. A gateway that is started afterwards takes it.
+func newToken(t *testing.T) string {
+	private, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	signing := jose.JSONWebKey{Key: private, KeyID: "one"}
+	keySet, err := json.Marshal(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{signing.Public()}})
+	require.NoError(t, err)
+	t.Setenv("TOKEN_KEYS", string(keySet))
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: signing}, nil)
+	require.NoError(t, err)
+	token, err := jwt.Signed(signer).Claims(jwt.Claims{
+		Subject: "system:serviceaccount:team-0:default", Audience: jwt.Audience{platform.GatewayAudience},
+		IssuedAt: jwt.NewNumericDate(time.Now()), Expiry: jwt.NewNumericDate(time.Now().Add(time.Hour)), ID: strings.Repeat("x", 400),
+	}).Serialize()
+	require.NoError(t, err)
+	return token
 }
 
 // start runs a program until the test ends, and waits until it listens at the address that command is given.
@@ -105,12 +148,14 @@ func start(t *testing.T, command func(address string) *exec.Cmd) server {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	}, 2*time.Minute, 50*time.Millisecond)
-	return server{address, cmd.Process.Pid}
+	return server{address, cmd.Process.Pid, key}
 }
 
 func startOwn(t *testing.T, role string, args ...string) server {
 	return start(t, func(address string) *exec.Cmd {
-		return exec.Command(os.Args[0], append([]string{role, address}, args...)...)
+		cmd := exec.Command(os.Args[0], append([]string{role, address}, args...)...)
+		cmd.Stdout = io.Discard
+		return cmd
 	})
 }
 

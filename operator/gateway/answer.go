@@ -25,6 +25,9 @@ const (
 func (c *call) watchAnswer(response *http.Response) error {
 	c.dropBody()
 	c.status = response.StatusCode
+	if c.servedBy != "" {
+		c.writer.Header().Set("X-Served-By", c.servedBy)
+	}
 	if c.status >= http.StatusBadRequest {
 		return c.passError(response)
 	}
@@ -35,7 +38,9 @@ func (c *call) watchAnswer(response *http.Response) error {
 	if c.id == "" {
 		return nil
 	}
-	a.quotedID, a.quotedName = []byte(`"`+c.id+`"`), strconv.AppendQuote(nil, c.model)
+	// The ID must reach no caller, since vLLM answers whoever has it.
+	quoted := strconv.AppendQuote(nil, c.model)
+	a.privateID, a.publicName = []byte(c.id), quoted[1:len(quoted)-1]
 	// The name changes the length. The proxy is quicker with an answer whose length it knows, so a short one is read first.
 	if length := response.ContentLength; length >= 0 && length < bufferBytes {
 		a.readPiece()
@@ -78,8 +83,8 @@ func (c *call) passError(response *http.Response) error {
 type answer struct {
 	io.Closer
 	*call
-	isStream             bool
-	quotedID, quotedName []byte
+	isStream              bool
+	privateID, publicName []byte
 
 	buffer []byte
 	pieces *bufio.Scanner
@@ -156,8 +161,8 @@ func (a *answer) readPiece() bool {
 	} else if _, usage := a.finder.find(a.unsent); usage.Exists() {
 		a.meter.total = tokensIn(usage)
 	}
-	if a.quotedID != nil {
-		a.unsent = bytes.ReplaceAll(a.unsent, a.quotedID, a.quotedName)
+	if a.privateID != nil {
+		a.unsent = bytes.ReplaceAll(a.unsent, a.privateID, a.publicName)
 	}
 	return true
 }

@@ -19,8 +19,8 @@ const done = "data: [DONE]\n\n"
 
 func (w *world) awaitTokens(model string, prompt, completion int) {
 	w.t.Helper()
-	w.awaitMetric(fmt.Sprintf(`gateway_tokens_total{key="app",kind="prompt",model=%q} %d`, model, prompt))
-	w.awaitMetric(fmt.Sprintf(`gateway_tokens_total{key="app",kind="completion",model=%q} %d`, model, completion))
+	w.awaitMetric(fmt.Sprintf(`gateway_tokens_total{key="app",kind="prompt",model=%q,team="main"} %d`, model, prompt))
+	w.awaitMetric(fmt.Sprintf(`gateway_tokens_total{key="app",kind="completion",model=%q,team="main"} %d`, model, completion))
 }
 
 // choiceEvent is as vLLM writes it. Its text imitates the members that the gateway looks for.
@@ -138,7 +138,7 @@ func TestAnAdaptersSeriesGoSomeMinutesAfterIt(t *testing.T) {
 		}
 		return count
 	}
-	without := map[string]Route{"m": {}}
+	without := Routes{{Model: "m"}: {}}
 	w.metrics.forgetAllBut(without, time.Now().Add(time.Minute))
 	assert.Equal(t, 3, series())
 	w.metrics.forgetAllBut(without, time.Now().Add(6*time.Minute))

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strconv"
 )
@@ -46,7 +45,7 @@ func (c *call) fail(ctx context.Context, err error) {
 		return
 	}
 	if !isRefusal {
-		slog.Warn("no replica answered", "model", c.model, "cause", err)
+		c.cause = err
 		r = refuse(http.StatusBadGateway, "model_failed", "The model's server failed before it answered, %d times.", maxTries).final()
 	}
 	kind := "invalid_request_error"

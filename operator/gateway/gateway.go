@@ -4,11 +4,10 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log"
+	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"path"
@@ -40,22 +39,27 @@ var modelPaths = map[string]string{
 // Gateway is an http.Handler.
 type Gateway struct {
 	*router
-	*keys
-	callers  callers
-	metrics  *metrics
-	proxy    *httputil.ReverseProxy
-	started  time.Time
-	draining atomic.Bool
-	bodies   *budget
-	buffers  buffers
+	access    atomic.Pointer[access]
+	accounts  atomic.Pointer[tokenVerifier]
+	addresses addresses
+	logger    slog.Handler
+	metrics   *metrics
+	proxy     *httputil.ReverseProxy
+	started   time.Time
+	draining  atomic.Bool
+	bodies    *budget
+	buffers   buffers
 }
 
-// New makes a gateway that has no routes yet. keyDigests has each key's SHA-256 by its name; with none, no key is asked for.
-func New(config platform.Gateway, keyDigests map[string]string, registry prometheus.Registerer) (*Gateway, error) {
-	g := &Gateway{router: newRouter(time.Duration(config.HoldSeconds) * time.Second), started: time.Now(), bodies: newBudget(maxBodyBytesInAll)}
-	var keysErr, callersErr error
-	g.keys, keysErr = newKeys(keyDigests, config.RequestsPerMinute)
-	g.callers, callersErr = newCallers(config)
+// New makes a gateway that has no routes yet, and lets nobody in until SetCallers has been called.
+func New(config platform.Gateway, registry prometheus.Registerer, logger slog.Handler) (g *Gateway, err error) {
+	g = &Gateway{
+		router: newRouter(time.Duration(config.HoldSeconds) * time.Second), logger: logger,
+		started: time.Now(), bodies: newBudget(maxBodyBytesInAll),
+	}
+	g.access.Store(&access{keysRequired: true})
+	g.accounts.Store(&tokenVerifier{})
+	g.addresses, err = newAddresses(config)
 	g.metrics = newMetrics(registry, g.router)
 	g.proxy = &httputil.ReverseProxy{
 		Rewrite:        g.rewrite,
@@ -66,11 +70,11 @@ func New(config platform.Gateway, keyDigests map[string]string, registry prometh
 		// The proxy would log every answer that is cut short, which the metrics count already.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	return g, errors.Join(keysErr, callersErr)
+	return g, err
 }
 
 // SetRoutes replaces the routes, which the caller must not change afterwards.
-func (g *Gateway) SetRoutes(routes map[string]Route) {
+func (g *Gateway) SetRoutes(routes Routes) {
 	g.setRoutes(routes)
 	g.metrics.forgetAllBut(routes, time.Now())
 }
@@ -81,14 +85,21 @@ type call struct {
 	writer  http.ResponseWriter
 	arrived time.Time
 	path    string
-	key     string // the key's name
+	rules   *access // as they were when the request arrived
+	address string
+	caller  caller
 	request
 	route    Route  // as it was when the request arrived; empty for a name that is not served
 	id       string // what the chosen replica calls the adapter, unless that is its name
+	servedBy string // the lasting id of the run whose adapter that is
 	owner    owner
 	reserved int // its share of bodies
+	// tokenLimit is the team's, once estimatedTokens have been counted against it.
+	tokenLimit      *limit
+	estimatedTokens int
 
 	status int
+	cause  error // why no replica answered
 	// reached says that a replica has the request, and ended that its answer has been read to the end.
 	reached, ended bool
 	meter          meter
@@ -104,23 +115,34 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	// A base URL with a slash too many is a common slip.
-	c := &call{Gateway: g, writer: w, arrived: time.Now(), path: path.Clean(r.URL.Path)}
+	c := &call{Gateway: g, writer: w, arrived: time.Now(), path: path.Clean(r.URL.Path), rules: g.access.Load()}
 	if c.path == "/health" {
 		return
 	}
 	// The proxy ends a broken stream with a panic, so these are deferred.
-	defer g.metrics.record(c)
+	defer c.account()
 	defer c.dropBody()
 	if err := c.serve(r); err != nil {
 		c.fail(r.Context(), err)
 	}
 }
 
-func (c *call) serve(r *http.Request) (err error) {
-	if err := c.callers.check(r); err != nil {
-		return err
+// account counts and logs a request that has ended.
+func (c *call) account() {
+	used, now := c.tokensUsed(), time.Now()
+	if c.tokenLimit != nil {
+		c.tokenLimit.correct(int(used.prompt+used.completion) - c.estimatedTokens)
 	}
-	if c.key, err = c.authenticate(r.Header); err != nil {
+	c.metrics.record(c, used, now)
+	c.log(used, now)
+}
+
+func (c *call) serve(r *http.Request) error {
+	address, isAllowed := c.addresses.of(r)
+	if c.address = address.String(); !isAllowed {
+		return refuse(http.StatusForbidden, "address_not_allowed", "Your address is not in gateway.allowedCidrs.")
+	}
+	if err := c.authenticate(r.Header); err != nil {
 		return err
 	}
 	isModels := c.path == modelsPath || strings.HasPrefix(c.path, modelsPath+"/")
@@ -134,30 +156,47 @@ func (c *call) serve(r *http.Request) (err error) {
 	case isModels || r.Method != http.MethodPost:
 		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "Use GET for %s, and POST for every other route.", modelsPath)
 	}
-	if err := c.charge(c.key); err != nil {
+	return c.forward(r)
+}
+
+// forward sends the request to its model. Only a request that passes every check can wake the model.
+func (c *call) forward(r *http.Request) error {
+	if err := c.chargeRequest(); err != nil {
 		return err
 	}
-	// Without keys, the address is all that tells one caller from another.
-	if c.owner.caller = c.key; c.key == "" {
-		c.owner.caller, _, _ = net.SplitHostPort(r.RemoteAddr)
-	}
+	c.owner.caller = c.shareHolder()
 	body, err := c.readBody(r)
 	if err != nil {
 		return err
 	}
-	if c.request, err = parse(c.path, body); err != nil {
+	if c.request, err = parse(c.path, body, c.rules.salts[c.caller.team]); err != nil {
 		return err
 	}
-	leave, err := c.enter(c)
-	if err != nil {
+	var known bool
+	c.route, known = c.currentRoutes().find(c.caller.team, c.model)
+	if err := refusalBy(c.model, c.route, known); err != nil {
 		return err
 	}
-	defer leave()
+	if err := c.chargeTokens(); err != nil {
+		return err
+	}
+	defer c.enter(c.route.Deployment)()
 	if err := c.reserveFor(c.route.Deployment); err != nil {
 		return err
 	}
 	c.proxy.ServeHTTP(c.writer, r.WithContext(context.WithValue(r.Context(), callKey{}, c)))
 	return nil
+}
+
+// shareHolder names whom the request counts against in the limits that all callers share.
+func (c *call) shareHolder() string {
+	switch c.caller.team {
+	case "":
+		return c.address
+	case c.rules.mainNamespace:
+		return c.caller.key
+	}
+	return c.caller.team + "/"
 }
 
 func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
@@ -167,41 +206,4 @@ func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
 	// The answer is read for its token counts, so it must not be compressed.
 	out.Header.Del("Accept-Encoding")
 	out.Header.Del("Expect")
-	// Without keys of its own, the gateway passes on a key that is meant for the model server.
-	if len(g.byDigest) > 0 {
-		out.Header.Del("Authorization")
-		out.Header.Del(keyHeader)
-	}
-}
-
-// listModels answers from the routes, and so wakes no model.
-func (c *call) listModels() error {
-	routes := c.currentRoutes()
-	card := func(name string) map[string]any {
-		card := map[string]any{"id": name, "object": "model", "created": c.started.Unix(), "owned_by": "gke-gpu-platform", "parent": nil, "max_model_len": nil}
-		if routes[name].IsAdapter {
-			card["parent"] = routes[name].Model
-		}
-		if length := routes[name].MaxModelLen; length > 0 {
-			card["max_model_len"] = length
-		}
-		return card
-	}
-	if name, one := strings.CutPrefix(c.path, modelsPath+"/"); one {
-		if _, known := routes[name]; !known {
-			return unknownModel(name)
-		}
-		c.reply(http.StatusOK, card(name))
-		return nil
-	}
-	cards := []any{}
-	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		cards = append(cards, card(name))
-	}
-	c.reply(http.StatusOK, map[string]any{"object": "list", "data": cards})
-	return nil
-}
-
-func unknownModel(name string) error {
-	return refuse(http.StatusNotFound, "model_not_found", "The model %.130q does not exist. GET %s lists those that do.", name, modelsPath)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -37,13 +38,39 @@ type world struct {
 	t        *testing.T
 	url      string
 	registry *prometheus.Registry
+	logged   logLines
+}
+
+// logLines keeps the first lines of the log.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func digestOf(key string) map[string]string {
+	return map[string]string{"app": fmt.Sprintf("%x", sha256.Sum256([]byte(key)))}
+}
+
+// setCallers gives the main namespace and the teams a and b a key each.
+func (w *world) setCallers(change func(*platform.Callers)) {
+	callers := platform.Callers{MainNamespace: "main", KeysRequired: true, Namespaces: map[string]platform.Caller{
+		"main": {KeyDigests: digestOf(theKey)}, "a": {KeyDigests: digestOf("sk-a")}, "b": {KeyDigests: digestOf("sk-b")},
+	}}
+	change(&callers)
+	require.NoError(w.t, w.SetCallers(callers, "secret"))
 }
 
 func newWorld(t *testing.T, config platform.Gateway, replicas ...http.HandlerFunc) *world {
-	w := &world{t: t, registry: prometheus.NewRegistry()}
+	w := &world{t: t, registry: prometheus.NewRegistry(), logged: make(logLines, 100)}
 	var err error
-	w.Gateway, err = New(config, map[string]string{"app": fmt.Sprintf("%x", sha256.Sum256([]byte(theKey)))}, w.registry)
+	w.Gateway, err = New(config, w.registry, slog.NewJSONHandler(w.logged, nil))
 	require.NoError(t, err)
+	w.setCallers(func(*platform.Callers) {})
 	w.url = "http://" + w.listen(w.ServeHTTP)
 	var addresses []string
 	for _, replica := range replicas {
@@ -66,10 +93,10 @@ func (w *world) route(replicas ...string) {
 	for _, replica := range replicas {
 		ids[replica] = theID
 	}
-	w.SetRoutes(map[string]Route{
-		"m":         {Deployment: "llm", Model: "m", MaxModelLen: 50, Replicas: replicas, Reason: "it waits for a GPU node."},
-		"org/tuned": {Deployment: "llm", Model: "m", IsAdapter: true, Replicas: replicas, IDs: ids},
-		"org/off":   {Deployment: "off", Model: "m", IsAdapter: true, Closed: true, Reason: "the stack is paused."},
+	w.SetRoutes(Routes{
+		{Model: "m"}:         {Deployment: "llm", Model: "m", MaxModelLen: 50, Replicas: replicas, Reason: "it waits for a GPU node."},
+		{Model: "org/tuned"}: {Deployment: "llm", Model: "m", IsAdapter: true, Replicas: replicas, IDs: ids},
+		{Model: "org/off"}:   {Deployment: "off", Model: "m", IsAdapter: true, Closed: true, Reason: "the stack is paused."},
 	})
 }
 
@@ -154,7 +181,7 @@ func TestBadRequestsGetOpenAIsErrorsAndWakeNothing(t *testing.T) {
 		assert.Equal(t, c.status == 503, response.Header.Get("X-Should-Retry") == "false", "a paused stack is not worth a retry")
 	}
 	assert.Empty(t, w.TakeLoad())
-	w.awaitMetric(`gateway_requests_total{key="app",model="",status="404"} 6`)
+	w.awaitMetric(`gateway_requests_total{key="app",model="",status="404",team="main"} 6`)
 }
 
 func TestABodyOverTheLimitIsRefusedWhetherOrNotItsLengthIsGiven(t *testing.T) {
@@ -183,9 +210,9 @@ func TestAModelGetsTheRequestAsSentButNotTheKey(t *testing.T) {
 	large := `{"model": "m", "prompt": "` + strings.Repeat("x", 100_000) + `"}`
 	for sent, passed := range map[string]string{question: question, "\ufeff" + question + "\r\n": question, large: large} {
 		_, text := w.ask("POST /v1//chat/completions/?x=1", sent, "Content-Type", "application/x-www-form-urlencoded", keyHeader, theKey)
-		assert.Equal(t, chatPath+" application/json "+passed, text)
+		assert.Equal(t, chatPath+" application/json "+strings.TrimSuffix(passed, "}")+`,"cache_salt":"`+hashOf("secret", "main")+`"}`, text)
 	}
-	w.byDigest = nil
+	w.setCallers(withoutKeys)
 	_, text := w.ask(chat, question)
 	assert.Contains(t, text, theKey, "without keys of its own, the key is the model's")
 }
@@ -217,7 +244,7 @@ func TestAStreamIsNotBufferedAndItsClientCanCancelIt(t *testing.T) {
 	assert.Equal(t, map[string]int{"llm": 1}, w.TakeLoad())
 	leave()
 	<-canceled
-	w.awaitMetric(`gateway_requests_total{key="app",model="m",status="499"} 1`)
+	w.awaitMetric(`gateway_requests_total{key="app",model="m",status="499",team="main"} 1`)
 	w.TakeLoad()
 	assert.Empty(t, w.TakeLoad())
 }
@@ -290,7 +317,7 @@ func TestAnotherReplicaIsTriedOnlyBeforeTheFirstByte(t *testing.T) {
 	assert.Error(t, err, "a cut answer must not pass for a whole one")
 	assert.Equal(t, "data: half\n", string(text))
 	assert.EqualValues(t, 1, calls.Load())
-	w.awaitMetric(`gateway_requests_total{key="app",model="m",status="502"} 2`)
+	w.awaitMetric(`gateway_requests_total{key="app",model="m",status="502",team="main"} 2`)
 	assert.Empty(t, w.busy)
 }
 
@@ -308,7 +335,7 @@ func TestAModelsErrorGetsOpenAIsShapeIfItLacksIt(t *testing.T) {
 func TestAConversationStaysOnItsReplicaWithinABoundOnLoad(t *testing.T) {
 	r, replicas := newRouter(0), []string{"a", "b", "c", "d"}
 	choose := func(among []string, messages string) string {
-		parsed, err := parse(chatPath, []byte(`{"model": "m", "messages": [{"role": "system", "content": "Be brief."}, `+messages+`]}`))
+		parsed, err := parse(chatPath, []byte(`{"model": "m", "messages": [{"role": "system", "content": "Be brief."}, `+messages+`]}`), "")
 		require.NoError(t, err)
 		return r.choose(among, nil, parsed.prefix)
 	}
@@ -333,13 +360,17 @@ func TestAConversationStaysOnItsReplicaWithinABoundOnLoad(t *testing.T) {
 }
 
 func TestAKeysLimitCountsOtherReplicasToo(t *testing.T) {
-	w := newWorld(t, platform.Gateway{RequestsPerMinute: map[string]int{"app": 3}}, say("ok"))
+	w := newWorld(t, patient, say("ok"))
+	w.setCallers(func(c *platform.Callers) { c.RequestsPerMinute = map[string]int{"app": 3} })
 	w.ChargeForPeer("app", 2)
 	_, text := w.ask(chat, question)
 	assert.Equal(t, "ok", text)
 	response, _ := w.ask(chat, question)
 	assert.Equal(t, 429, response.StatusCode)
 	assert.NotEmpty(t, response.Header.Get("Retry-After"))
+	assert.Equal(t, "3", response.Header.Get("x-ratelimit-limit-requests"))
+	_, text = w.askAs("sk-a", chat, question)
+	assert.Equal(t, "ok", text, "a team's key of the same name is another key")
 	assert.Equal(t, map[string]int{"app": 1}, w.Charged())
 }
 

@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"cmp"
-	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -14,7 +12,7 @@ import (
 // A name's series stay this long after the name has gone, so that their last values are scraped.
 const keepSeriesFor = 5 * time.Minute
 
-// metrics has counters by name and key. The histograms go by served model alone, since each of them is 16 series.
+// metrics has counters by name, team and key. The histograms go by served model alone, since each of them is 16 series.
 type metrics struct {
 	requests, tokens    *prometheus.CounterVec
 	firstByte, duration *prometheus.HistogramVec
@@ -31,51 +29,51 @@ func newMetrics(registry prometheus.Registerer, r *router) *metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "gateway_held_requests", Help: "Requests that wait for a model."}, func() float64 {
 		return float64(r.held.inUse())
 	})
+	down := prometheus.NewDesc("gateway_model_down", "1 while a model that should answer has no replica that can.",
+		[]string{"model", "deployment"}, nil)
+	registry.MustRegister(prometheus.CollectorFunc(func(series chan<- prometheus.Metric) {
+		for _, model := range r.modelStates() {
+			value := map[bool]float64{true: 1}[model.isDown]
+			series <- prometheus.MustNewConstMetric(down, prometheus.GaugeValue, value, model.name, model.deployment)
+		}
+	}))
 	return &metrics{
-		requests:   with.NewCounterVec(prometheus.CounterOpts{Name: "gateway_requests_total", Help: "Requests, by their HTTP status."}, []string{"model", "key", "status"}),
-		tokens:     with.NewCounterVec(prometheus.CounterOpts{Name: "gateway_tokens_total", Help: "Tokens, as the model counted them."}, []string{"model", "key", "kind"}),
+		requests:   with.NewCounterVec(prometheus.CounterOpts{Name: "gateway_requests_total", Help: "Requests, by their HTTP status."}, []string{"model", "team", "key", "status"}),
+		tokens:     with.NewCounterVec(prometheus.CounterOpts{Name: "gateway_tokens_total", Help: "Tokens, as the model counted them."}, []string{"model", "team", "key", "kind"}),
 		firstByte:  with.NewHistogramVec(prometheus.HistogramOpts{Name: "gateway_first_byte_seconds", Help: "Time until an answer begins.", Buckets: seconds}, labels),
 		duration:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "gateway_request_seconds", Help: "Time until an answer ends.", Buckets: seconds}, labels),
 		lastNeeded: map[string]time.Time{},
 	}
 }
 
-func (m *metrics) record(c *call) {
+func (m *metrics) record(c *call, used tokens, now time.Time) {
+	team, key := c.caller.team, c.caller.key
 	// A name that a client made up would be a new series each time.
 	if c.route.Deployment == "" {
-		m.requests.WithLabelValues("", c.key, strconv.Itoa(c.status)).Inc()
+		m.requests.WithLabelValues("", team, key, strconv.Itoa(c.status)).Inc()
 		return
 	}
-	now := time.Now()
 	m.mutex.Lock()
 	m.lastNeeded[c.model], m.lastNeeded[c.route.Model] = now, now
 	m.mutex.Unlock()
-	m.requests.WithLabelValues(c.model, c.key, strconv.Itoa(c.status)).Inc()
+	m.requests.WithLabelValues(c.model, team, key, strconv.Itoa(c.status)).Inc()
 	m.duration.WithLabelValues(c.route.Model).Observe(now.Sub(c.arrived).Seconds())
-	if used := c.tokensUsed(); used != (tokens{}) {
-		m.tokens.WithLabelValues(c.model, c.key, "prompt").Add(used.prompt)
-		m.tokens.WithLabelValues(c.model, c.key, "completion").Add(used.completion)
+	if used != (tokens{}) {
+		m.tokens.WithLabelValues(c.model, team, key, "prompt").Add(used.prompt)
+		m.tokens.WithLabelValues(c.model, team, key, "completion").Add(used.completion)
 	}
-}
-
-// tokensUsed estimates the prompt of a client that left before the model had reported it.
-func (c *call) tokensUsed() tokens {
-	used := c.meter.count(c.choicesPerPrompt)
-	// A client that has stopped reading leaves the status at 200.
-	hasLeft := c.status == clientLeft || c.status == http.StatusOK && !c.ended
-	if used.prompt == 0 && hasLeft && c.reached {
-		estimate := c.size / bytesPerToken
-		used.prompt = float64(min(estimate, cmp.Or(c.route.MaxModelLen, estimate)))
-	}
-	return used
 }
 
 // forgetAllBut deletes the series of the names that have been gone for a while.
-func (m *metrics) forgetAllBut(routes map[string]Route, now time.Time) {
+func (m *metrics) forgetAllBut(routes Routes, now time.Time) {
+	served := map[string]bool{}
+	for name := range routes {
+		served[name.Model] = true
+	}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	for name, last := range m.lastNeeded {
-		if _, exists := routes[name]; exists {
+		if served[name] {
 			m.lastNeeded[name] = now
 		} else if now.Sub(last) > keepSeriesFor {
 			delete(m.lastNeeded, name)

@@ -23,27 +23,13 @@ const (
 	lightLoad = 4
 )
 
-// Route says where the requests for one model's or adapter's name go.
-type Route struct {
-	Deployment  string
-	Model       string // the first name of the served model
-	IsAdapter   bool
-	MaxModelLen int      // 0 if it is unknown
-	Replicas    []string // the addresses of those that can answer now
-	// IDs has what a replica calls the adapter, by its address, unless that is the public name.
-	IDs map[string]string
-	// Reason says why there is no such replica. With Closed, none is to be expected, and requests are not held.
-	Reason string
-	Closed bool
-}
-
 // router chooses a replica for each request, and holds the request while there is none.
 type router struct {
 	holdFor         time.Duration
 	held, heldBytes *budget
 
 	mutex          sync.Mutex
-	routes         map[string]Route
+	routes         Routes
 	changed        chan struct{}  // is closed when the routes change
 	busy           map[string]int // requests at each replica
 	inFlight, peak map[string]int // requests for each Deployment, held ones included
@@ -56,14 +42,14 @@ func newRouter(holdFor time.Duration) *router {
 	}
 }
 
-func (r *router) setRoutes(routes map[string]Route) {
+func (r *router) setRoutes(routes Routes) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	close(r.changed)
 	r.routes, r.changed = routes, make(chan struct{})
 }
 
-func (r *router) currentRoutes() map[string]Route {
+func (r *router) currentRoutes() Routes {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	return r.routes
@@ -84,22 +70,34 @@ func (r *router) TakeLoad() map[string]int {
 }
 
 // enter counts a request as in flight, which is what wakes a model.
-func (r *router) enter(c *call) (leave func(), err error) {
+func (r *router) enter(deployment string) (leave func()) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	var known bool
-	c.route, known = r.routes[c.model]
-	if err := refusalBy(c.model, c.route, known); err != nil {
-		return nil, err
-	}
-	deployment := c.route.Deployment
 	r.inFlight[deployment]++
 	r.peak[deployment] = max(r.peak[deployment], r.inFlight[deployment])
 	return func() {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		r.inFlight[deployment]--
-	}, nil
+	}
+}
+
+// modelState says whether a served model has no replica that answers, although it is meant to have one.
+type modelState struct {
+	name, deployment string
+	isDown           bool
+}
+
+func (r *router) modelStates() (states []modelState) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for name, route := range r.routes {
+		if name == (Name{Model: route.Model}) && !route.IsAdapter {
+			isWanted := !route.Closed && (route.IsAwake || r.inFlight[route.Deployment] > 0)
+			states = append(states, modelState{route.Model, route.Deployment, isWanted && len(route.Replicas) == 0})
+		}
+	}
+	return states
 }
 
 func refusalBy(name string, route Route, known bool) error {
@@ -118,13 +116,13 @@ func (r *router) acquire(ctx context.Context, c *call, failed []string) (string,
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for isHeld := false; ; failed = nil {
-		route, known := r.routes[c.model]
+		route, known := r.routes.find(c.caller.team, c.model)
 		if err := refusalBy(c.model, route, known); err != nil {
 			return "", err
 		}
 		if replica := r.choose(route.Replicas, failed, c.prefix); replica != "" {
 			r.busy[replica]++
-			c.id = route.IDs[replica]
+			c.id, c.servedBy = route.IDs[replica], route.Run
 			return replica, nil
 		}
 		wait := r.holdFor - time.Since(c.arrived)

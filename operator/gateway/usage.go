@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"net/http"
 
 	"github.com/tidwall/gjson"
 )
@@ -57,6 +58,22 @@ func (m *meter) count(choicesPerPrompt int) tokens {
 		}
 	}
 	return sum
+}
+
+// tokensUsed estimates the prompt of a client that left before the model had reported it.
+func (c *call) tokensUsed() tokens {
+	used := c.meter.count(c.choicesPerPrompt)
+	// A client that has stopped reading leaves the status at 200.
+	hasLeft := c.status == clientLeft || c.status == http.StatusOK && !c.ended
+	if used.prompt == 0 && hasLeft && c.reached {
+		used.prompt = float64(c.estimatedPromptTokens())
+	}
+	return used
+}
+
+func (c *call) estimatedPromptTokens() int {
+	estimate := c.size / bytesPerToken
+	return min(estimate, cmp.Or(c.route.MaxModelLen, estimate))
 }
 
 var (

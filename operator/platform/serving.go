@@ -4,8 +4,14 @@ package platform
 const (
 	// GatewayName is the gateway's Deployment, Service and value of AppLabel, and the command that runs it.
 	GatewayName = "gateway"
-	// GatewayVariable holds a Gateway as JSON. KeysVariable holds each key's SHA-256 in hex, by the key's name.
-	GatewayVariable, KeysVariable = "GATEWAY_CONFIG", "GATEWAY_KEYS"
+	// GatewayVariable holds a Gateway as JSON.
+	GatewayVariable = "GATEWAY_CONFIG"
+	// CallersName is the Secret that has a Callers as JSON, under CallersKey.
+	CallersName, CallersKey = "gateway-callers", "callers.json"
+	// GatewayAudience is that of the service accounts' tokens which the gateway takes.
+	GatewayAudience = "gateway"
+	// Everyone, in a run's shareWith, opens its adapter to every caller.
+	Everyone = "*"
 	// ModelLabel marks the pods of every model behind the gateway.
 	ModelLabel = "myorg.example.com/serves-model"
 	// ModelAnnotation holds a Model as JSON. The Deployment has all of it, so that a change to it restarts nothing.
@@ -69,11 +75,27 @@ type Standby struct {
 
 // Gateway is the gateway's config.
 type Gateway struct {
-	HoldSeconds       int            `json:"holdSeconds"`
-	RequestsPerMinute map[string]int `json:"requestsPerMinute"` // by the key's name
+	HoldSeconds int `json:"holdSeconds"`
 	// DrainSeconds is how long a stopping gateway still takes requests, until everything has stopped sending them.
 	DrainSeconds int `json:"drainSeconds"`
 	// A request from one of LoadBalancerCIDRs is let in only if the load balancer's caller is in AllowedCIDRs.
 	LoadBalancerCIDRs []string `json:"loadBalancerCidrs"`
 	AllowedCIDRs      []string `json:"allowedCidrs"`
+}
+
+// Callers says who may call the gateway. The gateway follows it, so a change restarts nothing.
+type Callers struct {
+	MainNamespace string `json:"mainNamespace"`
+	// KeysRequired turns away a request with no key and no token. It stays set if only a retired team has keys.
+	KeysRequired bool `json:"keysRequired"`
+	// Namespaces has the main one, and every team that is not retired.
+	Namespaces map[string]Caller `json:"namespaces"`
+	// RequestsPerMinute limits keys of the main namespace, by their names.
+	RequestsPerMinute map[string]int `json:"requestsPerMinute,omitempty"`
+}
+
+// Caller is a namespace that may call the gateway.
+type Caller struct {
+	KeyDigests      map[string]string `json:"keyDigests,omitempty"` // each key's SHA-256 in hex, by the key's name
+	TokensPerMinute int               `json:"tokensPerMinute,omitempty"`
 }

@@ -18,12 +18,14 @@ import (
 // HoldingsAnnotation holds Holdings as JSON. The operator keeps it on each pod whose launcher takes adapters.
 const HoldingsAnnotation = "myorg.example.com/adapters"
 
-// Holdings lists the IDs of the adapters that a launcher has loaded or refused, each list in order.
+// Holdings lists the adapters that a launcher has loaded or refused.
 type Holdings struct {
 	// Restarts says which start of the container this is about. The next start has none of the adapters.
-	Restarts int32    `json:"restarts"`
-	Loaded   []string `json:"loaded,omitempty"`
-	Refused  []string `json:"refused,omitempty"`
+	Restarts int32 `json:"restarts"`
+	// Loaded has vLLM's name for each adapter, by ID. The launcher draws it at random, and no team can read this pod,
+	// so a caller that reaches vLLM without the gateway can't name another team's adapter.
+	Loaded  map[string]string `json:"loaded,omitempty"`
+	Refused []string          `json:"refused,omitempty"` // IDs, in order
 }
 
 // Replica is a model's pod that has neither ended nor been told to stop.
@@ -77,7 +79,7 @@ func HoldingsOf(pod *corev1.Pod) Holdings {
 }
 
 // Has reports whether the adapter is loaded.
-func (h Holdings) Has(id string) bool { _, found := slices.BinarySearch(h.Loaded, id); return found }
+func (h Holdings) Has(id string) bool { return h.Loaded[id] != "" }
 
 // Refuses reports whether the launcher's last try of the adapter has failed.
 func (h Holdings) Refuses(id string) bool {

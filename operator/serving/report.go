@@ -22,7 +22,7 @@ const (
 type Report struct {
 	// Load is the requests in flight, by Deployment.
 	Load map[string]int `json:"load,omitempty"`
-	// Charged is the requests that the replica has ever let through, for each key with a limit.
+	// Charged is the requests or tokens that the replica has ever counted against each limit.
 	Charged map[string]int `json:"charged,omitempty"`
 }
 

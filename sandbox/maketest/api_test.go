@@ -27,9 +27,10 @@ func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
 	require.NoError(t, err)
 	python := shell + fmt.Sprintf(`PYTHONPATH=%q "$(sandbox/tools/python.sh)" `, filepath.Join(checkout, "operator/trainer/tests"))
 	prepare := func(t *testing.T, step string) { u.sh(t, python+"sandbox/servingtest/prepare.py "+step) }
-	passes := func(engine string) func(*testing.T) {
+	const allButKeys = " --ignore=sandbox/servingtest/test_keys.py"
+	passes := func(engine, which string) func(*testing.T) {
 		return func(t *testing.T) {
-			t.Log(u.sh(t, "export SERVING_ENGINE="+engine+"\n"+python+"-m pytest --quiet --tb=short --durations=5 --disable-warnings sandbox/servingtest"))
+			t.Log(u.sh(t, "export SERVING_ENGINE="+engine+"\n"+python+"-m pytest --quiet --tb=short --durations=5 --disable-warnings sandbox/servingtest"+which))
 		}
 	}
 	for _, step := range []struct {
@@ -43,23 +44,25 @@ func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
 			prepare(t, "models")
 		}},
 		{"the upgrade loses no adapter and no request", func(t *testing.T) {
-			names := []string{appKey, "by-config", "sample", "lasting", "billing"}
+			// This is the changelog's step: the application gets its team's token before the upgrade.
+			names := []string{teamsToken, "by-config", "sample", "lasting", "billing"}
 			before := u.client(t, append([]string{"answers"}, names...)...)
 			sandbox.UseToday()
 			upgrade := rollOut("llm", "pulumi up --yes --skip-preview") + "kubectl rollout status deployment/model-tiny --timeout=4m"
-			u.withoutLoss(t, "lasting gateway llm", upgrade)
+			u.withoutLoss(t, teamsToken+" lasting sample", upgrade)
 			// Qwen3's reasoning is no longer a part of the content.
 			before["billing"] = strings.TrimPrefix(before["billing"], "<think>\n\n</think>")
 			assert.Equal(t, before, u.client(t, append([]string{"answers"}, names...)...))
 		}},
-		{"on the stand-in", passes("stand-in")},
+		{"on the stand-in", passes("stand-in", allButKeys)},
 		{"the models move to real vLLM", func(t *testing.T) {
 			lines := strings.Fields(u.sh(t, "sandbox/tools/vllm.sh"))
 			require.NoError(t, os.MkdirAll(u.firstOnPath, 0o700))
 			require.NoError(t, os.Symlink(filepath.Join(lines[len(lines)-1], "vllm"), filepath.Join(u.firstOnPath, "vllm")))
 			prepare(t, "vllm")
 		}},
-		{"on real vLLM", passes("vllm")},
+		{"on real vLLM", passes("vllm", allButKeys)},
+		{"the teams get keys", passes("vllm", "/test_keys.py")},
 	} {
 		if !t.Run(step.name, step.body) {
 			t.Fatal(u.sh(t, shell+"kubectl get pods,mt -A; kubectl logs --prefix --tail=40 -l myorg.example.com/serves-model"))

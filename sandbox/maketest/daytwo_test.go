@@ -78,7 +78,7 @@ func (u user) changeGPU(t *testing.T) {
 
 	_, section, _ := strings.Cut(u.read(t, "docs/operating.md"), "## Changing the GPU")
 	section, _, _ = strings.Cut(section, "\n## ")
-	u.withoutLoss(t, "tuned", "export PULUMI_SKIP_CONFIRMATIONS=true\n"+commandsOf(section))
+	u.withoutLoss(t, appKey+" tuned", "export PULUMI_SKIP_CONFIRMATIONS=true\n"+commandsOf(section))
 
 	assert.Equal(t, "a100 system", strings.Join(strings.Fields(u.sh(t, shell+`kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.labels.myorg\.example\.com/pool}{"\n"}{end}' | sort -u`)), " "))
 	assert.NotContains(t, u.sh(t, shell+"pulumi stack --show-urns"), "NodePool::gpu")

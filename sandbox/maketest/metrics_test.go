@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -90,9 +91,9 @@ func (u user) metricsAreExported(t *testing.T) {
 	// The label that each query's series must have.
 	wanted := map[string]string{
 		`gateway_held_requests`: "job",
-		`ALERTS{alertname="RunFailed", alertstate="firing", team="llm", run="dataset"}`:               "reason",
-		`ALERTS{alertname="RunWithoutNode", team="llm", run="stuck"}`:                                 "pool",
-		`count(count by (job) (up == 1)) == 4 unless on () ALERTS{alertname=~"LLMDown|OperatorDown"}`: "",
+		`ALERTS{alertname="RunFailed", alertstate="firing", team="llm", run="dataset"}`: "reason",
+		`ALERTS{alertname="RunWithoutNode", team="llm", run="stuck"}`:                   "pool",
+		`count(count by (job) (up == 1)) == 4 unless on () ALERTS{alertname=~".*Down"}`: "",
 	}
 	var dashboard struct {
 		Panels []struct {
@@ -109,10 +110,15 @@ func (u user) metricsAreExported(t *testing.T) {
 	for _, name := range regexp.MustCompile(`\b(modeltuning|gpu_platform)_\w+`).FindAllString(u.read(t, "monitoring/rules.yaml"), -1) {
 		wanted[name] = "job"
 	}
+	// The panels by team need a call that has one.
+	token := strings.TrimSpace(u.sh(t, shell+"kubectl create token default --audience gateway"))
+	u.sh(t, fmt.Sprintf(`curl --fail --silent http://%s/v1/completions -H 'X-Api-Key: %s' -d '{"model": %q, "prompt": "Hello", "max_tokens": 1}'`,
+		u.serve(t, "kubectl port-forward --address 127.0.0.1 deployment/gateway :http", "Forwarding from "), token, smolLM))
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		for expression, label := range wanted {
 			if series := query(expression); assert.NotEmpty(t, series, expression) && label != "" {
-				assert.Contains(t, series[0], label, expression)
+				hasLabel := func(one map[string]string) bool { return one[label] != "" }
+				assert.True(t, slices.ContainsFunc(series, hasLabel), "%s has no label %s", expression, label)
 			}
 		}
 	}, 2*time.Minute, time.Second)

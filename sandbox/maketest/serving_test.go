@@ -21,6 +21,7 @@ import (
 const (
 	smolLM             = "HuggingFaceTB/SmolLM2-135M-Instruct"
 	appKey, limitedKey = "sk-marker-of-the-app", "sk-marker-with-a-limit"
+	teamsToken         = `"$(kubectl create token default --audience gateway)"`
 	inTeam             = "kubectl() { command kubectl -n research \"$@\"; }\n"
 )
 
@@ -39,9 +40,9 @@ func (u user) client(t *testing.T, args ...string) (said map[string]string) {
 	return said
 }
 
-// withoutLoss runs a script under steady traffic to a model.
-func (u user) withoutLoss(t *testing.T, model, script string) {
-	pod := u.startClient(t, "traffic", appKey, model)
+// withoutLoss runs a script under steady traffic. The traffic's arguments are those in testdata/client.py.
+func (u user) withoutLoss(t *testing.T, traffic, script string) {
+	pod := u.startClient(t, "traffic", traffic)
 	awaitMore := fmt.Sprintf(`timeout 3m sh -c 'count() { kubectl -n research logs %s 2>/dev/null | wc -l; }; was=$(count); until [ $(count) -gt $((was + 3)) ]; do sleep 0.5; done'`+"\n", pod)
 	out := u.sh(t, shell+awaitMore+"("+script+") >/dev/null\n"+awaitMore+inTeam+"kubectl logs "+pod+"; kubectl delete pod "+pod)
 	assert.NotContains(t, out, "lost")
@@ -70,7 +71,7 @@ func (u user) twoModelsAnswerOpenAIsClient(t *testing.T) {
 	said := u.client(t, "tour", appKey, limitedKey, "by-config", "small")
 	assert.Regexp(t, `^Queue: `, said["whole"])
 	assert.Equal(t, map[string]string{
-		"models": smolLM + " by-config sample small tickets", "whole": said["whole"], "streamed": said["whole"], "by the Service llm": said["whole"],
+		"models": smolLM + " by-config ft:llm:example-model-tuning ft:llm:tickets sample small tickets", "whole": said["whole"], "streamed": said["whole"], "by the Service llm": said["whole"],
 		"wrong key": "AuthenticationError invalid_api_key", "unknown model": "NotFoundError model_not_found", "too long": "BadRequestError 400",
 		"limited": strings.Repeat("NotFoundError model_not_found ", 2) + "RateLimitError rate_limit_exceeded RateLimitError rate_limit_exceeded",
 	}, said)
@@ -94,9 +95,9 @@ func (u user) teamsRunIsServed(t *testing.T) {
 	served := func(reason string) string {
 		return `kubectl wait mt/theirs --timeout=5m '--for=jsonpath={.status.conditions[?(@.type=="Served")].reason}=` + reason + "'\n"
 	}
-	u.sh(t, shell+inTeam+submit("theirs", spec)+"kubectl wait mt/theirs --for=condition=Succeeded --timeout=8m\n"+served("NameTaken"))
+	u.sh(t, shell+inTeam+submit("theirs", spec)+"kubectl wait mt/theirs --for=condition=Succeeded --timeout=8m")
 	began := time.Now()
-	u.sh(t, shell+inTeam+`kubectl patch mt theirs --type=merge -p '{"spec": {"serveAs": "research/tickets"}}'`+"\n"+served("Serving"))
+	u.sh(t, shell+inTeam+`kubectl patch mt theirs --type=merge -p '{"spec": {"shareWith": ["llm"]}}'`+"\n"+served("Serving"))
 	t.Log("it was served after", time.Since(began))
 
 	u.sh(t, shell+inTeam+"kubectl wait pods -l app.kubernetes.io/name=adapter-export --for=delete --timeout=1m")
@@ -114,12 +115,13 @@ func (u user) teamsRunIsServed(t *testing.T) {
 }
 
 func (u user) rolloutsLoseNothing(t *testing.T) {
-	u.withoutLoss(t, "small", restart("model-small")+
+	u.withoutLoss(t, appKey+" small", restart("model-small")+
 		// This pod takes the last GPU, so that the next rollout has none to spare.
 		`echo '{apiVersion: v1, kind: Pod, metadata: {name: last}, spec: {containers: [{name: main, image: example.com/work:1, resources: {limits: {nvidia.com/gpu: 1}}}]}}' | kubectl create -f-
 		kubectl wait pod/last --for=condition=Ready --timeout=1m
 		`+restart("model-small")+"kubectl delete pod last\n"+
-		rollOut("gateway", "pulumi config set --secret --path gateway.apiKeys.limited sk-marker-that-is-new; pulumi up --yes --skip-preview"))
+		rollOut("gateway", "pulumi config set --secret --path gateway.apiKeys.limited sk-marker-that-is-new\n"+
+			"pulumi config set --path gateway.holdSeconds 800; pulumi up --yes --skip-preview"))
 
 	logs := u.sh(t, shell+"kubectl logs -l app.kubernetes.io/name=gateway --tail=-1; kubectl logs -n modeltuning-system deployment/modeltuning-operator")
 	assert.Equal(t, 1, strings.Count(logs, "no GPU is free for a rollout"))

@@ -9,13 +9,14 @@ import openai
 import pytest
 
 from made_models import make_random_adapter
-from stack import Endpoint, Run, forward, is_real, volume
+from stack import Endpoint, Run, forward, is_real, token_of, volume
 
 
 @pytest.fixture
 def gateway():
+    """The gateway, as a member of research calls it."""
     with forward("deployment/gateway", 8080, 8081) as urls:
-        yield Endpoint(*urls)
+        yield Endpoint(*urls, key=token_of("research"))
 
 
 @pytest.fixture
@@ -30,13 +31,13 @@ def finished_run():
     """Makes a run whose result is a random adapter, in the folder run.folder. The run goes when the test ends."""
     runs = []
 
-    def make(namespace, name, seed, **adapter):
+    def make(namespace, name, seed, share_with=None, **adapter):
         run = Run(f"run-{secrets.token_hex(3)}", namespace)
         run.folder = volume(namespace) / run.name
         make_random_adapter(run.folder, seed, **adapter)
         runs.append(run)
         base = {"baseModel": "tiny"} if adapter.get("base") == "/models/tiny" else {}
-        return run.create_with_result(run.name, serveAs=name, **base)
+        return run.create_with_result(run.name, serveAs=name, shareWith=share_with, **base)
 
     yield make
     for run in runs:

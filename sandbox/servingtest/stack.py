@@ -32,6 +32,10 @@ def kubectl(*words, namespace=MAIN, **options):
     return run("kubectl", "--namespace", namespace, *rights, *words, **options)
 
 
+def token_of(namespace):
+    return kubectl("create", "token", "default", "--audience=gateway", namespace=namespace).strip()
+
+
 def configure(values):
     pairs = [word for key, value in values.items() for word in ("--plaintext", f"{key}={value}")]
     run("pulumi", "config", "set-all", "--path", *pairs)
@@ -58,7 +62,7 @@ def eventually(look, seconds=300):
 
 class Run:
     def __init__(self, name, namespace=MAIN):
-        self.name, self.namespace = name, namespace
+        self.name, self.namespace, self.lasting_id = name, namespace, f"ft:{namespace}:{name}"
 
     def create(self, **spec):
         kind = {"apiVersion": "myorg.example.com/v1", "kind": "ModelTuning", "metadata": {"name": self.name}}
@@ -70,7 +74,13 @@ class Run:
         return self.create(command=["sh", "-c", REPORT_FOLDER, folder], **spec)
 
     def serve_as(self, name):
-        patch = json.dumps({"spec": {"serveAs": name}})
+        self.change(serveAs=name)
+
+    def uid(self):
+        return kubectl("get", "mt", self.name, "--output=jsonpath={.metadata.uid}", namespace=self.namespace)
+
+    def change(self, **spec):
+        patch = json.dumps({"spec": spec})
         kubectl("patch", "mt", self.name, "--type=merge", "--patch", patch, namespace=self.namespace)
 
     def status(self):
@@ -104,13 +114,17 @@ def await_rollout(app):
     eventually(lambda: [pod for pod in [pods(app)] if len(pod) == 1 and container(pod[0])["ready"]])
 
 
-@contextmanager
 def forward(target, *ports):
-    """Yields a URL on loopback for each port."""
-    command = ["kubectl", "port-forward", "--address=127.0.0.1", target, *(f":{port}" for port in ports)]
+    return listening(["port-forward", target, *(f":{port}" for port in ports)], len(ports))
+
+
+@contextmanager
+def listening(words, ports=1):
+    """Runs kubectl, and yields a URL on loopback for each port that it listens on."""
+    command = ["kubectl", *words, "--address=127.0.0.1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            urls = ["http://" + re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0] for _ in ports]
+            urls = ["http://" + re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0] for _ in range(ports)]
             threading.Thread(target=process.stdout.read, daemon=True).start()
             yield urls
         finally:
@@ -120,11 +134,14 @@ def forward(target, *ports):
 class Endpoint:
     """The official clients. They never retry, so that every failed request shows."""
 
-    def __init__(self, url, metrics_url=None):
-        self.metrics_url = metrics_url
-        self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, timeout=400)
-        self.anthropic = anthropic.Anthropic(base_url=url, api_key="none", max_retries=0, timeout=400)
-        self.http = httpx.Client(base_url=url, timeout=400)
+    def __init__(self, url, metrics_url=None, key="none"):
+        self.url, self.metrics_url = url, metrics_url
+        self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0, timeout=400)
+        self.anthropic = anthropic.Anthropic(base_url=url, api_key=key, max_retries=0, timeout=400)
+        self.http = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=400)
+
+    def signed_in(self, key):
+        return Endpoint(self.url, self.metrics_url, key)
 
     def first_token(self, model, prompt="Route this ticket to a queue:"):
         """Returns the likeliest next token and its log-probability, which tell one adapter from another."""

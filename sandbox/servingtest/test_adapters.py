@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from made_models import make_random_adapter
-from stack import SMOL, Run, container, eventually, forward, kubectl, pods, traffic, update, volume
+from stack import MAIN, SMOL, Run, container, eventually, forward, kubectl, pods, traffic, update, volume
 
 # vLLM caches whole blocks, of 128 tokens on a CPU.
 LONG = "The customer wrote again about the invoice that was sent twice last month. " * 10
@@ -25,11 +25,12 @@ def restarts():
     return [container(pod)["restartCount"] for pod in pods("llm")]
 
 
-def test_a_name_that_moves_answers_as_a_fresh_name_does(gateway, direct, finished_run):
-    old, new = finished_run("research", "tickets", 10), finished_run("research", "not-yet", 11)
-    for run in (old, new, finished_run("vision", "fresh", 11)):
+@pytest.mark.parametrize("namespace", ["research", MAIN])
+def test_a_name_that_moves_answers_as_a_fresh_name_does(gateway, direct, finished_run, namespace):
+    old, new = finished_run(namespace, "tickets", 10), finished_run(namespace, "not-yet", 11)
+    for run in (old, new, finished_run("vision", "fresh", 11, ["research"])):
         run.await_served()
-    before, fresh = gateway.first_token("tickets", LONG), gateway.first_token("fresh", LONG)
+    before, fresh = gateway.first_token("tickets", LONG), gateway.first_token("vision/fresh", LONG)
     assert before != same(fresh)
     new.serve_as("tickets")
     new.await_served("NameTaken")
@@ -37,12 +38,14 @@ def test_a_name_that_moves_answers_as_a_fresh_name_does(gateway, direct, finishe
         old.serve_as(None)
         new.await_served()
     assert all(answer in (same(before), same(fresh)) for answer in answers)
-    assert [answers[-1], direct.first_token("tickets", LONG)] == [same(fresh)] * 2
+    assert answers[-1] == same(fresh)
+    if namespace == MAIN:
+        assert direct.first_token("tickets", LONG) == same(fresh)
 
 
 def test_so_does_an_adapter_in_the_config_whose_folder_changes(gateway, direct, finished_run):
     # The same seed as the folder called second.
-    finished_run("vision", "like-second", 1).await_served()
+    finished_run("research", "like-second", 1).await_served()
     before, fresh = gateway.first_token("by-config", LONG), gateway.first_token("like-second", LONG)
     assert before != same(fresh)
     calls = [partial(endpoint.first_token, "by-config", LONG) for endpoint in (gateway, direct)]
@@ -58,16 +61,16 @@ def test_so_does_an_adapter_in_the_config_whose_folder_changes(gateway, direct, 
 
 def test_one_of_five_adapters_goes_and_no_request_for_another_fails(gateway, finished_run):
     owners = ["research", "llm", "vision", "research", "llm"]
-    runs = [finished_run(namespace, f"five-{n}", 20 + n) for n, namespace in enumerate(owners)]
+    runs = [finished_run(namespace, f"five-{n}", 20 + n, ["*"]) for n, namespace in enumerate(owners)]
     for run in runs:
         run.await_served()
     before = restarts()
-    with traffic(*(partial(gateway.first_token, f"five-{n}") for n in range(1, 5))) as results:
+    with traffic(*(partial(gateway.first_token, run.lasting_id) for run in runs[1:])) as results:
         # These two take both of the batch's slots, so that the request for the adapter that goes has to wait.
         create = partial(
             gateway.openai.completions.create, prompt="Hello", stream=True, extra_body={"ignore_eos": True}
         )
-        blockers = [create(model=f"five-{n}", max_tokens=4000) for n in (2, 3)]
+        blockers = [create(model=runs[n].lasting_id, max_tokens=4000) for n in (2, 3)]
         for stream in blockers:
             next(stream)
         with ThreadPoolExecutor() as threads:
@@ -91,8 +94,8 @@ def test_a_bad_adapter_is_refused_in_a_sentence_and_read_again_once_it_is_mended
     with traffic(partial(gateway.first_token, "sample")):
         causes = {
             "was tuned from": finished_run("research", "bad-name", 30, base="\ud800"),
-            "unembed": finished_run("vision", "bad-layer", 30, layer="unembed"),
-            "size": finished_run("research", "bad-shape", 30, width=600),
+            "unembed": finished_run("research", "bad-layer", 30, layer="unembed"),
+            "size": finished_run("vision", "bad-shape", 30, width=600),
         }
         for cause, run in causes.items():
             message = run.await_served("AdapterRefused")
@@ -122,6 +125,6 @@ def test_a_member_serves_a_folder_again_and_calls_it_through_the_api_server(gate
         assert run.status()["output"] == "from-elsewhere"
         assert gateway.first_token("again") != gateway.first_token(SMOL)
         address = "/api/v1/namespaces/llm/services/gateway:http/proxy/v1/models"
-        assert '"again"' in kubectl("get", "--raw", address, namespace="research")
+        assert '"sample"' in kubectl("get", "--raw", address, namespace="research")
     finally:
         run.delete()

@@ -131,7 +131,7 @@ def test_embeddings_and_reranking(gateway, needs_vllm):
 def test_make_verify_asks_every_model_and_adapter():
     pooling = ["embed", "rank"] if is_real() else []
     report = run("make", "verify", "TIMEOUT=3m")
-    assert re.search(rf"llm: {SMOL} answers, as do its adapters: by-config, lasting, sample\n", report)
+    assert re.search(rf"llm: {SMOL} answers, as do its adapters: by-config, research/lasting, sample\n", report)
     for name in pooling:
         await_rollout(f"model-{name}")
         assert f"model-{name}: {name} answers" in report

@@ -5,12 +5,13 @@ Each adapter has a thread of its own, from its copy to its removal, so that trou
 
 import contextlib
 import json
+import secrets
 import shutil
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from urllib.error import HTTPError
 
 from adapter_check import Refusal, describe
 from adapter_copy import copy
-from launcher_guard import COPY_SEPARATOR, EARLIER_REQUESTS_PATH, NAMES_FILE
+from launcher_guard import EARLIER_REQUESTS_PATH, NAMES_FILE
 from vllm_server import Server
 
 # operator/adapters has the other side of these states, and of the fields of a Listing.
@@ -38,7 +39,10 @@ ABORT_SECONDS = 5
 @dataclass
 class DesiredAdapter:
     listing: Listing
-    folder: Path  # the pod's own copy, whose name is also vLLM's name for the adapter
+    folder: Path  # the pod's own copy
+    # vLLM answers whoever gives this name, on any route, so it is random and only the operator is told it.
+    # It also keeps new files from the prompts that vLLM has cached for the old ones.
+    vllm_name: str = field(default_factory=lambda: f"adapter-{secrets.token_hex(24)}")
     state: str = WAITING
     message: str = ""  # why the last try failed. It stays until a try succeeds.
     is_unfit: bool = False  # that failure was a fault in its files
@@ -78,7 +82,8 @@ class AdapterLoader:
             for key, listing in listings.items():
                 if key not in self.desired:
                     self.times_listed[key] += 1
-                    name = key if self.times_listed[key] == 1 else f"{key}{COPY_SEPARATOR}{self.times_listed[key]}"
+                    # An earlier copy of the same adapter may still be in use.
+                    name = key if self.times_listed[key] == 1 else f"{key}+{self.times_listed[key]}"
                     adapter = DesiredAdapter(listing, self.copies / name)
                     adapter.thread = threading.Thread(target=self.keep, args=[adapter], daemon=True)
                     adapter.thread.start()
@@ -100,9 +105,9 @@ class AdapterLoader:
         """A name leads to its old adapter until its new one has loaded or failed, so that no request finds neither."""
         with self.changed:
             self.names = {
-                name: adapter.folder.name if adapter.state == LOADED else self.names.get(name, "")
-                for key, adapter in self.desired.items()
-                for name in (key, *adapter.listing.get("names", []))
+                name: adapter.vllm_name if adapter.state == LOADED else self.names.get(name, "")
+                for adapter in self.desired.values()
+                for name in adapter.listing.get("names", [])
                 if not adapter.message
             }
             write_whole(self.server.scratch / NAMES_FILE, self.names)
@@ -120,7 +125,7 @@ class AdapterLoader:
                 failures += 1
                 self.pause_after(error, failures, adapter)
         with self.changed:
-            self.changed.wait_for(lambda: not adapter.is_listed and adapter.folder.name not in self.names.values())
+            self.changed.wait_for(lambda: not adapter.is_listed and adapter.vllm_name not in self.names.values())
         self.remove(adapter)
 
     def fetch(self, adapter: DesiredAdapter) -> None:
@@ -159,9 +164,9 @@ class AdapterLoader:
             return
         self.check(adapter.folder)
         try:
-            self.server.load(adapter.folder.name, adapter.folder)
+            self.server.load(adapter.vllm_name, adapter.folder)
         except HTTPError as error:
-            said = vllms_words(error).replace(str(adapter.folder), "the adapter")
+            said = vllms_words(error).replace(str(adapter.folder), "the adapter").replace(adapter.vllm_name, "it")
             # An earlier try may have timed out here, and succeeded there.
             if "has already been loaded" not in said:
                 raise Refusal(f"vLLM says: {said}") if self.server.is_healthy() else error from None
@@ -174,7 +179,7 @@ class AdapterLoader:
             shutil.rmtree(adapter.folder, ignore_errors=True)
         if adapter.is_unfit or failures >= QUIET_FAILURES:
             if (message := describe(error)) != adapter.message:
-                for name in adapter.listing.get("names") or [adapter.folder.name]:
+                for name in adapter.listing.get("names") or [adapter.folder.name.partition("+")[0]]:
                     print(f"adapter {name} is left out: {message}", flush=True)
             adapter.state, adapter.message = REFUSED, message
             self.publish_names()
@@ -190,7 +195,7 @@ class AdapterLoader:
             try:
                 self.server.call(EARLIER_REQUESTS_PATH, seconds=None)
                 with contextlib.suppress(HTTPError):
-                    self.server.call("/v1/unload_lora_adapter", {"lora_name": adapter.folder.name}, None)
+                    self.server.call("/v1/unload_lora_adapter", {"lora_name": adapter.vllm_name}, None)
                 self.server.call(EARLIER_REQUESTS_PATH, seconds=None)
             except (OSError, HTTPException):
                 return  # The server has ended, and the next start deletes the files.

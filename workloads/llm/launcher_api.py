@@ -69,7 +69,12 @@ class Api:
 
     def states(self) -> dict[str, dict[str, str]]:
         return {
-            key: {"state": adapter.state, "message": adapter.message, "path": f"/copies/{self.key}/{key}"}
+            key: {
+                "state": adapter.state,
+                "message": adapter.message,
+                "path": f"/copies/{self.key}/{key}",
+                "name": adapter.vllm_name,
+            }
             for key, adapter in self.loader.current().items()
         }
 

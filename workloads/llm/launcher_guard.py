@@ -1,12 +1,15 @@
 """ASGI middleware that runs inside vLLM, and does there what the launcher can't do from outside.
 
 It keeps the routes that load adapters to the launcher, since they are on the port that teams call. It knows the
-adapters' public names, for callers of the Service llm. And it tells the launcher when a request can't need a file.
+adapters' public names, for callers of the Service llm. It keeps vLLM's own names for adapters out of the list of
+models and the metrics, since whoever has such a name can call a team's adapter. And it tells the launcher when a
+request can't need a file.
 """
 
 import asyncio
 import json
 import os
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -18,8 +21,8 @@ TOKEN_HEADER = "x-launcher-token"
 STOPPING_FILE, NAMES_FILE = "stopping", "names.json"
 # This route answers once every request that began before it has ended.
 EARLIER_REQUESTS_PATH = "/adapters-await-earlier-requests"
-# An adapter that is loaded for a second time is called ID+2, since vLLM's prefix cache knows it only by its name.
-COPY_SEPARATOR = "+"
+# The one metric of vLLM's that names adapters.
+ADAPTERS_METRIC = re.compile(rb"^.*lora_requests_info.*\n", re.MULTILINE)
 CHAT_PATHS = ("/v1/chat/completions", "/v1/messages", "/v1/responses")
 # The gateway knows the words "after shutdown", which vLLM uses too, and holds the request.
 STOPPING = "This replica takes no request after shutdown has begun."
@@ -43,11 +46,15 @@ class Guard:
         self.under_way: set[asyncio.Event] = set()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] == "/metrics":
+        if scope["type"] != "http":
             await self.app(scope, receive, send)
         # This covers /v1/load_lora_adapter, /v1/unload_lora_adapter, /adapters and /adapters/NAME.
         elif self.token and "adapter" in scope["path"]:
             await self.serve_launcher(scope, receive, send)
+        # vLLM gives its metrics at every path that begins so, and with --root-path also after that.
+        elif "/metrics" in scope["path"]:
+            plain = scope | {"headers": without(scope["headers"], b"accept-encoding")}
+            await self.app(plain, receive, rewriting(send, self.without_adapters))
         elif (self.scratch / STOPPING_FILE).exists():
             await refuse(send, 503, STOPPING)
         else:
@@ -73,7 +80,7 @@ class Guard:
         return dict(json.loads((self.scratch / NAMES_FILE).read_bytes())) if self.token else {}
 
     async def serve_caller(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["path"] == "/v1/models" and self.token:
+        if "/v1/models" in scope["path"] and self.token:
             return await self.app(scope, receive, rewriting(send, self.with_public_names))
         if scope["method"] != "POST" or b"json" not in dict(scope["headers"]).get(b"content-type", b"").lower():
             return await self.app(scope, receive, send)
@@ -87,16 +94,19 @@ class Guard:
             if not own_name:
                 return await refuse(send, 503, "The adapter is being loaded.")
             body = json.dumps(request | {"model": own_name}).encode()
-            scope = scope | {"headers": without_length(scope["headers"])}
-            send = rewriting(send, lambda text: text.replace(json.dumps(own_name).encode(), json.dumps(name).encode()))
+            scope = scope | {"headers": without(scope["headers"], b"content-length")}
+            send = rewriting(send, lambda text: text.replace(str(own_name).encode(), json.dumps(name)[1:-1].encode()))
         await self.app(scope, replaying(body, receive), send)
+
+    def without_adapters(self, metrics: bytes) -> bytes:
+        return ADAPTERS_METRIC.sub(b"", metrics) if self.token else metrics
 
     def with_public_names(self, text: bytes) -> bytes:
         listing = as_object(text)
         if "data" not in listing:
             return text
         names, cards = self.names(), {card["id"]: card for card in listing["data"]}
-        public = {name: own for name, own in names.items() if own in cards and name != own.split(COPY_SEPARATOR)[0]}
+        public = {name: own for name, own in names.items() if own in cards}
         kept = [card for card in listing["data"] if not str(card.get("root")).startswith(f"{self.scratch}/")]
         adapters = [cards[own] | {"id": name, "root": name} for name, own in public.items()]
         return json.dumps(listing | {"data": kept + adapters}).encode()
@@ -132,8 +142,8 @@ def replaying(body: bytes, receive: Receive) -> Receive:
     return receive_again
 
 
-def without_length(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    return [header for header in headers if header[0].lower() != b"content-length"]
+def without(headers: list[tuple[bytes, bytes]], name: bytes) -> list[tuple[bytes, bytes]]:
+    return [header for header in headers if header[0].lower() != name]
 
 
 def rewriting(send: Send, change: Callable[[bytes], bytes]) -> Send:
@@ -141,7 +151,7 @@ def rewriting(send: Send, change: Callable[[bytes], bytes]) -> Send:
 
     async def send_changed(message: Message) -> None:
         if message["type"] == "http.response.start":
-            await send(message | {"headers": without_length(message["headers"])})
+            await send(message | {"headers": without(message["headers"], b"content-length")})
         else:
             await send(message | {"body": change(message.get("body", b""))})
 

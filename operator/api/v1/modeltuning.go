@@ -167,8 +167,8 @@ type Spec struct {
 	ServeAs string `json:"serveAs,omitempty"`
 
 	// The other teams that may call the adapter, or ["*"] for every caller. It can be changed at any time.
-	// +kubebuilder:validation:MaxItems=64
-	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:items:MaxLength=40
 	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$`
 	// +optional
 	ShareWith []string `json:"shareWith,omitempty"`

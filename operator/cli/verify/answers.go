@@ -39,11 +39,22 @@ func (v verifier) askModel(ctx context.Context, model platform.ModelOverview, po
 	} else if err != nil {
 		return "", fmt.Errorf("the model does not answer: %w", err)
 	}
-	adapters := slices.Concat(model.Adapters, fromRuns)
+	adapters := slices.Clone(model.Adapters)
 	for _, name := range adapters {
 		if err := replica.infer(ctx, name); err != nil {
-			return "", v.whyNoAdapter(ctx, pod, name, err)
+			return "", v.whyNoAdapter(ctx, pod, name, name, err)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(fromRuns)) {
+		// Only the launcher's own name for a team's adapter leads to it.
+		err := errors.New("it has not been loaded")
+		if ownName := serving.HoldingsOf(pod).Loaded[fromRuns[name]]; ownName != "" {
+			err = replica.infer(ctx, ownName)
+		}
+		if err != nil {
+			return "", v.whyNoAdapter(ctx, pod, name, fromRuns[name], err)
+		}
+		adapters = append(adapters, name)
 	}
 	result := model.Name + " answers"
 	if len(adapters) > 0 {
@@ -76,22 +87,30 @@ func (v verifier) askGateway(ctx context.Context, model string) error {
 	return gateway.infer(ctx, model)
 }
 
-func (v verifier) adaptersOfRuns(ctx context.Context, model platform.ModelOverview) ([]string, error) {
+// adaptersOfRuns returns the IDs of the runs that hold names on the model, by NAME, or by TEAM/NAME for a team's.
+func (v verifier) adaptersOfRuns(ctx context.Context, model platform.ModelOverview) (map[string]string, error) {
 	list, err := v.CoreV1().ConfigMaps(v.stack.Namespace).Get(ctx, platform.AdaptersName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var adapters map[string]serving.Adapter
-	err = json.Unmarshal([]byte(list.Data[serving.AdaptersKey]), &adapters)
-	maps.DeleteFunc(adapters, func(_ string, adapter serving.Adapter) bool { return adapter.Deployment != model.Deployment })
-	return slices.Sorted(maps.Keys(adapters)), err
+	ids := map[string]string{}
+	for _, adapter := range serving.AdaptersIn(list) {
+		switch {
+		case adapter.Deployment != model.Deployment || adapter.Name == "":
+		case adapter.Namespace == v.stack.Namespace:
+			ids[adapter.Name] = adapter.ID
+		default:
+			ids[adapter.Namespace+"/"+adapter.Name] = adapter.ID
+		}
+	}
+	return ids, nil
 }
 
 // whyNoAdapter looks for the launcher's own word. Without it, the adapter may still be loading.
-func (v verifier) whyNoAdapter(ctx context.Context, pod *corev1.Pod, name string, answer error) error {
-	leftOut := regexp.MustCompile(`(?m)^adapter ` + regexp.QuoteMeta(name) + ` is left out: (.*)$`)
+func (v verifier) whyNoAdapter(ctx context.Context, pod *corev1.Pod, name, id string, answer error) error {
+	leftOut := regexp.MustCompile(`(?m)^adapter (?:` + regexp.QuoteMeta(name) + `|` + regexp.QuoteMeta(id) + `) is left out: (.*)$`)
 	if said := leftOut.FindAllStringSubmatch(v.log(ctx, pod, corev1.PodLogOptions{LimitBytes: new(int64(16 << 20))}), -1); said != nil {
 		return lasting{fmt.Errorf("adapter %s is not served: %s", name, said[len(said)-1][1])}
 	}

@@ -2,11 +2,11 @@
 package pod
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,23 +36,24 @@ type replica struct {
 	gateway         *gateway.Gateway
 	cache           cache.Cache
 	writer          client.Writer
+	apiServer       rest.Interface
 	namespace, name string
 	uid             types.UID
 	lengths         *lengths
 	reporter        reporter
+	// What the gateway was last given, of the Secret and of the cluster's public keys.
+	callersVersion string
+	tokenKeys      []byte
 }
 
 // Run serves until ctx ends and the last request has been answered.
 func Run(ctx context.Context) error {
 	var settings platform.Gateway
-	var keys map[string]string
-	if err := errors.Join(
-		json.Unmarshal([]byte(os.Getenv(platform.GatewayVariable)), &settings),
-		json.Unmarshal([]byte(cmp.Or(os.Getenv(platform.KeysVariable), "{}")), &keys),
-	); err != nil {
-		return fmt.Errorf("%s and %s take the JSON that the stack writes: %w", platform.GatewayVariable, platform.KeysVariable, err)
+	if err := json.Unmarshal([]byte(os.Getenv(platform.GatewayVariable)), &settings); err != nil {
+		return fmt.Errorf("%s takes the JSON that the stack writes: %w", platform.GatewayVariable, err)
 	}
-	g, err := gateway.New(settings, keys, prometheus.DefaultRegisterer)
+	// The requests go to stdout, since GKE marks every line of stderr as an error.
+	g, err := gateway.New(settings, prometheus.DefaultRegisterer, slog.NewJSONHandler(os.Stdout, nil))
 	if err != nil {
 		return err
 	}
@@ -76,7 +79,7 @@ func Run(ctx context.Context) error {
 	return g.Serve(ctx, listener, time.Duration(settings.DrainSeconds)*time.Second)
 }
 
-// follow sets the routes, and keeps them current.
+// follow sets the routes and the callers, and keeps them current.
 func (r *replica) follow(ctx context.Context) error {
 	cluster, err := config.GetConfig()
 	if err != nil {
@@ -85,12 +88,21 @@ func (r *replica) follow(ctx context.Context) error {
 	if r.writer, err = client.New(cluster, client.Options{}); err != nil {
 		return err
 	}
+	plain, err := discovery.NewDiscoveryClientForConfig(cluster)
+	if err != nil {
+		return err
+	}
+	r.apiServer = plain.RESTClient()
+	// Keys work without the cluster's public keys, so a failure here does not keep the gateway down.
+	_ = r.refreshTokenKeys(ctx)
+	go serving.Repeat(ctx, 10*time.Second, "reading the keys that sign tokens", r.refreshTokenKeys)
 	r.cache, err = cache.New(cluster, cache.Options{
 		DefaultNamespaces: map[string]cache.Config{r.namespace: {}},
 		DefaultTransform:  cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:       {Label: labels.SelectorFromSet(labels.Set{platform.ModelLabel: "true"})},
 			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", platform.AdaptersName)},
+			&corev1.Secret{}:    {Field: fields.OneTermEqualSelector("metadata.name", platform.CallersName)},
 		},
 	})
 	if err != nil {
@@ -103,7 +115,7 @@ func (r *replica) follow(ctx context.Context) error {
 		default:
 		}
 	}
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &corev1.Secret{}} {
 		informer, err := r.cache.GetInformer(ctx, kind)
 		if err != nil {
 			return err
@@ -117,20 +129,20 @@ func (r *replica) follow(ctx context.Context) error {
 	if !r.cache.WaitForCacheSync(ctx) {
 		return errors.New("stopped before the cluster could be read")
 	}
-	if err := r.refresh(ctx); err != nil {
+	if err := errors.Join(r.refreshCallers(ctx), r.refreshRoutes(ctx)); err != nil {
 		return err
 	}
-	go serving.Repeat(ctx, 10*time.Millisecond, "following the models", func(ctx context.Context) error {
+	go serving.Repeat(ctx, 10*time.Millisecond, "following the models and the callers", func(ctx context.Context) error {
 		select {
 		case <-changed:
 		case <-time.After(time.Second):
 		}
-		return r.refresh(ctx)
+		return errors.Join(r.refreshCallers(ctx), r.refreshRoutes(ctx))
 	})
 	return nil
 }
 
-func (r *replica) refresh(ctx context.Context) error {
+func (r *replica) refreshRoutes(ctx context.Context) error {
 	models, err := serving.Models(ctx, r.cache, r.namespace)
 	if err != nil {
 		return fmt.Errorf("listing the models: %w", err)
@@ -143,6 +155,6 @@ func (r *replica) refresh(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the adapters' names: %w", err)
 	}
-	r.gateway.SetRoutes(routesTo(models, replicas, fromRuns, r.lengths.learnFrom(replicas)))
+	r.gateway.SetRoutes(routesTo(r.namespace, models, replicas, fromRuns, r.lengths.learnFrom(replicas)))
 	return nil
 }

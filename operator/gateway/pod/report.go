@@ -54,8 +54,8 @@ func (r *replica) chargeForPeers(ctx context.Context) error {
 	// What the others let through before this replica started is not its to charge.
 	if r.reporter.peers != nil {
 		for peer, report := range peers {
-			for key, requests := range report.Charged {
-				r.gateway.ChargeForPeer(key, requests-r.reporter.peers[peer].Charged[key])
+			for name, amount := range report.Charged {
+				r.gateway.ChargeForPeer(name, amount-r.reporter.peers[peer].Charged[name])
 			}
 		}
 	}

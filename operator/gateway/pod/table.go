@@ -15,21 +15,23 @@ import (
 )
 
 // routesTo sends each name to just those replicas that serve it. lengths has each model's context, by its first name.
-func routesTo(models []serving.Model, replicas map[string][]serving.Replica, fromRuns map[string]serving.Adapter, lengths map[string]int) map[string]gateway.Route {
-	routes := map[string]gateway.Route{}
-	// Of two routes with one name the first stays. So a run never has a name of the config, not even until the operator has noticed.
-	add := func(name string, route gateway.Route) {
-		if _, taken := routes[name]; !taken {
+func routesTo(mainNamespace string, models []serving.Model, replicas map[string][]serving.Replica,
+	fromRuns []serving.Adapter, lengths map[string]int) gateway.Routes {
+	routes := gateway.Routes{}
+	// Of two routes with one name the first stays. So no run takes a name of the config from other callers.
+	add := func(team, name string, route gateway.Route) {
+		key := gateway.Name{Team: team, Model: name}
+		if _, taken := routes[key]; !taken && name != "" {
 			route.MaxModelLen = lengths[route.Model]
-			routes[name] = route
+			routes[key] = route
 		}
 	}
 	addServer := func(d deployment, server platform.Server) {
 		for _, name := range server.Names {
-			add(name, d.routeToModel(name, server))
+			add("", name, d.routeToModel(name, server))
 		}
 		for name, folder := range server.Adapters {
-			add(name, d.routeToAdapter(name, serving.ConfigAdapterID(folder), server))
+			add("", name, d.routeToAdapter(name, serving.ConfigAdapterID(folder), server))
 		}
 	}
 	deployments := map[string]deployment{}
@@ -43,9 +45,25 @@ func routesTo(models []serving.Model, replicas map[string][]serving.Replica, fro
 			addServer(deployments[model.Deployment.Name], replica.Server)
 		}
 	}
-	for name, adapter := range fromRuns {
-		if d, exists := deployments[adapter.Deployment]; exists {
-			add(name, d.routeToAdapter("", adapter.ID, d.serverOf(cmp.Or(adapter.Base, d.Base))))
+	// The main namespace's names come before a team's TEAM/NAME that is spelt the same.
+	for _, ofTeams := range []bool{false, true} {
+		for _, adapter := range fromRuns {
+			d, exists := deployments[adapter.Deployment]
+			if !exists || ofTeams != (adapter.Namespace != mainNamespace) {
+				continue
+			}
+			route := d.routeToAdapter("", adapter.ID, d.serverOf(cmp.Or(adapter.Base, d.Base)))
+			if adapter.Run != "" {
+				route.Run = serving.LastingID(adapter.Namespace, adapter.Run)
+			}
+			if ofTeams {
+				route.Owner, route.SharedWith = adapter.Namespace, adapter.ShareWith
+			}
+			add("", route.Run, route)
+			add(route.Owner, adapter.Name, route)
+			if ofTeams && adapter.Name != "" {
+				add("", adapter.Namespace+"/"+adapter.Name, route)
+			}
 		}
 	}
 	return routes
@@ -74,7 +92,7 @@ func (d deployment) routeToModel(name string, server platform.Server) gateway.Ro
 
 // routeOver takes those of the replicas that are ready. If none is, it takes those that only wait for adapters.
 func (d deployment) routeOver(replicas []serving.Replica, server platform.Server) gateway.Route {
-	route := gateway.Route{Deployment: d.Deployment.Name, Model: server.Names[0]}
+	route := gateway.Route{Deployment: d.Deployment.Name, Model: server.Names[0], IsAwake: d.Replicas() > 0}
 	switch {
 	case d.Paused:
 		route.Closed, route.Reason = true, "the stack is paused."
@@ -99,7 +117,7 @@ func (d deployment) routeToAdapter(fixedName, id string, server platform.Server)
 	route.IsAdapter, route.IDs = true, map[string]string{}
 	for _, replica := range holders {
 		if replica.LiveAdapters {
-			route.IDs[replica.Address(platform.ModelPort)] = id
+			route.IDs[replica.Address(platform.ModelPort)] = replica.Loaded[id]
 		}
 	}
 	if route.Closed || len(holders) > 0 {

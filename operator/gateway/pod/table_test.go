@@ -24,6 +24,8 @@ func llm(replicas int32) serving.Model {
 	}
 }
 
+func open(name string) gateway.Name { return gateway.Name{Model: name} }
+
 func annotate(pod *corev1.Pod, key string, value any) {
 	text, _ := json.Marshal(value)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, string(text))
@@ -35,48 +37,55 @@ func readyPod(ip string, loaded ...string) corev1.Pod {
 		Spec:       corev1.PodSpec{NodeName: "node"},
 		Status:     corev1.PodStatus{PodIP: ip, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
-	annotate(&pod, serving.HoldingsAnnotation, serving.Holdings{Loaded: loaded})
+	vllmNames := map[string]string{}
+	for _, id := range loaded {
+		vllmNames[id] = "vllm-" + id
+	}
+	annotate(&pod, serving.HoldingsAnnotation, serving.Holdings{Loaded: vllmNames})
 	return pod
 }
 
-func routesOf(model serving.Model, fromRuns map[string]serving.Adapter, pods ...corev1.Pod) map[string]gateway.Route {
-	return routesTo([]serving.Model{model}, map[string][]serving.Replica{"llm": model.ReplicasAmong(pods)}, fromRuns, map[string]int{"base": 8192})
+func routesOf(model serving.Model, fromRuns []serving.Adapter, pods ...corev1.Pod) gateway.Routes {
+	return routesTo("main", []serving.Model{model}, map[string][]serving.Replica{"llm": model.ReplicasAmong(pods)}, fromRuns, map[string]int{"base": 8192})
 }
 
 func TestAnAdapterIsRoutedOnlyWhereItsOwnWeightsAreLoaded(t *testing.T) {
 	pods := []corev1.Pod{readyPod("127.0.0.1", "new"), readyPod("127.0.0.2", ownID, "old"), readyPod("127.0.0.3", "new"), readyPod("127.0.0.4", "new")}
 	pods[2].DeletionTimestamp = new(metav1.Now())
 	pods[3].Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}}
-	run := serving.Adapter{ID: "new", Deployment: "llm", Namespace: "team"}
+	var runs []serving.Adapter
+	for _, name := range []string{"tuned", "base", "own"} {
+		runs = append(runs, serving.Adapter{ID: "new", Deployment: "llm", Namespace: "main", Name: name})
+	}
 
-	routes := routesOf(llm(3), map[string]serving.Adapter{"tuned": run, "base": run, "own": run}, pods...)
-	assert.Equal(t, []string{"127.0.0.1:8000", "127.0.0.2:8000", "127.0.0.4:8000"}, routes["base"].Replicas)
+	routes := routesOf(llm(3), runs, pods...)
+	assert.Equal(t, []string{"127.0.0.1:8000", "127.0.0.2:8000", "127.0.0.4:8000"}, routes[open("base")].Replicas)
 	assert.Equal(t, gateway.Route{
-		Deployment: "llm", Model: "base", IsAdapter: true, MaxModelLen: 8192, Reason: "it is loading.",
-		Replicas: []string{"127.0.0.1:8000"}, IDs: map[string]string{"127.0.0.1:8000": "new"},
-	}, routes["tuned"])
-	assert.Equal(t, map[string]string{"127.0.0.2:8000": ownID}, routes["own"].IDs)
+		Deployment: "llm", Model: "base", IsAdapter: true, MaxModelLen: 8192, IsAwake: true, Reason: "it is loading.",
+		Replicas: []string{"127.0.0.1:8000"}, IDs: map[string]string{"127.0.0.1:8000": "vllm-new"},
+	}, routes[open("tuned")])
+	assert.Equal(t, map[string]string{"127.0.0.2:8000": "vllm-" + ownID}, routes[open("own")].IDs)
 }
 
 func TestInARolloutEachPodGetsOnlyWhatItServes(t *testing.T) {
 	old, crashing := readyPod("127.0.0.1", "run"), readyPod("127.0.0.2")
 	annotate(&old, platform.ModelAnnotation, platform.Server{Names: []string{"old"}, Base: "org/old", LiveAdapters: true})
 	crashing.Status.Conditions, crashing.Status.ContainerStatuses = nil, []corev1.ContainerStatus{{RestartCount: 2}}
-	fromRuns := map[string]serving.Adapter{"tuned": {ID: "run", Deployment: "llm", Base: "org/old"}}
+	fromRuns := []serving.Adapter{{Namespace: "main", Name: "tuned", ID: "run", Deployment: "llm", Base: "org/old"}}
 
 	routes := routesOf(llm(1), fromRuns, old, crashing)
-	assert.Equal(t, []string{"127.0.0.1:8000"}, routes["old"].Replicas)
-	assert.Equal(t, []string{"127.0.0.1:8000"}, routes["tuned"].Replicas)
-	assert.Equal(t, "old", routes["tuned"].Model)
-	assert.Equal(t, gateway.Route{Deployment: "llm", Model: "base", MaxModelLen: 8192, Reason: "its server has crashed, and is starting again."}, routes["base"])
-	assert.NotContains(t, routesOf(llm(1), nil, crashing), "old")
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routes[open("old")].Replicas)
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routes[open("tuned")].Replicas)
+	assert.Equal(t, "old", routes[open("tuned")].Model)
+	assert.Equal(t, gateway.Route{Deployment: "llm", Model: "base", MaxModelLen: 8192, IsAwake: true, Reason: "its server has crashed, and is starting again."}, routes[open("base")])
+	assert.NotContains(t, routesOf(llm(1), nil, crashing), open("old"))
 }
 
 func TestAFixedAdapterKeepsItsNameAndGoesOnlyToPodsThatWereStartedWithIt(t *testing.T) {
 	model, with, without := llm(2), readyPod("127.0.0.1"), readyPod("127.0.0.2")
 	model.LiveAdapters = false
 	annotate(&without, platform.ModelAnnotation, platform.Server{Names: []string{"base"}})
-	route := routesOf(model, nil, with, without)["own"]
+	route := routesOf(model, nil, with, without)[open("own")]
 	assert.Equal(t, []string{"127.0.0.1:8000"}, route.Replicas)
 	assert.Empty(t, route.IDs)
 }
@@ -84,8 +93,8 @@ func TestAFixedAdapterKeepsItsNameAndGoesOnlyToPodsThatWereStartedWithIt(t *test
 func TestAPodThatOnlyWaitsForAdaptersAnswersIfNoOtherCan(t *testing.T) {
 	waiting := readyPod("127.0.0.1")
 	waiting.Status.Conditions, waiting.Status.ContainerStatuses = nil, []corev1.ContainerStatus{{Started: new(true)}}
-	assert.Equal(t, []string{"127.0.0.1:8000"}, routesOf(llm(1), nil, waiting)["base"].Replicas)
-	assert.Equal(t, []string{"127.0.0.2:8000"}, routesOf(llm(1), nil, waiting, readyPod("127.0.0.2"))["base"].Replicas)
+	assert.Equal(t, []string{"127.0.0.1:8000"}, routesOf(llm(1), nil, waiting)[open("base")].Replicas)
+	assert.Equal(t, []string{"127.0.0.2:8000"}, routesOf(llm(1), nil, waiting, readyPod("127.0.0.2"))[open("base")].Replicas)
 }
 
 func TestRequestsAreHeldOnlyForWhatCanCome(t *testing.T) {
@@ -97,12 +106,12 @@ func TestRequestsAreHeldOnlyForWhatCanCome(t *testing.T) {
 		assert.Equal(t, closed, route.Closed)
 		assert.Contains(t, route.Reason, reason)
 	}
-	expect(true, "paused", routesOf(paused, nil)["own"])
-	expect(true, "no replicas", routesOf(fixed, nil)["base"])
-	expect(true, "can't load it", routesOf(llm(1), nil, refusing)["own"])
-	expect(false, "being loaded", routesOf(llm(1), nil, refusing, readyPod("127.0.0.2"))["own"])
-	expect(false, "asleep", routesOf(llm(0), nil)["own"])
-	expect(false, "GPU node", routesOf(llm(1), nil, waiting)["base"])
+	expect(true, "paused", routesOf(paused, nil)[open("own")])
+	expect(true, "no replicas", routesOf(fixed, nil)[open("base")])
+	expect(true, "can't load it", routesOf(llm(1), nil, refusing)[open("own")])
+	expect(false, "being loaded", routesOf(llm(1), nil, refusing, readyPod("127.0.0.2"))[open("own")])
+	expect(false, "asleep", routesOf(llm(0), nil)[open("own")])
+	expect(false, "GPU node", routesOf(llm(1), nil, waiting)[open("base")])
 	waiting.Annotations[serving.HeldByAnnotation] = "research/notebook research/other vision/shell"
-	expect(false, "held by pods of research, vision, which", routesOf(llm(1), nil, waiting)["base"])
+	expect(false, "held by pods of research, vision, which", routesOf(llm(1), nil, waiting)[open("base")])
 }

@@ -59,12 +59,12 @@ def pause_and_ask(client):
     ask(client, "unknown")
 
 
-def traffic(key, model, stream_service="gateway", other_service="gateway"):
-    """Keeps a stream and another request in flight until SIGTERM, each through its Service."""
+def traffic(key, model, direct_model=None):
+    """Keeps a stream and another request in flight until SIGTERM. direct_model is asked at the Service llm."""
     stop, results = threading.Event(), []
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
 
-    def keep_calling(call, service):
+    def keep_calling(call, service, model):
         client = connect(key, service)
         while not stop.wait(0.05):
             try:
@@ -75,8 +75,8 @@ def traffic(key, model, stream_service="gateway", other_service="gateway"):
                 results.append(f"lost: {error!r}")
             print(results[-1], flush=True)
 
-    calls = [(stream, stream_service), (ask, other_service)]
-    threads = [threading.Thread(target=keep_calling, args=pair) for pair in calls]
+    calls = [(stream, "gateway", model), (ask, "llm" if direct_model else "gateway", direct_model or model)]
+    threads = [threading.Thread(target=keep_calling, args=arguments) for arguments in calls]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -82,6 +82,8 @@ class Engine:
                 await self.changed.wait_for(lambda: self.aborting or self.can_start(adapter))
             self.waiting.remove(sequence)
             self.running[sequence] = adapter
+            if adapter:
+                self.metrics.adapters.labels(adapter.name).set_to_current_time()
             self.metrics.queue_time.observe(time.monotonic() - arrived)
             while not sequence.finish_reason:
                 if self.aborting:
@@ -107,6 +109,7 @@ class Engine:
         self.metrics.generation_tokens.inc()
         if len(sequence.tokens) == 1:
             self.metrics.prompt_tokens.inc(len(sequence.prompt))
+            self.metrics.cache_hits.inc(sequence.cached_tokens)
             self.metrics.first_token_time.observe(time.monotonic() - arrived)
 
     async def shut_down(self) -> None:

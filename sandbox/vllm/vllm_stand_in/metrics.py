@@ -13,6 +13,10 @@ class Metrics:
         self.waiting = self.add(Gauge, "num_requests_waiting", "Requests that wait for their turn.")
         self.cache_usage = self.add(Gauge, "kv_cache_usage_perc", "Tokens held, as a share of the most there can be.")
         self.add(Counter, "num_preemptions", "The stand-in preempts no request.")
+        self.cache_hits = self.add(Counter, "prefix_cache_hits", "Tokens that were found in the prefix cache.")
+        self.adapters = Gauge(
+            "vllm:lora_requests_info", "Adapters in use.", ["running_lora_adapters"], registry=self.registry
+        )
         self.prompt_tokens = self.add(Counter, "prompt_tokens", "Tokens read.")
         self.generation_tokens = self.add(Counter, "generation_tokens", "Tokens written.")
         self.queue_time = self.add(Histogram, "request_queue_time_seconds", "From arrival to the start of work.")

@@ -41,6 +41,7 @@ class Sequence:
         self.sampling = model.sampling | request.model_dump(include=set(model.sampling), exclude_none=True)
         self.random = torch.Generator().manual_seed(getrandbits(63) if request.seed is None else request.seed + index)
         self.cache: Any = None
+        self.cached_tokens = 0
         self.logprobs: list[float] = []
         self.tokens: list[int] = []
         self.text = ""
@@ -49,11 +50,11 @@ class Sequence:
         self.stop_reason: str | int | None = None
 
     def advance(self, adapter_name: str | None) -> None:
-        key, cached = (adapter_name, self.request.cache_salt), 0
+        key = (adapter_name, self.request.cache_salt)
         if not self.tokens:
-            cached, self.cache = self.model.prefixes.find(key, self.prompt)
+            self.cached_tokens, self.cache = self.model.prefixes.find(key, self.prompt)
         with torch.no_grad():
-            unseen = torch.tensor([self.tokens[-1:] or self.prompt[cached:]])
+            unseen = torch.tensor([self.tokens[-1:] or self.prompt[self.cached_tokens :]])
             output = self.model.network(input_ids=unseen, past_key_values=self.cache, use_cache=True, logits_to_keep=1)
         self.cache = output.past_key_values
         if not self.tokens:

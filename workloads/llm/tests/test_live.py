@@ -83,6 +83,7 @@ class Pod:
             with suppress(httpx.TransportError):
                 reply = self.put(adapters).json()
                 if until({name: said["state"] for name, said in reply.items()}):
+                    self.vllm_names = {name: said["name"] for name, said in reply.items()}
                     return reply
             time.sleep(0.1)
         raise AssertionError(reply)
@@ -128,7 +129,10 @@ def test_adapters_come_and_go_while_vllm_runs(tmp_path, cluster):
     wanted = {"id-1": wanted["id-1"], "id-2": of_team(cluster, "theirs", names=["team"])}
     pod.tell(wanted | hanging, lambda now: now["id-2"] == "loaded")
     answers = [pod.answer(name) for name in (str(cluster.base), "wide", "team")]
-    assert pod.answer("id-2") == answers[2]
+    assert pod.answer(pod.vllm_names["id-2"]) == answers[2]
+    assert pod.answer("id-2") == 404
+    for page in ("/v1/models", "/metrics", "/metrics/"):
+        assert pod.vllm_names["id-2"] not in pod.call(page).text
     assert [card["id"] for card in pod.call("/v1/models").json()["data"]] == [str(cluster.base), "wide", "team"]
 
     assert pod.put({}, token="a-run").status_code == 401
@@ -141,7 +145,7 @@ def test_adapters_come_and_go_while_vllm_runs(tmp_path, cluster):
     pod.tell({}, lambda _: pod.answer("team") == 404)
     again = {"id-2": wanted["id-2"], "fresh": of_team(cluster, "theirs")}
     pod.tell(again, lambda now: set(now.values()) == {"loaded"} and pod.copies() == ["fresh", "id-2+2"])
-    assert pod.answer("id-2") == pod.answer("team") == pod.answer("fresh") not in answers
+    assert pod.answer("team") == pod.answer(pod.vllm_names["fresh"]) not in answers
     assert len(set(answers)) == 3 and all(isinstance(answer, float) for answer in answers)
 
 
@@ -149,9 +153,9 @@ def test_a_new_replica_is_not_ready_without_what_the_old_one_serves(tmp_path, cl
     make_adapter(cluster.base, tmp_path / "theirs")
     old, new = (Pod(cluster, tmp_path / name).start() for name in ("old", "new"))
     new.tell({"id": of_team(cluster, "hangs", servedElsewhere=True, url="")}, bool)
-    path = old.tell({"id": of_team(cluster, "theirs")}, {"id": "loaded"}.__eq__)["id"]["path"]
+    path = old.tell({"id": of_team(cluster, "theirs", names=["id"])}, {"id": "loaded"}.__eq__)["id"]["path"]
     shutil.rmtree(tmp_path / "theirs")
-    lacking = {"id": {"namespace": "team", "servedElsewhere": True}}
+    lacking = {"id": {"namespace": "team", "servedElsewhere": True, "names": ["id"]}}
     new.tell(lacking, lambda _: new.call("/health").is_success)
     assert not new.is_ready()
     time.sleep(11)
@@ -159,7 +163,7 @@ def test_a_new_replica_is_not_ready_without_what_the_old_one_serves(tmp_path, cl
 
     assert httpx.get(f"http://{old.launcher}/copies/guess/id/adapter_config.json").status_code == 503
     new.tell({"id": lacking["id"] | {"peer": f"http://{old.launcher}{path}"}}, lambda _: new.is_ready())
-    assert new.answer("id") == old.answer("id")
+    assert new.answer("id") == old.answer("id") != 404
 
     # A restart of the container needs neither the operator nor the volume.
     old.process.terminate()
