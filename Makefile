@@ -4,7 +4,7 @@ export GOFLAGS := -buildvcs=false -trimpath '-gcflags=all=-l -dwarf=false' -gcfl
 
 PYTHON = "$$(sandbox/tools/python.sh)"
 
-.PHONY: help up env down doctor status json verify test e2e lint generate bench dist check-data tools bin/sandbox
+.PHONY: help up env down doctor gpuctl status json verify test e2e lint generate bench dist check-data tools bin/sandbox
 .NOTPARALLEL:
 
 help: ## this list
@@ -21,30 +21,30 @@ down: bin/sandbox ## destroy the sandbox's stacks and stop its processes
 	@bin/sandbox down
 
 doctor: ## [STACK=name]: check that a real Google Cloud project is ready for the stack; it changes nothing
-	@go run ./doctor --stack "$$STACK"
+	@go run ./cmd/doctor --stack "$$STACK"
 
-status: json ## [-o json]: what the cluster that kubectl points at runs and costs now
-	@go build -C operator -o ../bin/status ./cli/status
-	@bin/status -o $(or $(output),json)
+gpuctl: ## build bin/gpuctl, which has the commands status and verify
+	@go build -o bin/gpuctl ./cmd/gpuctl
+
+status: json gpuctl ## [-o json]: what the cluster that kubectl points at runs and costs now
+	@bin/gpuctl status -o $(or $(output),json)
 
 # To make, `-o json` means "do not make the target json". So the output is JSON unless this target has been made.
 json:
 	@$(eval output := text)
 
-verify: ## [TIMEOUT=30m]: wait until the stack that kubectl points at works, or say why it does not
-	@go build -C operator -o ../bin/verify ./cli/verify
-	@bin/verify $${TIMEOUT:+--timeout "$$TIMEOUT"}
+verify: gpuctl ## [TIMEOUT=30m]: wait until the stack that kubectl points at works, or say why it does not
+	@bin/gpuctl verify $${TIMEOUT:+--timeout "$$TIMEOUT"}
 
 # `make lint` vets, which takes long over the Google SDK.
 test: ## every test that needs only Go
-	go test -vet=off ./... ./testdata/release-1
-	go test -C operator -vet=off ./...
+	go test -vet=off ./...
 	go test -C sandbox -vet=off ./...
 
 # With QUICK=1, as in CI, e2e leaves out the slowest tests: the chaos, a second kind of Kueue, and the longest trainings.
 ifdef QUICK
 LEFT_OUT_GO := -skip 'Chaos|WithItsOwnKueue|TestRealPods/(examples|borrowed)'
-LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix operator/trainer/tests/test_,other_models.py rewards.py trackers.py) workloads/rl/tests/test_learning.py)
+LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix trainer/tests/test_,other_models.py rewards.py trackers.py) workloads/rl/tests/test_learning.py)
 endif
 
 # The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.
@@ -54,19 +54,18 @@ e2e: tools ## [QUICK=1]: the tests on the sandbox, and those of the trainer, the
 	wait $$pytest && exit $$go_result
 
 lint: ## linters, and a check that generated files are current
-	@sandbox/tools/lint.sh . operator sandbox examples/own-resources
+	@hack/lint.sh . sandbox examples/own-resources
 
 generate: ## rewrite the generated files
-	go generate -C operator ./...
 	go generate ./...
 
 # Each part runs even after another has missed a target. The gateway is compiled with inlining, as it is for a real cluster.
 bench: tools ## the benchmarks, which fail if one misses its target; COLD=1 adds a first `make up` with empty caches
 	@missed=0; \
 	go test -C sandbox -tags bench -vet=off -run '^Test(Bench$(if $(COLD),|Cold))' -v -count=1 -p 1 -timeout 90m ./bench ./tuningtest || missed=1; \
-	go test -tags bench -vet=off -run Bench -v -count=1 . || missed=1; \
-	GOFLAGS= go test -C operator -tags bench -vet=off -v -count=1 ./bench || missed=1; \
-	PYTHONPATH=operator $(PYTHON) -m trainer.bench || missed=1; \
+	go test -tags bench -vet=off -run Bench -v -count=1 ./stack || missed=1; \
+	GOFLAGS= go test -tags bench -vet=off -v -count=1 ./internal/gateway/bench || missed=1; \
+	$(PYTHON) -m trainer.bench || missed=1; \
 	exit $$missed
 
 dist: ## a source archive of the last commit, in dist/
@@ -75,7 +74,7 @@ dist: ## a source archive of the last commit, in dist/
 
 check-data: ## FILE=data.jsonl [MODEL=id] [OBJECTIVE=sft] [SET=name=value]: print the rows as the trainer reads them
 	@test -n "$$FILE" || { echo 'usage: make check-data FILE=data.jsonl [MODEL=id] [OBJECTIVE=sft] [SET=name=value]' >&2; exit 2; }
-	@PYTHONPATH=operator $(PYTHON) -m trainer check "$$FILE" $${MODEL:+--model "$$MODEL"} \
+	@$(PYTHON) -m trainer check "$$FILE" $${MODEL:+--model "$$MODEL"} \
 		$${OBJECTIVE:+--objective "$$OBJECTIVE"} $${SET:+--set "$$SET"}
 
 tools:

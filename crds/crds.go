@@ -1,4 +1,4 @@
-// Package crds registers the ModelTuning CRD, which is generated from the types in the operator module.
+// Package crds registers the ModelTuning CRD, which is generated from the types in api/v1.
 package crds
 
 import (
@@ -28,13 +28,8 @@ var manifest []byte
 // CRDs is the layer.
 type CRDs struct{ layer.Component }
 
-// New builds the layer, for a stack whose default pool is gpu.
-func New(ctx *pulumi.Context, provider pulumi.ProviderResource) (*CRDs, error) {
-	return NewWithDefaultPool(ctx, provider, "gpu")
-}
-
-// NewWithDefaultPool builds the layer. The API server writes the pool into each new run that names none, so a later default moves no run.
-func NewWithDefaultPool(ctx *pulumi.Context, provider pulumi.ProviderResource, pool string) (*CRDs, error) {
+// New builds the layer. The API server writes the pool into each new run that names none, so a later default moves no run.
+func New(ctx *pulumi.Context, provider pulumi.ProviderResource, pool string) (*CRDs, error) {
 	var crd struct{ Spec map[string]any }
 	if err := yaml.Unmarshal(manifest, &crd); err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ func TestGeneratedCRDIsRegisteredWholeAndAwaited(t *testing.T) {
 	crd := stacktest.Up(t, func(ctx *pulumi.Context) error {
 		provider, err := kubernetes.NewProvider(ctx, "kubernetes", nil)
 		if err == nil {
-			_, err = New(ctx, provider)
+			_, err = New(ctx, provider, "gpu")
 		}
 		return err
 	}).Get("CustomResourceDefinition", Plural)

@@ -2,7 +2,7 @@
 // Its YAML and JSON files offer the same to an existing cluster's own Prometheus and Grafana.
 package monitoring
 
-//go:generate go run ./gengrafana
+//go:generate go run ../hack/gengrafana
 
 import (
 	"fmt"

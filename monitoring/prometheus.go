@@ -28,8 +28,9 @@ func rulesFor(plan *settings.Plan) (ruleGroup, error) {
 	var file struct{ Groups [1]ruleGroup }
 	err := yaml.Unmarshal(rulesFile, &file)
 	group := file.Groups[0]
+	llmStaysUp := slices.ContainsFunc(plan.Models, func(model *settings.LLM) bool { return model.Key == "llm" && model.Replicas > 0 })
 	isOff := map[any]bool{
-		"LLMDown": plan.LLM == nil || plan.LLM.Replicas == 0, "OperatorDown": plan.Tuning == nil,
+		"LLMDown": !llmStaysUp, "OperatorDown": plan.Tuning == nil,
 		"ModelDown": plan.Gateway == nil, "GatewayDown": plan.Gateway == nil,
 	}
 	group.Rules = slices.DeleteFunc(group.Rules, func(rule object) bool { return isOff[rule["alert"]] })

@@ -14,11 +14,11 @@ const withBig = "pools: {big: {gpuType: a100, maxNodes: 4}}\n"
 
 func TestWorkThatNamesNoPoolFollowsTheDefault(t *testing.T) {
 	plan := stacktest.Plan(t, withBig+"defaultPool: ' Big '\nrl: {gpus: 1}\ngpuPod: {pool: gpu}\nmodels: {chat: {model: a/b, checkFit: false}}\nteams: {a: {gpuGuarantee: 1}}")
-	assert.Equal(t, []string{"big", "big", "big", "big", "gpu"}, []string{plan.DefaultPool, plan.LLM.Pool, plan.Models[0].Pool, plan.RL.Pool, plan.GPUPod.Pool})
+	assert.Equal(t, []string{"big", "big", "big", "big", "gpu"}, []string{plan.DefaultPool, plan.Models[0].Pool, plan.Models[1].Pool, plan.RL.Pool, plan.GPUPod.Pool})
 	assert.Equal(t, map[string]int{"big": 1}, plan.Namespaces[1].Guarantee)
 	assert.NotContains(t, plan.Tuning.SampleSpec, "pool", "naming it would start the sample again")
 
-	standbys := stacktest.Plan(t, "pools: {big: {gpuType: a100, fallbackPool: gpu}}\ndefaultPool: big").LLM.Standbys
+	standbys := stacktest.Plan(t, "pools: {big: {gpuType: a100, fallbackPool: gpu}}\ndefaultPool: big").Models[0].Standbys
 	require.Len(t, standbys, 1)
 	assert.Equal(t, "gpu", standbys[0].Pool)
 }

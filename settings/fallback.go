@@ -71,12 +71,12 @@ func (r *resolver) checkFallbacksHold() {
 			continue
 		case r.plan.Tuning == nil:
 			r.Warn(key, "has no effect while tuning.enabled is false, since the operator moves the work")
-		case r.plan.Gateway == nil && slices.ContainsFunc(r.plan.Served(), servesHere):
+		case r.plan.Gateway == nil && slices.ContainsFunc(r.plan.Models, servesHere):
 			r.Warn(key, "moves runs but no model, since the stack has no gateway")
 		}
 		for i, name := range r.plan.fallbacksOf(pool.Name) {
 			deployments, fallback := r.plan.Deployments(), r.plan.pool(name)
-			for _, llm := range r.plan.Served() {
+			for _, llm := range r.plan.Models {
 				if servesHere(llm) && i < len(llm.Standbys) {
 					moved := llm.Standbys[i].Workload
 					moved.Replicas = max(moved.Replicas, min(moved.MaxReplicas, 1))

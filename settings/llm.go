@@ -64,7 +64,11 @@ func (c *LLMConfig) setDefaults() {
 
 func (*LLMConfig) minimum() Resources { return Resources{MilliCPU: 1000, MemoryMiB: 8192} }
 
-func (c *LLMConfig) resolve(r *resolver) { r.plan.LLM = c.resolveAs(r, &LLM{Key: "llm", App: "llm"}) }
+func (c *LLMConfig) resolve(r *resolver) {
+	if llm := c.resolveAs(r, &LLM{Key: "llm", App: "llm"}); llm != nil {
+		r.plan.Models = append(r.plan.Models, llm)
+	}
+}
 
 // resolveAs completes a server that has its Key and App. It returns nil if the server can't be placed on a pool.
 func (c LLMConfig) resolveAs(r *resolver, llm *LLM) *LLM {

@@ -42,14 +42,6 @@ func (m namedModel) resolve(r *resolver) {
 	}
 }
 
-// Served lists llm, if it is on, and then the entries of models.
-func (p *Plan) Served() []*LLM {
-	if p.LLM == nil {
-		return p.Models
-	}
-	return append([]*LLM{p.LLM}, p.Models...)
-}
-
 // resolveScaling sets Replicas to the least, which is what sizing, quota and cost count as always there.
 func (r *resolver) resolveScaling(llm *LLM, given LLMConfig) {
 	least := *cmp.Or(given.MinReplicas, new(min(*given.Replicas, *cmp.Or(given.MaxReplicas, given.Replicas))))
@@ -70,7 +62,7 @@ func (r *resolver) resolveScaling(llm *LLM, given LLMConfig) {
 // checkNamesDiffer refuses a name that the gateway could route two ways.
 func (r *resolver) checkNamesDiffer() {
 	owners := map[string]string{}
-	for _, llm := range r.plan.Served() {
+	for _, llm := range r.plan.Models {
 		for _, name := range slices.Concat(llm.Names, slices.Sorted(maps.Keys(llm.Adapters))) {
 			if owner := cmp.Or(owners[name], llm.Key); owner != llm.Key {
 				r.Fail(llm.Key, "answers to %q, as %s does; rename either", name, owner)
@@ -97,7 +89,7 @@ func everyOne(ListedWorkload) bool { return true }
 // checkRoomToWake refuses a maxReplicas that could never be reached. Models may share GPUs by taking turns, so if they only
 // can't all be at their most together, it warns.
 func (r *resolver) checkRoomToWake() {
-	for _, llm := range r.plan.Served() {
+	for _, llm := range r.plan.Models {
 		if llm.MaxReplicas == 0 {
 			continue
 		}

@@ -19,8 +19,7 @@ type Plan struct {
 	Storage     Storage
 
 	// Each of these is nil when it is off. The method Workloads lists all of them but Gateway, Tuning and Kueue.
-	LLM     *LLM
-	Models  []*LLM
+	Models  []*LLM // llm, if it is on, and then the entries of models
 	Gateway *Gateway
 	GPUPod  *Workload
 	RL      *RL

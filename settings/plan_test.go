@@ -62,7 +62,7 @@ func TestUnusualButValidNamesAreKept(t *testing.T) {
 		assert.Equal(t, []settings.Member{{Kind: "user", Address: "o'brien@example.com"}}, team.Members, members)
 	}
 	for _, image := range []string{"a", "localhost:5000/a__b/c--d.e:V1_x", "Example.com/a@sha256:" + strings.Repeat("0", 64)} {
-		assert.Equal(t, image, stacktest.Plan(t, "llm: {image: '"+image+"'}").LLM.Image)
+		assert.Equal(t, image, stacktest.Plan(t, "llm: {image: '"+image+"'}").Models[0].Image)
 	}
 	assert.Equal(t, "my_models.example.com", stacktest.Plan(t, "bucket: my_models.example.com").Namespaces[0].Bucket)
 	assert.Equal(t, "monitoring", stacktest.Plan(t, "teams: {monitoring: {}}").Namespaces[1].Name, "GKE's collector is elsewhere")
@@ -203,6 +203,6 @@ func TestRequiredQuotaIsThatOfEveryPoolAtItsMaximum(t *testing.T) {
 func TestPausingLeavesNothingThatHoldsAGPUNode(t *testing.T) {
 	plan := stacktest.Plan(t, "paused: true\nminNodes: 1\npools: {b: {minNodes: 2}}")
 	assert.Nil(t, plan.GPUPod)
-	assert.Equal(t, []int{0, 0, 0, 0}, []int{plan.LLM.Replicas, plan.RL.Replicas, plan.Pools[0].MinNodes, plan.Pools[1].MinNodes})
+	assert.Equal(t, []int{0, 0, 0, 0}, []int{plan.Models[0].Replicas, plan.RL.Replicas, plan.Pools[0].MinNodes, plan.Pools[1].MinNodes})
 	assert.NotNil(t, plan.Tuning)
 }

@@ -96,8 +96,8 @@ func requireRefusedOrFitting(t *testing.T, source settings.Source) (accepted boo
 	}
 
 	var workloads []settings.Workload
-	if plan.LLM != nil {
-		workloads = append(workloads, plan.LLM.Workload)
+	for _, model := range plan.Models {
+		workloads = append(workloads, model.Workload)
 	}
 	if plan.RL != nil {
 		workloads = append(workloads, plan.RL.Workload)

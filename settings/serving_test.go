@@ -66,7 +66,7 @@ func TestEitherBoundOnReplicasCanBeGivenAlone(t *testing.T) {
 	for llm, want := range map[string][2]int{
 		``: {1, 0}, `minReplicas: 0`: {0, 1}, `maxReplicas: 3`: {1, 3}, `minReplicas: 2`: {2, 0}, `replicas: 3, minReplicas: 1`: {1, 3}, `replicas: 3, maxReplicas: 2`: {2, 0},
 	} {
-		got := stacktest.Plan(t, "maxNodes: 4\nllm: {"+llm+"}").LLM
+		got := stacktest.Plan(t, "maxNodes: 4\nllm: {"+llm+"}").Models[0]
 		assert.Equal(t, want, [2]int{got.Replicas, got.MaxReplicas}, llm)
 	}
 }
@@ -75,7 +75,7 @@ func TestQuotaAndCostCountModelsAtTheirLeastAndMost(t *testing.T) {
 	const config = "llm: {minReplicas: 0}\nmodels: {Chat: {model: a/b, minReplicas: 0, maxReplicas: 2}}\n"
 	plan, fixed := stacktest.Plan(t, config+"maxNodes: 3"), stacktest.Plan(t, "maxNodes: 4\nllm: {replicas: 3}")
 	assert.Empty(t, plan.Warnings)
-	assert.Equal(t, []string{"Chat"}, plan.Models[0].Names)
+	assert.Equal(t, []string{"Chat"}, plan.Models[len(plan.Models)-1].Names)
 	assert.Zero(t, plan.Namespaces[0].ReservedGPUs, "runs may use a sleeping model's GPUs")
 	assert.Equal(t, [2]int{plan.Cost.Idle, fixed.Cost.Running}, [2]int{plan.Cost.Running, plan.Cost.Awake})
 	assert.Contains(t, plan.Cost.Summary(), "with every model at maxReplicas")
@@ -95,17 +95,17 @@ func TestServingConfigAsPastedGivesTheSamePlanAsClean(t *testing.T) {
 		`models: {a: {replicas: 0, model: "https://hf.co/org/name"}}`: `models: {a: {replicas: 0, model: org/name}}`,
 	} {
 		plan := stacktest.Plan(t, pasted)
-		plan.LLM.NamedBuckets = nil
+		plan.Models[0].NamedBuckets = nil
 		assert.Equal(t, stacktest.Plan(t, clean), plan, pasted)
 	}
 }
 
 func TestTheGatewayLearnsEveryNameAndWhetherAdaptersCanBeLoaded(t *testing.T) {
-	llm := stacktest.Plan(t, `llm: {args: [--served-model-name, a, b, --lora-modules, c=org/c, '{"name": "d", "path": "org/d"}', --max-lora-rank=128]}`).LLM
+	llm := stacktest.Plan(t, `llm: {args: [--served-model-name, a, b, --lora-modules, c=org/c, '{"name": "d", "path": "org/d"}', --max-lora-rank=128]}`).Models[0]
 	assert.Equal(t, []string{"a", "b", "c", "d"}, llm.Names)
 	assert.Equal(t, 128, llm.MaxRank)
 	require.True(t, llm.LiveAdapters)
 	for _, config := range []string{`image: own`, `gpus: 2, args: [-dp=2]`, `args: [--no-enable-lora]`, `env: {VLLM_ALLOW_RUNTIME_LORA_UPDATING: "1"}`} {
-		assert.False(t, stacktest.Plan(t, "gpuCount: 2\nllm: {"+config+"}").LLM.LiveAdapters, config)
+		assert.False(t, stacktest.Plan(t, "gpuCount: 2\nllm: {"+config+"}").Models[0].LiveAdapters, config)
 	}
 }

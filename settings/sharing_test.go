@@ -59,7 +59,7 @@ func TestAModelMustFitItsFallbacksGPUs(t *testing.T) {
 func TestAStandbyIsSizedForItsOwnPool(t *testing.T) {
 	withFallback := stacktest.Plan(t, "fallbackPool: a\npools: {a: {gpuType: a100, timeSharing: 2}}")
 	there := stacktest.Plan(t, "llm: {pool: a}\npools: {a: {gpuType: a100, timeSharing: 2}}")
-	assert.Equal(t, []*settings.LLM{there.LLM}, withFallback.LLM.Standbys)
-	assert.NotEqual(t, there.LLM.Args, withFallback.LLM.Args)
+	assert.Equal(t, []*settings.LLM{there.Models[0]}, withFallback.Models[0].Standbys)
+	assert.NotEqual(t, there.Models[0].Args, withFallback.Models[0].Args)
 	assert.Zero(t, withFallback.Pools[1].ReservedUnits, "runs may use the fallback until the model needs it")
 }

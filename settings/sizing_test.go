@@ -33,7 +33,7 @@ func TestTheMostPodsThatTheReleaseTookAreStillTaken(t *testing.T) {
 }
 
 func TestAPodRequestsAPartOfItsShareAndMayUseTheRest(t *testing.T) {
-	llm := stacktest.Plan(t, "").LLM
+	llm := stacktest.Plan(t, "").Models[0]
 	assert.Equal(t, settings.Resources{MilliCPU: 1790, MemoryMiB: 9621}, llm.Requests)
 	assert.Equal(t, settings.Resources{MilliCPU: 3420, MemoryMiB: 11743}, llm.Limits)
 }

@@ -29,7 +29,7 @@ func TestServerArgumentsFollowThePoolUnlessTheUserSetsThem(t *testing.T) {
 		`llm: {model: mine/, image: "vllm:v1"}`:          "/models/mine --served-model-name=mine/",
 		`llm: {model: runs/a/, image: "vllm:v1"}`:        "/models/runs/a --served-model-name=runs/a/",
 	} {
-		assert.Equal(t, want, strings.Join(stacktest.Plan(t, config).LLM.Args, " "), config)
+		assert.Equal(t, want, strings.Join(stacktest.Plan(t, config).Models[0].Args, " "), config)
 	}
 }
 
@@ -48,7 +48,7 @@ func TestParallelSizesMultiplyToTheGPUs(t *testing.T) {
 	} {
 		plan := stacktest.Plan(t, "gpuCount: 4\nllm: {gpus: 4, image: own, args: ["+args+"]}")
 		want := append(strings.Fields("Qwen/Qwen3-0.6B "+added), strings.Split(args, ", ")...)
-		assert.Equal(t, want, plan.LLM.Args)
+		assert.Equal(t, want, plan.Models[0].Args)
 		assert.Empty(t, plan.Warnings, args)
 	}
 }
@@ -97,9 +97,9 @@ func TestShutdownSecondsAreThoseThatTheServerIsGiven(t *testing.T) {
 		``: 600, `args: [--shutdown_timeout, 300]`: 300, `args: [--shutdown-timeout=0]`: 0,
 		`image: own`: 0, `image: own, args: [--shutdown-timeout=5]`: 5,
 	} {
-		assert.Equal(t, seconds, stacktest.Plan(t, "llm: {"+llm+"}").LLM.ShutdownSeconds, llm)
+		assert.Equal(t, seconds, stacktest.Plan(t, "llm: {"+llm+"}").Models[0].ShutdownSeconds, llm)
 	}
-	assert.Equal(t, 60, stacktest.Plan(t, "gateway: {enabled: false}").LLM.ShutdownSeconds)
+	assert.Equal(t, 60, stacktest.Plan(t, "gateway: {enabled: false}").Models[0].ShutdownSeconds)
 }
 
 func TestWithTheDefaultImageThePreviewRefusesWhatVLLMWouldExitAt(t *testing.T) {

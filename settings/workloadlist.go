@@ -51,9 +51,6 @@ type ListedWorkload struct {
 
 // Workloads lists every workload that is on. Sizing, quota, cost, pausing and the operator's reservation read only this list.
 func (p *Plan) Workloads() (workloads []ListedWorkload) {
-	if p.LLM != nil {
-		workloads = append(workloads, ListedWorkload{Key: "llm", Workload: &p.LLM.Workload})
-	}
 	for _, model := range p.Models {
 		workloads = append(workloads, ListedWorkload{Key: model.Key, Workload: &model.Workload, Details: model})
 	}

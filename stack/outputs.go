@@ -40,7 +40,7 @@ func (p *Platform) export(ctx *pulumi.Context, target *target) {
 // describeModels is keyed by the name that a request gives.
 func describeModels(plan *settings.Plan) pulumi.Input {
 	models, secret := map[string]any{}, false
-	for _, llm := range plan.Served() {
+	for _, llm := range plan.Models {
 		secret = secret || llm.HoldsSecret
 		models[llm.Names[0]] = map[string]any{
 			"model": llm.Base, "deployment": llm.App, "pool": llm.Pool, "gpus": llm.GPUs, "adapters": append([]string{}, slices.Sorted(maps.Keys(llm.Adapters))...),

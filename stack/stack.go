@@ -8,9 +8,9 @@ import (
 
 	"gke-gpu-platform/cluster"
 	"gke-gpu-platform/crds"
+	"gke-gpu-platform/internal/image"
 	"gke-gpu-platform/kubeconfig"
 	"gke-gpu-platform/monitoring"
-	"gke-gpu-platform/operatorimage"
 	"gke-gpu-platform/settings"
 	"gke-gpu-platform/workloads"
 )
@@ -51,7 +51,7 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		return nil, err
 	}
 	p := &Platform{Plan: plan, Cluster: target.cluster, Access: target.access, Provider: target.access.Provider}
-	if p.CRDs, err = crds.NewWithDefaultPool(ctx, p.Provider, plan.DefaultPool); err != nil {
+	if p.CRDs, err = crds.New(ctx, p.Provider, plan.DefaultPool); err != nil {
 		return nil, err
 	}
 	inputs := workloads.Inputs{Provider: p.Provider, CRDs: p.CRDs.Resources(), Buckets: target.buckets}
@@ -59,7 +59,7 @@ func build(ctx *pulumi.Context, source settings.Source) (*Platform, error) {
 		inputs.Public = (*workloads.PublicAddress)(p.Cluster.Public)
 	}
 	if plan.Tuning != nil {
-		inputs.OperatorImage = operatorimage.Publish(ctx, plan, target.imageRepository)
+		inputs.OperatorImage = image.Publish(ctx, plan, target.imageRepository)
 	}
 	if p.Workloads, err = workloads.New(ctx, plan, inputs); err != nil {
 		return nil, err

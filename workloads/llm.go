@@ -26,8 +26,8 @@ const (
 )
 
 // llm is a model like any other, with a Service of its own.
-func (b *builder) llm(settings.ListedWorkload) error {
-	llm := b.plan.LLM
+func (b *builder) llm(listed settings.ListedWorkload) error {
+	llm := listed.Details.(*settings.LLM)
 	if err := b.model(llm); err != nil {
 		return err
 	}

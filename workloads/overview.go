@@ -26,7 +26,7 @@ func (b *builder) overview() error {
 			MaxNodes: pool.MaxNodes, NodeHourly: roundPrice(pool.NodeHourly()),
 		})
 	}
-	for _, llm := range plan.Served() {
+	for _, llm := range plan.Models {
 		secret = secret || llm.HoldsSecret
 		overview.Models = append(overview.Models, contract.ModelOverview{
 			Name: cmp.Or(append(slices.Clone(llm.Names), llm.Base)...), Deployment: cmp.Or(llm.App, llmApp), Pool: llm.Pool,

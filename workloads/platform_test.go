@@ -11,7 +11,7 @@ import (
 )
 
 func TestOperatorIsToldTheDetailsThatItsOwnTestsRead(t *testing.T) {
-	golden, err := os.ReadFile("../operator/testdata/platform-details.json")
+	golden, err := os.ReadFile("../internal/contract/testdata/platform-details.json")
 	require.NoError(t, err)
 	operator := graphOf(t, "").Get("Deployment", "operator")
 	require.Equal(t, "PLATFORM_DETAILS", operator.Input(container+"env[0].name"))

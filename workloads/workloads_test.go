@@ -28,7 +28,7 @@ func graphOf(t *testing.T, config string, secretKeys ...string) *stacktest.Graph
 		provider, err := kubernetes.NewProvider(ctx, "kubernetes", nil)
 		require.NoError(t, err)
 		inputs := Inputs{Provider: provider, Buckets: pulumi.StringMap{}, OperatorImage: pulumi.String("example.com/operator:1")}
-		definitions, err := crds.New(ctx, provider)
+		definitions, err := crds.New(ctx, provider, "gpu")
 		require.NoError(t, err)
 		inputs.CRDs = definitions.Resources()
 		for _, namespace := range plan.Namespaces {
@@ -302,7 +302,7 @@ func TestSampleIsReplacedForJustTheChangesThatTheCRDRefuses(t *testing.T) {
 }
 
 func TestOperatorIsToldWhatItsOwnTestsExpect(t *testing.T) {
-	golden, err := os.ReadFile("../operator/testdata/platform.json")
+	golden, err := os.ReadFile("../internal/contract/testdata/platform.json")
 	require.NoError(t, err)
 	operator := graphOf(t, "hfToken: x\n"+`registryAuth: '{"auths": {"example.com": {"auth": "bWU6eA=="}}}'`).Get("Deployment", "operator")
 	assert.JSONEq(t, string(golden), strings.TrimPrefix(operator.Input(container+"args[0]").(string), "--platform="))

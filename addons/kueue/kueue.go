@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-//go:generate go run ./generate
+//go:generate go run ../../hack/genkueue
 
 //go:embed *.yaml crds.json
 var manifests embed.FS

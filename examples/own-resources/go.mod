@@ -1,6 +1,6 @@
 module example.com/own-resources
 
-go 1.26.6
+go 1.26.8
 
 require (
 	github.com/pulumi/pulumi-gcp/sdk/v7 v7.38.0

@@ -1,9 +1,4 @@
-// Code generated from operator/platform/contract.go by make generate. DO NOT EDIT.
-
 package contract
-
-// This file, overview.go, serving.go and sizing.go are the contract between the stack and the operator. They import nothing,
-// so that `make generate` can copy them into the stack's module, which may not import this one.
 
 // Names that both sides must spell alike.
 const (
@@ -72,6 +67,13 @@ type Pool struct {
 	ReservedGPUs   int               `json:"reservedGpus"`
 	// What one node has left for pods.
 	Amount
+}
+
+// Toleration has the fields of Kubernetes' type that the stack uses.
+type Toleration struct {
+	Key      string `json:"key"`
+	Operator string `json:"operator"`
+	Effect   string `json:"effect"`
 }
 
 // Namespace is one that the stack made, and in which the operator may act.

@@ -1,5 +1,3 @@
-// Code generated from operator/platform/overview.go by make generate. DO NOT EDIT.
-
 package contract
 
 // Where the stack leaves what `make status` and `make verify` need to know, since they have only a kubeconfig.

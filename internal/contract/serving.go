@@ -1,5 +1,3 @@
-// Code generated from operator/platform/serving.go by make generate. DO NOT EDIT.
-
 package contract
 
 // Names and ports that the stack, the gateway and the operator must agree on.
@@ -21,6 +19,8 @@ const (
 	ModelAnnotation = "myorg.example.com/served-model"
 	// StandbyAnnotation holds a Standby as JSON. The pods of such a Deployment have their pool in StandbyLabel.
 	StandbyAnnotation, StandbyLabel = "myorg.example.com/standby", "myorg.example.com/standby-pool"
+	// ExportLabel marks the pods that the operator has made to export adapters. A run's own labels never have this prefix.
+	ExportLabel = "myorg.example.com/adapter-export"
 	// AdaptersName is the ConfigMap in which the operator lists the runs whose adapters are served.
 	AdaptersName = "gateway-adapters"
 

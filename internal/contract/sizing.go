@@ -1,5 +1,3 @@
-// Code generated from operator/platform/sizing.go by make generate. DO NOT EDIT.
-
 package contract
 
 var (

@@ -1,7 +1,9 @@
-// Package preflight is a copy of the operator's checks of a run, so that a preview can make them too.
+// Package preflight finds the input that the built-in trainer would refuse, before a pod has taken a GPU for it.
+// It must accept all that the trainer accepts: both are tested on testdata/parameter-cases.json.
 package preflight
 
-import _ "embed"
+import "gke-gpu-platform/trainer"
 
-//go:embed parameters.json
-var document []byte
+//go:generate go run ../../hack/genparameters ../../docs/parameters.md
+
+var document = trainer.Parameters

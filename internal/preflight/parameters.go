@@ -1,5 +1,3 @@
-// Code generated from operator/preflight/parameters.go by make generate. DO NOT EDIT.
-
 package preflight
 
 import (

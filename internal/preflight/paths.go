@@ -1,5 +1,3 @@
-// Code generated from operator/preflight/paths.go by make generate. DO NOT EDIT.
-
 package preflight
 
 import (
@@ -7,11 +5,11 @@ import (
 	"path"
 	"strings"
 
-	platform "gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/contract"
 )
 
 // VolumeDir is where a run's pod has its namespace's volume.
-const VolumeDir = platform.ModelsMountPath
+const VolumeDir = contract.ModelsMountPath
 
 // DataSetName refuses a path that leaves the volume. The name of a ConfigMap or of a Hugging Face dataset never does.
 func DataSetName(name string) error {

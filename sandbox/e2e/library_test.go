@@ -28,7 +28,7 @@ func TestAProgramInAnotherModuleGetsTheSameURNsAndAddsItsOwn(t *testing.T) {
 	for _, match := range regexp.MustCompile(`"urn": "urn:pulumi:dev::own-resources::([^"]+)"`).FindAllStringSubmatch(preview, -1) {
 		urns = append(urns, match[1])
 	}
-	platforms, err := os.ReadFile("../../testdata/urns-default.txt")
+	platforms, err := os.ReadFile("../../stack/testdata/urns-default.txt")
 	require.NoError(t, err)
 	assert.Subset(t, urns, strings.Fields(string(platforms)))
 	assert.Subset(t, urns, []string{"gcp:storage/bucket:Bucket::reports", "kubernetes:core/v1:ConfigMap::reports"})

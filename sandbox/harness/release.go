@@ -6,7 +6,7 @@ import "fmt"
 func (s *Sandbox) UseRelease(version int) {
 	s.Must("sh", "-ec", fmt.Sprintf(`mkdir .today
 		for name in *; do case $name in sandbox|bin|Makefile|Pulumi.*.yaml) ;; *) mv "$name" .today ;; esac; done
-		tar -xzf .today/testdata/release-%d/source.tar.gz --exclude=Pulumi.dev.yaml`, version))
+		tar -xzf .today/stack/testdata/release-%d/source.tar.gz --exclude=Pulumi.dev.yaml`, version))
 }
 
 // UseToday undoes UseRelease.

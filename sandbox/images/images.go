@@ -69,7 +69,7 @@ func (s *Store) operator(ctx context.Context, image string) (kubelet.Image, erro
 	files, err := s.Registry.Files(image)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		log.Print("the operator's image is not in the local registry; building operator/ in its place")
+		log.Print("the operator's image is not in the local registry; building cmd/operator in its place")
 		return pulled, BuildOperator(ctx, s.Project, binary)
 	case err != nil:
 		return pulled, err
@@ -81,7 +81,7 @@ func (s *Store) operator(ctx context.Context, image string) (kubelet.Image, erro
 
 // BuildOperator compiles a checkout's operator.
 func BuildOperator(ctx context.Context, project, binary string) error {
-	return toolchain.Go(ctx, filepath.Join(project, "operator"), "build", "-o", binary, ".")
+	return toolchain.Go(ctx, project, "build", "-o", binary, "./cmd/operator")
 }
 
 func mountAtOwnPath(dir string) kubelet.Mount {

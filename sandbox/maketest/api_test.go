@@ -25,7 +25,7 @@ func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
 	u.pods, u.firstOnPath = "real", filepath.Join(t.TempDir(), "bin")
 	checkout, err := toolchain.Checkout()
 	require.NoError(t, err)
-	python := shell + fmt.Sprintf(`PYTHONPATH=%q "$(sandbox/tools/python.sh)" `, filepath.Join(checkout, "operator/trainer/tests"))
+	python := shell + fmt.Sprintf(`PYTHONPATH=%q "$(sandbox/tools/python.sh)" `, filepath.Join(checkout, "trainer/tests"))
 	prepare := func(t *testing.T, step string) { u.sh(t, python+"sandbox/servingtest/prepare.py "+step) }
 	const allButKeys = " --ignore=sandbox/servingtest/test_keys.py"
 	passes := func(engine, which string) func(*testing.T) {

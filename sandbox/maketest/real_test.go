@@ -114,7 +114,7 @@ func (u user) bucket(t *testing.T) string {
 }
 
 func (u user) makeTinyModel(t *testing.T, name, flags string) {
-	u.sh(t, fmt.Sprintf(`"$(sandbox/tools/python.sh)" operator/trainer/tests/tiny_model.py %q %s`, filepath.Join(u.bucket(t), name), flags))
+	u.sh(t, fmt.Sprintf(`"$(sandbox/tools/python.sh)" trainer/tests/tiny_model.py %q %s`, filepath.Join(u.bucket(t), name), flags))
 }
 
 func submit(name, spec string) string {

@@ -4,11 +4,7 @@ package simulator
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"gke-gpu-platform/sandbox/process"
-	"gke-gpu-platform/sandbox/toolchain"
 )
 
 type amount struct{ MilliCPU, MemoryMiB int64 }
@@ -34,25 +27,6 @@ type use struct {
 	Mounts                 bool
 	Usable, Sidecar        amount
 	Request, Limit         amount
-}
-
-// everyUse asks the program and the operator themselves, which are in modules that this one does not import.
-func everyUse(t *testing.T) (uses []use) {
-	output := ""
-	for _, step := range [][2]string{{"../..", "plans"}, {"../../operator", "trainers"}} {
-		program, err := filepath.Abs(filepath.Join("testdata", step[1], "main.go"))
-		require.NoError(t, err)
-		cmd := exec.Command("go", "run", program)
-		cmd.Dir, cmd.Env, cmd.Stdin = step[0], append(os.Environ(), toolchain.GoEnv...), strings.NewReader(output)
-		output, err = process.Output(cmd)
-		require.NoError(t, err)
-	}
-	for line := range strings.Lines(output) {
-		var u use
-		require.NoError(t, json.Unmarshal([]byte(line), &u))
-		uses = append(uses, u)
-	}
-	return uses
 }
 
 func (u use) node(t *testing.T) *corev1.Node {

@@ -111,7 +111,7 @@ func prefetch(ctx context.Context, tools []Tool) {
 			modules = append(modules, tool.module)
 		}
 	}
-	for _, module := range append(modules, ".", "operator") {
+	for _, module := range append(modules, ".") {
 		if dir, err := inCheckout(module); err == nil {
 			_ = Go(ctx, dir, "mod", "download")
 		}

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-func testdata(name string) string { return filepath.Join(checkout, "operator/testdata", name) }
+func testdata(name string) string { return filepath.Join(checkout, "api/v1/testdata", name) }
 
 func worldWithoutOperator(t *testing.T) *world {
 	t.Parallel()

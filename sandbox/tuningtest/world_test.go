@@ -65,7 +65,7 @@ func newWorld(t *testing.T, s size) *world {
 
 func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
 	w := &world{t: t, plane: plane, core: plane.Client.CoreV1(), namespace: fmt.Sprintf("team-%d", worlds.Add(1)), details: object{}}
-	require.NoError(t, readJSON("operator/testdata/platform.json", &w.platform))
+	require.NoError(t, readJSON("internal/contract/testdata/platform.json", &w.platform))
 	w.pool = w.platform["pools"].(object)["gpu"].(object)
 	for key, value := range (object{
 		"nodeSelector": map[string]string{"pool": w.namespace}, "reservedGpus": s.reserved, "maxNodes": s.maxNodes,

@@ -22,7 +22,7 @@ from adapter_copy import copy
 from launcher_guard import EARLIER_REQUESTS_PATH, NAMES_FILE
 from vllm_server import Server
 
-# operator/adapters has the other side of these states, and of the fields of a Listing.
+# internal/operator/adapters has the other side of these states, and of the fields of a Listing.
 WAITING, NEEDS_FILES, LOADED, REFUSED = "waiting", "needsFiles", "loaded", "refused"
 Listing = dict[str, Any]
 

@@ -48,8 +48,7 @@ func startClusters(ctx context.Context, w workspace.Workspace) error {
 	exists := false
 	for _, cluster := range clusters {
 		_, startErr := w.StartCluster(ctx, cluster.ID, cluster.Stack)
-		// An older sandbox did not record a cluster's stack, so a cluster without one may belong to this stack.
-		err, exists = errors.Join(err, startErr), exists || cluster.Stack == stack || cluster.Stack == ""
+		err, exists = errors.Join(err, startErr), exists || cluster.Stack == stack
 	}
 	if err := errors.Join(err, selectStack(w)); err != nil || exists {
 		return err

@@ -1,0 +1,122 @@
+package gateway
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"gke-gpu-platform/internal/contract"
+)
+
+// keyHeader is the other place for a key. Anthropic's clients use it, and it passes the API server's proxy,
+// which drops Authorization.
+const keyHeader = "X-Api-Key"
+
+type digest = [sha256.Size]byte
+
+// caller is whom a request comes from. Both fields are empty for a request with no key and no token.
+type caller struct {
+	team string // a namespace of the stack
+	key  string // the name of a key, or "token:" and the name of a service account
+}
+
+// access is a contract.Callers in the form that requests look it up in. It is replaced whole, and never changed.
+type access struct {
+	mainNamespace string
+	keysRequired  bool
+	// Looking up a digest takes no longer for a key that is nearly right.
+	keys map[digest]caller
+	// salts has an entry for each namespace that may call.
+	salts map[string]string
+	// limits has the limits on a key's requests and on a team's tokens, by their names.
+	limits map[string]*limit
+}
+
+// SetCallers replaces the keys, the teams and the limits. A limit that stays keeps what has been counted against it.
+// The secret must be the same on every replica, and unknown to the teams.
+func (g *Gateway) SetCallers(callers contract.Callers, secret string) error {
+	before := g.access.Load()
+	now := &access{
+		mainNamespace: callers.MainNamespace, keysRequired: callers.KeysRequired,
+		keys: map[digest]caller{}, salts: map[string]string{}, limits: map[string]*limit{},
+	}
+	for namespace, team := range callers.Namespaces {
+		now.salts[namespace] = hashOf(secret, namespace)
+		if name := tokenLimitName(namespace); team.TokensPerMinute > 0 {
+			now.limits[name] = resized(before.limits[name], team.TokensPerMinute)
+		}
+		for key, text := range team.KeyDigests {
+			sum, err := hex.DecodeString(text)
+			if err != nil || len(sum) != sha256.Size {
+				return fmt.Errorf("the key %s of %s is not given as a SHA-256 in hex", key, namespace)
+			}
+			now.keys[digest(sum)] = caller{namespace, key}
+		}
+	}
+	for key, requests := range callers.RequestsPerMinute {
+		now.limits[key] = resized(before.limits[key], requests)
+	}
+	g.access.Store(now)
+	return nil
+}
+
+func hashOf(secret, text string) string {
+	sum := sha256.Sum256([]byte(secret + "/" + text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// authenticate sets the caller. It takes every key and token out of the header, so that no model gets them.
+func (c *call) authenticate(header http.Header) error {
+	scheme, bearer, _ := strings.Cut(header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		bearer = ""
+	}
+	var refusal error
+	for _, given := range [...][2]string{{keyHeader, header.Get(keyHeader)}, {"Authorization", bearer}} {
+		found, err := c.identify(strings.TrimSpace(given[1]), c.arrived)
+		// What is neither, on a stack without keys, may be a key of the model server's own.
+		if found.team != "" || c.rules.keysRequired {
+			header.Del(given[0])
+		}
+		if c.caller.team == "" {
+			c.caller = found
+		}
+		if refusal == nil {
+			refusal = err
+		}
+	}
+	switch {
+	case refusal != nil:
+		c.caller = caller{}
+		return refusal
+	// A gateway that still faces the internet stays closed during the update that takes its last key.
+	case c.caller.team == "" && (c.rules.keysRequired || c.addresses.isPublic()):
+		return unauthorized("The API key is missing or wrong. Send a key, or a token for the audience %s, "+
+			"in the header Authorization: Bearer KEY.", contract.GatewayAudience)
+	}
+	return nil
+}
+
+// identify returns no caller and no error for text that is neither a key nor a service account's token.
+func (c *call) identify(credential string, now time.Time) (caller, error) {
+	if credential == "" {
+		return caller{}, nil
+	}
+	sum := sha256.Sum256([]byte(credential))
+	if owner, isKey := c.rules.keys[sum]; isKey {
+		return owner, nil
+	}
+	account, err := c.accounts.Load().verify(credential, sum, now)
+	if _, mayCall := c.rules.salts[account.team]; account.team != "" && !mayCall {
+		return caller{}, unauthorized("The token is of the namespace %s, which is not one of this stack's, "+
+			"or is a retired team's.", account.team)
+	}
+	return account, err
+}
+
+func unauthorized(format string, args ...any) error {
+	return refuse(http.StatusUnauthorized, "invalid_api_key", format, args...)
+}

@@ -1,0 +1,130 @@
+// Package admission decides which runs may start: in their order, and only when the namespace's quota and the pool both have
+// room for the whole run. Where Kueue decides that, this package works out what Kueue has to share, and why a run waits.
+package admission
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/contract"
+)
+
+// Cluster is what a plan is made from. It is only read.
+type Cluster struct {
+	Platform *contract.Platform
+	Runs     []v1.ModelTuning
+	Pods     []corev1.Pod
+	Nodes    []metav1.PartialObjectMetadata
+	Quotas   []corev1.ResourceQuota
+	Claims   []corev1.PersistentVolumeClaim
+	Awake    []Replica
+	Now      time.Time
+}
+
+// Verdict is the state that a waiting run should move to: Pending when it is admitted, else Queued or Failed. A
+// suspended run gets the verdict Suspended if the stack has room for it, and otherwise no verdict.
+type Verdict struct {
+	State           v1.State
+	Reason, Message string
+}
+
+var admitted = Verdict{State: v1.Pending}
+
+// EndsAttempt reports whether the verdict is on a run that has started, and must give up its GPUs.
+func (v Verdict) EndsAttempt() bool { return v == GiveWay || v == Outranked }
+
+// InLine reports whether the run can start as soon as others leave it room.
+func (v Verdict) InLine() bool {
+	return v == admitted || v.Reason == v1.ReasonWaitingForQuota || v.Reason == v1.ReasonWaitingForPool
+}
+
+// Queue holds the latest plan. It remembers an admission from one plan to the next until the run's status names a Job,
+// so that a stale cache can't make it give the same GPUs away twice. From then on the status records the admission, so
+// a restart of the operator loses nothing.
+type Queue struct {
+	mutex      sync.RWMutex
+	entries    map[types.UID]entry
+	usage      *gpuUsage
+	shares     *Shares
+	overtakers overtakers
+}
+
+type entry struct {
+	Verdict
+	generation int64
+	attempts   int32
+	pool       string
+}
+
+func entryOf(run *v1.ModelTuning, verdict Verdict) entry {
+	return entry{verdict, run.Generation, run.Status.Attempts, run.CurrentPool()}
+}
+
+// Verdict returns the run's verdict, and false until a plan has seen the run's current spec, attempt and pool.
+func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
+	q.mutex.RLock()
+	defer q.mutex.RUnlock()
+	e, found := q.entries[run.UID]
+	return e.Verdict, found && e == entryOf(run, e.Verdict)
+}
+
+// Plan judges all waiting runs in one pass, and returns those with a new verdict.
+// Only one Plan may run at a time.
+func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
+	cluster.Platform = cluster.withAwakeReplicas()
+	entries := make(map[types.UID]entry, len(q.entries))
+	record := func(run *v1.ModelTuning, verdict Verdict) {
+		entries[run.UID] = entryOf(run, verdict)
+		if entries[run.UID] != q.entries[run.UID] {
+			changed = append(changed, run)
+		}
+	}
+	var holders, waiters, suspended []*v1.ModelTuning
+	for i := range cluster.Runs {
+		run := &cluster.Runs[i]
+		_, managed := cluster.Platform.Namespaces[run.Namespace]
+		switch last := q.entries[run.UID]; {
+		case !managed || run.Status.State.Finished() || run.DeletionTimestamp != nil || run.Status.NextAttemptTime != nil:
+		case run.AwaitsEarlierRun():
+		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
+			holders = append(holders, run)
+		case run.Spec.Suspend || cluster.Platform.Paused || cluster.Platform.IsRetired(run.Namespace):
+			suspended = append(suspended, run)
+		case cluster.Platform.Kueue == nil && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
+			holders = append(holders, run)
+			record(run, admitted)
+		default:
+			waiters = append(waiters, run)
+		}
+	}
+	waiters, q.overtakers = inOrder(waiters, q.overtakers.with(holders))
+
+	usage := newGPUUsage(cluster, holders)
+	for _, run := range waiters {
+		record(run, usage.judge(run))
+	}
+	for _, run := range outranked(cluster, holders, waiters, q.overtakers) {
+		record(run, Outranked)
+	}
+	// A run that is admitted but has no Job yet gives way in a later plan.
+	for _, run := range usage.inTheWay(cluster, holders) {
+		if run.Status.Job != "" {
+			record(run, GiveWay)
+		}
+	}
+	for _, run := range suspended {
+		if reason, _ := usage.neverFits(run); reason == "" {
+			record(run, Verdict{State: v1.Suspended})
+		}
+	}
+	shares := sharesOf(cluster)
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.entries, q.usage, q.shares = entries, usage, shares
+	return changed
+}

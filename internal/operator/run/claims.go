@@ -1,0 +1,44 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/operator/job"
+)
+
+const volumeChanged = "The namespace gets another bucket. The run starts again on it, from a checkpoint if that bucket has one, and no retry is used."
+
+// releaseClaims stops our pods on a bucket's claim that is being deleted, since Kubernetes keeps a claim for as long as a
+// pod has it. That is how the stack changes a namespace's bucket. Any other claim may hold the only copy of its data, and is left alone.
+func (p planner) releaseClaims(ctx context.Context, cluster admission.Cluster) (err error) {
+	for _, claim := range cluster.Claims {
+		if claim.DeletionTimestamp == nil || claim.Annotations[contract.OnBucketAnnotation] == "" {
+			continue
+		}
+		for i := range cluster.Pods {
+			pod := &cluster.Pods[i]
+			mounts := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+				return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+			})
+			if !mounts || pod.Namespace != claim.Namespace || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
+				continue
+			}
+			at := slices.IndexFunc(cluster.Runs, func(run v1.ModelTuning) bool { return string(run.UID) == pod.Labels[job.RunLabel] })
+			switch {
+			case at >= 0 && !cluster.Runs[at].Status.State.Finished() && cluster.Runs[at].Status.Job != "":
+				err = errors.Join(err, job.AskToGiveWay(ctx, p.client, &cluster.Runs[at], volumeChanged))
+			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", admission.IsTheStacks(pod):
+				err = errors.Join(err, client.IgnoreNotFound(p.client.Delete(ctx, pod.DeepCopy())))
+			}
+		}
+	}
+	return err
+}

@@ -1,7 +1,0 @@
-// Package preflight finds the input that the built-in trainer would refuse, before a pod has taken a GPU for it.
-// It must accept all that the trainer accepts: both are tested on testdata/parameter-cases.json.
-package preflight
-
-import "gke-gpu-platform/operator/trainer"
-
-var document = trainer.Parameters
