@@ -124,8 +124,8 @@ spec:
                   rule: self == oldSelf
               dataSetName:
                 description: |-
-                  A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. Without it, the run trains nothing and
-                  takes no GPU, and its result is the adapter that startFrom names.
+                  A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. It is optional with image or command.
+                  Any other run without it trains nothing and takes no GPU, and its result is the adapter that startFrom names.
                 maxLength: 1024
                 minLength: 1
                 type: string
@@ -506,10 +506,11 @@ spec:
               message: is immutable; create a new ModelTuning
               rule: has(self.startFrom) == has(oldSelf.startFrom)
             - fieldPath: .dataSetName
-              message: name the data to train on, or give only startFrom to serve
-                an adapter as it is
+              message: name the data to train on; only a run with image or command,
+                or one that serves the adapter of startFrom as it is, needs none
               reason: FieldValueRequired
-              rule: has(self.dataSetName) || has(self.startFrom)
+              rule: has(self.dataSetName) || has(self.startFrom) || has(self.image)
+                || has(self.command) && size(self.command) > 0
             - fieldPath: .dataSetName
               message: is immutable; create a new ModelTuning
               rule: has(self.dataSetName) == has(oldSelf.dataSetName)
@@ -535,8 +536,8 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: Running, Succeeded and Failed, for kubectl wait; with
-                  spec.serveAs, also Served.
+                description: Running, Succeeded, Failed and Finished, for kubectl
+                  wait; with spec.serveAs, also Served.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -667,6 +668,18 @@ spec:
                 description: The pool that the run is in, waits for, or ended in.
                   It differs from spec.pool after a fallback.
                 type: string
+              preparation:
+                description: Done once the run's data has been checked and tokenized
+                  on CPU, or Skipped if that is left to its first attempt.
+                enum:
+                - Done
+                - Skipped
+                type: string
+              preparationRestarts:
+                description: How many times the pod that prepares the data has been
+                  made again.
+                format: int32
+                type: integer
               progress:
                 description: Steps done and steps in all, such as 12/100.
                 type: string

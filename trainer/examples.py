@@ -25,12 +25,27 @@ MAX_WORKERS = 16
 GIB_PER_WORKER = 2
 
 
+@dataclass
+class RowSummary:
+    """What a run still needs to know of its rows once they are tokenized."""
+
+    fingerprint: str
+    training: int
+    held_out: int
+    notes: list[str]
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        say(f"note: {text}")
+
+
 class Examples(NamedTuple):
     train: Any
     held_out: Any
     # The number of tokens in each training example, and in the longest example of all.
     lengths: Any
     longest: int
+    rows: RowSummary
 
 
 @dataclass
@@ -117,10 +132,9 @@ def encode_parts(work: Tokenizing, rows: StoredRows) -> list[Part]:
         raise Failure("BadDataset", str(error)) from error
 
 
-def as_dataset(parts: list[Part]) -> Any:
+def as_dataset(files: list[Path]) -> Any:
     """The files are mapped into memory, and only the rows that a step takes are read."""
-    filled = [Dataset.from_file(str(part.path)) for part in parts if len(part.lengths)]
-    return concatenate_datasets(filled) if filled else None
+    return concatenate_datasets([Dataset.from_file(str(file)) for file in files]) if files else None
 
 
 def encode_rows(objective: Objective, rows: Rows, encoder: Encoder) -> Examples:
@@ -138,4 +152,6 @@ def encode_rows(objective: Objective, rows: Rows, encoder: Encoder) -> Examples:
             raise Failure("BadDataset", f"{problem}, which leaves nothing to learn; {remedy}")
         rows.note(f"{problem}: {too_long - dropped} cut and {dropped} dropped")
     longest = max(int(part.lengths.max(initial=0)) for part in parts)
-    return Examples(as_dataset(train), as_dataset(held_out), lengths, longest)
+    train_set, held_out_set = (as_dataset([p.path for p in split if len(p.lengths)]) for split in (train, held_out))
+    summary = RowSummary(rows.train.fingerprint, len(rows.train), len(rows.held_out), list(rows.notes))
+    return Examples(train_set, held_out_set, lengths, longest, summary)

@@ -18,6 +18,7 @@ Reason = Literal[
     "OutOfMemory",
     "LossDiverged",
     "Interrupted",
+    "NoRoom",
     "Error",
 ]
 MAX_LOG_BYTES = 4000
@@ -43,9 +44,9 @@ def quote(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def say(message: str) -> None:
+def say(*lines: str) -> None:
     if rank() == 0:
-        print(message, file=sys.stderr, flush=True)
+        print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 def progress(figures: dict[str, float]) -> None:

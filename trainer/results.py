@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from trainer import card, merge
+from trainer.examples import RowSummary
 from trainer.multimodal import name_adapter_for_whole_model
 from trainer.parameters import Parameters
-from trainer.rows import Rows
 from trainer.settings import Settings
 from trainer.supervisor import latest_figures
 from trainer.tuning import Plan
@@ -42,7 +42,9 @@ def summary(steps: int, measure: str, held_out: Points, notes: list[str]) -> str
     return "; ".join(parts + notes)
 
 
-def write_curve(settings: Settings, rows: Rows, measure: str, title: str, training: Points, held_out: Points) -> None:
+def write_curve(
+    settings: Settings, rows: RowSummary, measure: str, title: str, training: Points, held_out: Points
+) -> None:
     try:
         from trainer.curve import draw_curve
 
@@ -68,7 +70,9 @@ def write_models(settings: Settings, parameters: Parameters, plan: Plan, model: 
     return folders
 
 
-def write_figures(settings: Settings, base: str, folders: list[Path], state: Any, rows: Rows, resumed: int) -> Outcome:
+def write_figures(
+    settings: Settings, base: str, folders: list[Path], state: Any, rows: RowSummary, resumed: int
+) -> Outcome:
     """Adds everything else to the saved models, and returns the outcome."""
 
     def points(key: str) -> Points:
@@ -83,8 +87,8 @@ def write_figures(settings: Settings, base: str, folders: list[Path], state: Any
         f"heldOut{name}After": held_out[-1][1] if held_out else None,
         "steps": state.global_step,
         "resumedFromStep": resumed,
-        "trainingRows": len(rows.train),
-        "heldOutRows": len(rows.held_out),
+        "trainingRows": rows.training,
+        "heldOutRows": rows.held_out,
         "notes": rows.notes,
         f"heldOut{name}": held_out,
         f"training{name}": training,

@@ -1,4 +1,4 @@
-"""One attempt at a run: the cheap checks first, then training, and always an outcome for the operator."""
+"""The work of one pod: the cheap checks first, then preparing or training, and always an outcome for the operator."""
 
 import contextlib
 import errno
@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from trainer import parameters, scratch
@@ -14,6 +15,20 @@ from trainer.settings import Settings, world_size
 from trainer.sigterm import Sigterm
 
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cublas_status_alloc_failed")
+
+
+def checked_parameters(settings: Settings, ranks: int) -> parameters.Parameters:
+    chosen = parameters.parse(settings.parameters, settings.method, settings.objective)
+    parameters.check_together(chosen, settings.method, settings.objective, ranks)
+    return chosen
+
+
+def preparation(settings: Settings, _: Sigterm) -> dict[str, Any]:
+    chosen = checked_parameters(settings, settings.ranks)
+
+    from trainer.prepare import prepare
+
+    return prepare(settings, chosen)
 
 
 def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
@@ -26,8 +41,7 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
         from trainer.adopt import adopt
 
         return adopt(settings)
-    chosen = parameters.parse(settings.parameters, settings.method, settings.objective)
-    parameters.check_together(chosen, settings.method, settings.objective, world_size())
+    chosen = checked_parameters(settings, world_size())
 
     from trainer import base_model, dataset, trackers
     from trainer.objective import objective_named
@@ -35,7 +49,9 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
 
     trackers.check(chosen)
     objective_named(settings.objective).check(settings, chosen)
-    rows = scratch.once_per_pod("rows", lambda: dataset.rows_of_run(settings, chosen))
+    rows = scratch.once_per_pod(
+        "rows", lambda: None if settings.tokens_index.exists() else dataset.rows_of_run(settings, chosen)
+    )
     start = find_start(settings)
     base_model.require(start.base)
 
@@ -58,9 +74,9 @@ def report_unexpected(error: Exception) -> Failure:
     return Failure("Error", f"{type(error).__name__}: {error}; the pod's log has the traceback")
 
 
-def run(settings: Settings, sigterm: Sigterm) -> int:
+def run(settings: Settings, sigterm: Sigterm, work: Callable[[Settings, Sigterm], dict[str, Any]] = attempt) -> int:
     try:
-        outcome, exit_code = attempt(settings, sigterm), 0
+        outcome, exit_code = work(settings, sigterm), 0
     except Exception as error:
         failure = error if isinstance(error, Failure) else report_unexpected(error)
         outcome, exit_code = failure.outcome, failure.exit_code

@@ -18,6 +18,7 @@ class Settings:
         self.start_from: str = document.get("startFrom", "")
         self.parameters: dict[str, str] = document.get("parameters") or {}
         self.gpus: int = document["gpus"]
+        self.ranks: int = max(self.gpus, 1) * document.get("nodes", 1)
         self.pool: str = document.get("pool", "")
         self.gpu_memory_gib: float = document.get("gpuMemoryGiB", 0)
         self.pool_memory_gib: dict[str, float] = document.get("poolMemoryGiB") or {}
@@ -28,6 +29,11 @@ class Settings:
         self.model_dir = self.output_dir / "model"
         self.merged_dir = self.output_dir / "merged"
         self.start_dir = self.output_dir / "start"
+        self.tokens_dir = self.output_dir / "tokens"
+        # It is written last, and so says that the tokens are complete.
+        self.tokens_index = self.tokens_dir / "index.json"
+        # Where a preparing pod works when its node's disk is too small.
+        self.scratch_dir = self.output_dir / "scratch"
         self.termination_log = Path(document["terminationLog"])
 
     def limits_of(self, pool: str) -> dict[str, int]:

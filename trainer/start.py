@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from trainer import scratch
 from trainer.checkpoints import SHARDS, Checkpoints
+from trainer.parameters import Parameters
 from trainer.report import Failure, quote
 from trainer.settings import Settings, rank
 
@@ -75,20 +77,36 @@ def copy_weights(source: Path, target: Path, settings: Settings) -> None:
             merge.save_merged(base_of(copy, settings), copy, target)
 
 
+def find_origin(settings: Settings) -> Start:
+    """Returns the weights where they are now, which is enough to check a run and to tokenize its data."""
+    if not settings.start_from:
+        return Start(settings.model_source())
+    source = find_weights(settings)
+    return Start(base_of(source, settings), source) if (source / ADAPTER_CONFIG).exists() else Start(str(source))
+
+
 def find_start(settings: Settings) -> Start:
     """The other run may go on and delete its checkpoints, and each attempt needs the same start, so it is copied."""
     if not settings.start_from:
         return Start(settings.model_source())
     folder, marker = settings.start_dir, settings.start_dir / "copied"
     if not marker.exists():
-        source = find_weights(settings)
-        if (source / ADAPTER_CONFIG).exists():
-            base_of(source, settings)
-        elif not source.name.startswith("checkpoint-"):
-            return Start(str(source))
+        origin = find_origin(settings)
+        source = origin.adapter or Path(origin.base)
+        if not origin.adapter and not source.name.startswith("checkpoint-"):
+            return origin
         if rank() == 0:
             shutil.rmtree(folder, ignore_errors=True)
             copy_weights(source, folder, settings)
             marker.touch()
         scratch.wait_for(marker)
     return Start(base_of(folder, settings), folder) if (folder / ADAPTER_CONFIG).exists() else Start(str(folder))
+
+
+def with_adapters_shape(parameters: Parameters, start: Start) -> Parameters:
+    """An adapter that a run goes on from keeps its rank, scale and layers."""
+    if not start.adapter:
+        return parameters
+    config = json.loads((start.adapter / ADAPTER_CONFIG).read_bytes())
+    own = {"loraRank": config["r"], "loraAlpha": config["lora_alpha"], "loraDropout": config["lora_dropout"]}
+    return replace(parameters, loraTargets="all-linear", **own)

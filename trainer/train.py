@@ -1,17 +1,16 @@
 """From checked rows to a saved model: the part of a run that needs PyTorch."""
 
-import json
 import math
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import torch.distributed as dist
 
-from trainer import fit, hardware, memory, merge, multimodal, results, scratch
+from trainer import dataset, fit, hardware, memory, merge, multimodal, results, scratch, tokens
 from trainer.checkpoints import SHARDS, Checkpoints
 from trainer.encoder import Encoder
-from trainer.examples import encode_rows
+from trainer.examples import Examples, encode_rows
 from trainer.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.report import say
@@ -19,26 +18,31 @@ from trainer.results import Outcome
 from trainer.rows import Rows
 from trainer.settings import Settings, rank, world_size
 from trainer.sigterm import Sigterm
-from trainer.start import Start
+from trainer.start import Start, with_adapters_shape
 from trainer.supervisor import Supervisor, diverged, highest_of_all_ranks
 from trainer.tracking import tracked
 from trainer.tuning import Plan, build_trainer
 
 
-def with_adapters_shape(parameters: Parameters, start: Start, settings: Settings, rows: Rows) -> Parameters:
-    """An adapter that a run goes on from keeps its rank, scale and layers."""
-    if not start.adapter:
-        return parameters
-    if given := [name for name in settings.parameters if name.startswith("lora")]:
-        rows.note(f"{', '.join(given)} has no effect: the adapter of startFrom keeps its own")
-    config = json.loads((start.adapter / multimodal.ADAPTER_CONFIG).read_bytes())
-    own = {"loraRank": config["r"], "loraAlpha": config["lora_alpha"], "loraDropout": config["lora_dropout"]}
-    return replace(parameters, loraTargets="all-linear", **own)
+def find_examples(settings: Settings, rows: Rows | None, encoder: Encoder) -> Examples:
+    """Tokenizes the rows. Without rows it takes the stored tokens, or reads the dataset if those are of no use."""
+    if rows is None and (stored := tokens.load(settings, encoder)):
+        return stored
+    rows = rows or dataset.rows_of_run(settings, encoder.parameters)
+    # Rows that the checkpoints don't fit are refused before they are tokenized and stored.
+    Checkpoints(settings.checkpoint_dir, rows.train.fingerprint).newest_step()
+    examples = encode_rows(objective_named(settings.objective), rows, encoder)
+    if rank() == 0:
+        try:
+            tokens.store(settings, examples, encoder)
+        except OSError as error:
+            say(f"a later attempt will tokenize the data again, because the tokens can't be stored: {error}")
+    return examples
 
 
-def make_plan(settings: Settings, parameters: Parameters, rows: Rows, start: Start) -> Plan:
-    encoder, objective = Encoder(start.base, parameters), objective_named(settings.objective)
-    examples = scratch.once_per_pod("examples", lambda: encode_rows(objective, rows, encoder))
+def make_plan(settings: Settings, parameters: Parameters, rows: Rows | None, start: Start) -> Plan:
+    encoder = Encoder(start.base, parameters)
+    examples = scratch.once_per_pod("examples", lambda: find_examples(settings, rows, encoder))
     shape = memory.ModelShape(encoder.config, settings, parameters, examples.longest, examples.lengths.mean())
     if parameters.merge == "true" and settings.method != "full":
         merge.require_memory(encoder.config, shape.weights)
@@ -55,16 +59,19 @@ def make_plan(settings: Settings, parameters: Parameters, rows: Rows, start: Sta
     return Plan(start, encoder, examples, device, way.strategy, memory.choose_split(shape, way, parameters, device))
 
 
-def train(settings: Settings, parameters: Parameters, rows: Rows, start: Start, sigterm: Sigterm) -> Outcome:
-    checkpoints = Checkpoints(settings.checkpoint_dir, rows.train.fingerprint if rank() == 0 else "")
-    newest = checkpoints.newest_step() if rank() == 0 else 0
-
-    parameters = with_adapters_shape(parameters, start, settings, rows)
+def train(settings: Settings, parameters: Parameters, rows: Rows | None, start: Start, sigterm: Sigterm) -> Outcome:
+    """The rows are None if the data has been prepared."""
+    parameters = with_adapters_shape(parameters, start)
     plan = make_plan(settings, parameters, rows, start)
+    summary = plan.examples.rows
+    checkpoints = Checkpoints(settings.checkpoint_dir, summary.fingerprint)
+    newest = checkpoints.newest_step() if rank() == 0 else 0
+    if start.adapter and (given := [name for name in settings.parameters if name.startswith("lora")]):
+        summary.note(f"{', '.join(given)} has no effect: the adapter of startFrom keeps its own")
     used = {"device": plan.hardware.device, "precision": plan.hardware.precision, "ranks": world_size()}
     used |= {"sharding": plan.strategy.name, "passesPerBatch": plan.split.passes}
     used |= {"gradientCheckpointing": plan.split.gradient_checkpointing}
-    say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out; {used}")
+    say(f"{summary.training} rows to train on and {summary.held_out} held out; {used}")
 
     # Only a single rank can have written such a checkpoint, because several ranks failed on such an adapter.
     adapt_non_text = world_size() == 1 and newest > 0 and multimodal.adapts_non_text_layers(checkpoints.path(newest))
@@ -83,10 +90,10 @@ def train(settings: Settings, parameters: Parameters, rows: Rows, start: Start, 
     )
     with tracked(trainer, settings, parameters, resumed):
         trainer.train(resume_from_checkpoint=str(checkpoints.path(resumed)) if resumed else None)
-    return finish(settings, parameters, plan, trainer, rows, resumed)
+    return finish(settings, parameters, plan, trainer, resumed)
 
 
-def finish(settings: Settings, parameters: Parameters, plan: Plan, trainer: Any, rows: Rows, resumed: int) -> Outcome:
+def finish(settings: Settings, parameters: Parameters, plan: Plan, trainer: Any, resumed: int) -> Outcome:
     trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
     own_parts = (weight.to_local() if hasattr(weight, "to_local") else weight for weight in trained)
     if highest_of_all_ranks([int(not all(part.isfinite().all() for part in own_parts))], trainer.args.device)[0]:
@@ -100,8 +107,9 @@ def finish(settings: Settings, parameters: Parameters, plan: Plan, trainer: Any,
         return {"reason": "Succeeded"}
     folders = results.write_models(settings, parameters, plan, trainer.model, weights)
     base = settings.as_base_model(plan.start.base)
-    outcome = results.write_figures(settings, base, folders, trainer.state, rows, resumed)
-    shutil.rmtree(settings.checkpoint_dir, ignore_errors=True)
+    outcome = results.write_figures(settings, base, folders, trainer.state, plan.examples.rows, resumed)
+    for spent in (settings.checkpoint_dir, settings.tokens_dir, settings.scratch_dir):
+        shutil.rmtree(spent, ignore_errors=True)
     # An adapter that was tuned on top of the copy needs it as its base.
     if settings.method == "full" or plan.start.adapter:
         shutil.rmtree(settings.start_dir, ignore_errors=True)

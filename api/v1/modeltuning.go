@@ -58,7 +58,7 @@ type ModelTuningList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.image) == has(oldSelf.image)",fieldPath=".image",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="(has(self.command) && size(self.command) > 0) == (has(oldSelf.command) && size(oldSelf.command) > 0)",fieldPath=".command",message="is immutable; create a new ModelTuning"
 // +kubebuilder:validation:XValidation:rule="has(self.startFrom) == has(oldSelf.startFrom)",fieldPath=".startFrom",message="is immutable; create a new ModelTuning"
-// +kubebuilder:validation:XValidation:rule="has(self.dataSetName) || has(self.startFrom)",fieldPath=".dataSetName",reason="FieldValueRequired",message="name the data to train on, or give only startFrom to serve an adapter as it is"
+// +kubebuilder:validation:XValidation:rule="has(self.dataSetName) || has(self.startFrom) || has(self.image) || has(self.command) && size(self.command) > 0",fieldPath=".dataSetName",reason="FieldValueRequired",message="name the data to train on; only a run with image or command, or one that serves the adapter of startFrom as it is, needs none"
 // +kubebuilder:validation:XValidation:rule="has(self.dataSetName) == has(oldSelf.dataSetName)",fieldPath=".dataSetName",message="is immutable; create a new ModelTuning"
 type Spec struct {
 	// The kind of model. Any value but transformer needs image.
@@ -69,8 +69,8 @@ type Spec struct {
 	// +optional
 	ModelType string `json:"modelType,omitempty"`
 
-	// A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. Without it, the run trains nothing and
-	// takes no GPU, and its result is the adapter that startFrom names.
+	// A ConfigMap of this name, a path under datasets/ on the volume, or a Hugging Face id. It is optional with image or command.
+	// Any other run without it trains nothing and takes no GPU, and its result is the adapter that startFrom names.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create a new ModelTuning"
@@ -252,6 +252,13 @@ func (s *Spec) EarlierRun() string {
 // AwaitsEarlierRun reports whether the run can't join the queue yet, because it has no weights to go on from.
 func (m *ModelTuning) AwaitsEarlierRun() bool {
 	return m.Spec.EarlierRun() != "" && m.Status.StartFrom == ""
+}
+
+// NeedsPreparing reports whether the run can't join the queue yet, because its data has not been checked. A run on CPU
+// has no GPU to spare, and checks its own. So does one that was started by an operator that prepared no runs.
+func (m *ModelTuning) NeedsPreparing() bool {
+	usesBuiltInData := m.Spec.DataSetName != "" && !m.Spec.OwnTrainer()
+	return usesBuiltInData && m.Spec.GPUs > 0 && m.Status.Preparation == "" && m.Status.Attempts == 0
 }
 
 // OwnTrainer reports whether the run brings a program that takes the built-in trainer's place.

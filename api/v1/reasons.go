@@ -4,6 +4,7 @@ package v1
 const (
 	ReasonNamespaceNotManaged = "NamespaceNotManaged"
 	ReasonWaitingForRun       = "WaitingForRun"
+	ReasonPreparing           = "Preparing"
 
 	ReasonWaitingForQuota       = "WaitingForQuota"
 	ReasonWaitingForPool        = "WaitingForPool"

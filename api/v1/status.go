@@ -15,7 +15,7 @@ type Status struct {
 	// The cause and, where there is one, the remedy.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Running, Succeeded and Failed, for kubectl wait; with spec.serveAs, also Served.
+	// Running, Succeeded, Failed and Finished, for kubectl wait; with spec.serveAs, also Served.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -35,6 +35,12 @@ type Status struct {
 	// The mean reward of the last step's answers, with objective grpo.
 	// +optional
 	Reward string `json:"reward,omitempty"`
+	// Done once the run's data has been checked and tokenized on CPU, or Skipped if that is left to its first attempt.
+	// +optional
+	Preparation Preparation `json:"preparation,omitempty"`
+	// How many times the pod that prepares the data has been made again.
+	// +optional
+	PreparationRestarts int32 `json:"preparationRestarts,omitempty"`
 	// How many times the run has been started. Each attempt has a Job of its own.
 	// +optional
 	Attempts int32 `json:"attempts,omitempty"`
@@ -110,6 +116,20 @@ type Meter struct {
 	// +optional
 	MicroDollars int64 `json:"microDollars,omitempty"`
 }
+
+// Preparation says how the preparing of a run's data ended.
+//
+// +kubebuilder:validation:Enum=Done;Skipped
+type Preparation string
+
+// The ways in which it can end, other than by failing the run.
+const (
+	PreparationDone    Preparation = "Done"
+	PreparationSkipped Preparation = "Skipped"
+)
+
+// Finished is the condition that is true once the run has succeeded or failed.
+const Finished = "Finished"
 
 // State is a run's stage of life.
 //

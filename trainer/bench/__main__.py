@@ -4,9 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from trainer.bench.first_step import compare
 from trainer.bench.measure import in_own_process, judge
 
-PARTS = ("speed", "checkpoints", "data")
+PARTS = ("speed", "checkpoints", "data", "first-step")
 
 
 def speed(model: str, rows: int, rounds: int, folder: Path) -> list[bool]:
@@ -44,6 +45,14 @@ def data(model: str, folder: Path) -> list[bool]:
     return [judge("time for ten times the rows", times, most=12), judge("memory for them", memories, most=1.5)]
 
 
+def first_step(model: str, folder: Path) -> list[bool]:
+    unprepared, prepared = compare(model, 400_000, folder / "volume")
+    for name, times in (("unprepared", unprepared), ("prepared", prepared)):
+        print("400000 rows, {}: {:.1f} s from the pod's start to its first step; {:.1f} s of CPU".format(name, *times))
+    print(f"CPU time to the first step, prepared against unprepared: {prepared[1] / unprepared[1]:.3f}")
+    return [judge("time to the first step, prepared against unprepared", prepared[0] / unprepared[0], most=0.1)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m trainer.bench", description=__doc__)
     parser.add_argument("--only", choices=PARTS)
@@ -58,6 +67,7 @@ def main() -> int:
         met += speed(model, args.rows, args.rounds, folder) if args.only in (None, "speed") else []
         met += checkpoints(folder) if args.only in (None, "checkpoints") else []
         met += data(model, folder) if args.only in (None, "data") else []
+        met += first_step(model, folder) if args.only in (None, "first-step") else []
     return int(not all(met))
 
 

@@ -1,11 +1,10 @@
 """From a file to tokens that are ready to train on."""
 
-import json
 import time
 from pathlib import Path
 
 from trainer import dataset, parameters, scratch, sft
-from trainer.bench.rows import TICKETS, mixed_rows
+from trainer.bench.rows import write_rows
 from trainer.encoder import Encoder
 from trainer.examples import encode_rows
 from trainer.splits import hold_out
@@ -14,8 +13,7 @@ from trainer.splits import hold_out
 def prepare(model: str, row_count: int, folder: Path) -> tuple[float, float]:
     """Returns the file's MiB, and the seconds taken, without those for imports and the tokenizer."""
     path, chosen = folder / "rows.jsonl", parameters.parse({}, "lora", "sft")
-    with path.open("w") as file:
-        file.writelines(json.dumps(row) + "\n" for _, row in mixed_rows(TICKETS, row_count))
+    write_rows(path, row_count)
     encoder, start = Encoder(model, chosen), time.perf_counter()
     hold_out(rows := dataset.read_path(path, "sft", chosen), chosen)
     encode_rows(sft.SFT(), rows, encoder)

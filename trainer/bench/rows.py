@@ -24,6 +24,12 @@ def mixed_rows(tickets: list[dict[str, str]], count: int) -> Iterator[LocatedRow
         yield "", {name: "\n".join(ticket[name] for ticket in group) for name in group[0]}
 
 
+def write_rows(path: Path, count: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for _, row in mixed_rows(TICKETS, count))
+
+
 def split_rows(count: int) -> Rows:
     return Rows(train=StoredRows(mixed_rows(TICKETS[16:], count)), held_out=StoredRows(mixed_rows(TICKETS[:16], 32)))
 

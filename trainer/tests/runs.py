@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from trainer.rows import Rows, StoredRows
-from trainer.run import run
+from trainer.run import attempt, preparation, run
 from trainer.settings import Settings
 from trainer.sigterm import Sigterm
 
@@ -70,12 +70,15 @@ class Run:
         other.settings = Settings(self.settings.document | paths | spec)
         return other
 
-    def attempt(self):
+    def prepare(self):
+        return self.attempt(preparation)
+
+    def attempt(self, work=attempt):
         """Runs in this process, which spares the imports, and returns the exit code."""
         self.log.write_text("")
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            return run(self.settings, Sigterm(self.log))
+            return run(self.settings, Sigterm(self.log), work)
         finally:
             signal.signal(signal.SIGTERM, handler)
 

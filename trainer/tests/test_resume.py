@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def test_sigterm_before_training_ends_the_attempt_at_once(tmp_path, tiny):
     run = Run(tmp_path, tiny)
     assert attempt(run, ("trainer.ddp:DDP", "load", 1, signal.SIGTERM)) == [143]
     assert run.outcome()["reason"] == "Interrupted"
-    assert not run.output.exists()
+    assert [path.name for path in run.output.iterdir()] == ["tokens"]
 
 
 def test_sigterm_in_the_last_step_lets_the_run_finish(tmp_path, tiny, unbroken):
@@ -105,6 +106,7 @@ def test_a_run_does_not_go_on_with_other_rows(tmp_path, tiny):
     run = Run(tmp_path, tiny, parameters=PARAMETERS)
     assert attempt(run, at_step(2, signal.SIGTERM)) == [143]
     run.dataset.write_text(jsonl(SAMPLE_ROWS[:40]))
+    shutil.rmtree(run.output / "tokens")
     assert "the dataset has changed since the checkpoint at step 2" in run.failure("BadDataset")
     assert Checkpoints(run.output / "checkpoints", "").complete_steps() == [2]
 

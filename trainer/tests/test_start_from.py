@@ -104,7 +104,7 @@ def test_a_pod_that_is_too_small_to_merge_is_refused_before_it_trains(tmp_path, 
     monkeypatch.setattr("trainer.merge.host_memory_gib", lambda: 2)
     run = Run(tmp_path, tiny, parameters={"merge": "true"})
     assert "merge needs about 3 GiB" in run.failure("BadParameter")
-    assert not run.output.exists()
+    assert not (run.output / "settings.json").exists()
 
 
 def test_without_a_dataset_a_run_takes_the_adapter_that_it_is_given(tmp_path, tiny):

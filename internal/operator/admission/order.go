@@ -38,6 +38,15 @@ func (a turn) compare(b turn) int {
 	return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.order, b.order), cmp.Compare(a.name, b.name), cmp.Compare(a.namespace, b.namespace))
 }
 
+// Place is a run's place among the runs of its own namespace.
+type Place struct{ turn turn }
+
+// PlaceOf returns the run's place.
+func PlaceOf(run *v1.ModelTuning) Place { return Place{turnOf(run)} }
+
+// Compare puts the higher priority first, and then the older run.
+func (a Place) Compare(b Place) int { return cmp.Or(b.turn.rank-a.turn.rank, a.turn.compare(b.turn)) }
+
 // overtakers holds the turns of the runs that have started before an older and lower run of their namespace, which still
 // waits. They have used that run's turn. Without this record, one old run would let its team's new ones go first for ever.
 type overtakers map[types.UID]turn
@@ -79,9 +88,7 @@ func inOrder(waiting []*v1.ModelTuning, started overtakers) ([]*v1.ModelTuning, 
 
 	given := make(map[*v1.ModelTuning]turn, len(waiting))
 	for namespace, own := range runs {
-		slices.SortFunc(own, func(a, b *v1.ModelTuning) int {
-			return cmp.Or(b.Spec.Rank()-a.Spec.Rank(), turnOf(a).compare(turnOf(b)))
-		})
+		slices.SortFunc(own, func(a, b *v1.ModelTuning) int { return PlaceOf(a).Compare(PlaceOf(b)) })
 		earned := slices.SortedFunc(slices.Values(turns[namespace]), turn.compare)
 		for i, t := range earned[len(earned)-len(own):] {
 			given[own[i]] = t

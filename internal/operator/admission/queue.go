@@ -33,7 +33,11 @@ type Verdict struct {
 	Reason, Message string
 }
 
-var admitted = Verdict{State: v1.Pending}
+var (
+	admitted = Verdict{State: v1.Pending}
+	// mayPrepare is the verdict on a run that is not in line yet, and is worth preparing.
+	mayPrepare = Verdict{State: v1.Pending, Reason: v1.ReasonPreparing}
+)
 
 // EndsAttempt reports whether the verdict is on a run that has started, and must give up its GPUs.
 func (v Verdict) EndsAttempt() bool { return v == GiveWay || v == Outranked }
@@ -59,13 +63,15 @@ type entry struct {
 	generation int64
 	attempts   int32
 	pool       string
+	unprepared bool
 }
 
 func entryOf(run *v1.ModelTuning, verdict Verdict) entry {
-	return entry{verdict, run.Generation, run.Status.Attempts, run.CurrentPool()}
+	return entry{verdict, run.Generation, run.Status.Attempts, run.CurrentPool(), run.NeedsPreparing()}
 }
 
-// Verdict returns the run's verdict, and false until a plan has seen the run's current spec, attempt and pool.
+// Verdict returns the run's verdict, and false until a plan has seen the run's current spec, attempt, pool and
+// preparation.
 func (q *Queue) Verdict(run *v1.ModelTuning) (Verdict, bool) {
 	q.mutex.RLock()
 	defer q.mutex.RUnlock()
@@ -84,7 +90,7 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			changed = append(changed, run)
 		}
 	}
-	var holders, waiters, suspended []*v1.ModelTuning
+	var holders, waiters, suspended, unprepared []*v1.ModelTuning
 	for i := range cluster.Runs {
 		run := &cluster.Runs[i]
 		_, managed := cluster.Platform.Namespaces[run.Namespace]
@@ -95,6 +101,8 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			holders = append(holders, run)
 		case run.Spec.Suspend || cluster.Platform.Paused || cluster.Platform.IsRetired(run.Namespace):
 			suspended = append(suspended, run)
+		case run.NeedsPreparing():
+			unprepared = append(unprepared, run)
 		case cluster.Platform.Kueue == nil && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
 			holders = append(holders, run)
 			record(run, admitted)
@@ -120,6 +128,13 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 	for _, run := range suspended {
 		if reason, _ := usage.neverFits(run); reason == "" {
 			record(run, Verdict{State: v1.Suspended})
+		}
+	}
+	for _, run := range unprepared {
+		if reason, message := usage.neverFits(run); reason != "" && !fittedBefore(run) {
+			record(run, Verdict{v1.Failed, reason, message})
+		} else {
+			record(run, mayPrepare)
 		}
 	}
 	shares := sharesOf(cluster)

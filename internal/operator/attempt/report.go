@@ -19,7 +19,7 @@ type Report struct {
 	Reward      *float64 `json:"reward"`
 	Output      string   `json:"output"`
 	BaseModel   string   `json:"baseModel"`
-	// Changes for as long as the trainer is reading a large dataset, which it does before its first step.
+	// When the trainer last worked on a large dataset, which it does before its first step, in seconds since 1970.
 	Preparing int64 `json:"preparing"`
 }
 
@@ -27,6 +27,7 @@ type Report struct {
 const (
 	reportSucceeded   = "Succeeded"
 	reportInterrupted = "Interrupted"
+	reportError       = "Error"
 )
 
 // reportOf reads a termination log. Any text that is not a report becomes the message: when a trainer leaves no report,

@@ -70,7 +70,8 @@ func CacheOptions(p *contract.Platform) (cache.Options, error) {
 }
 
 var readPodAnnotations = []string{
-	job.RunAnnotation, batchv1.JobCompletionIndexAnnotation, contract.ModelAnnotation, kube.HoldingsAnnotation, kube.HeldByAnnotation,
+	job.RunAnnotation, job.SpecAnnotation, batchv1.JobCompletionIndexAnnotation,
+	contract.ModelAnnotation, kube.HoldingsAnnotation, kube.HeldByAnnotation,
 }
 
 // strip saves memory by dropping the fields that the operator never reads, before an object is cached.

@@ -25,20 +25,24 @@ func (p planner) releaseClaims(ctx context.Context, cluster admission.Cluster) (
 		}
 		for i := range cluster.Pods {
 			pod := &cluster.Pods[i]
-			mounts := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-				return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
-			})
-			if !mounts || pod.Namespace != claim.Namespace || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
+			if !mounts(pod, claim.Name) || pod.Namespace != claim.Namespace || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
 				continue
 			}
 			at := slices.IndexFunc(cluster.Runs, func(run v1.ModelTuning) bool { return string(run.UID) == pod.Labels[job.RunLabel] })
 			switch {
 			case at >= 0 && !cluster.Runs[at].Status.State.Finished() && cluster.Runs[at].Status.Job != "":
 				err = errors.Join(err, job.AskToGiveWay(ctx, p.client, &cluster.Runs[at], volumeChanged))
-			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", admission.IsTheStacks(pod):
+			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", admission.IsTheStacks(pod),
+				job.IsPreparation(pod):
 				err = errors.Join(err, client.IgnoreNotFound(p.client.Delete(ctx, pod.DeepCopy())))
 			}
 		}
 	}
 	return err
+}
+
+func mounts(pod *corev1.Pod, claim string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim
+	})
 }

@@ -66,7 +66,9 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	case outcome.Phase == attempt.Undecided:
 		r.wakeAt(r.now.Add(recheckInterval))
 	case outcome.Phase == attempt.Training:
-		r.setState(v1.Running, v1.ReasonTraining, "Follow it with: kubectl logs -f -n "+r.run.Namespace+" job/"+r.run.Status.Job)
+		if r.run.Status.State != v1.Running { // Otherwise the message may have the time left.
+			r.setTraining("")
+		}
 		r.readProgress(ctx, a)
 	default:
 		return r.start(ctx, a)
@@ -161,6 +163,9 @@ func (r *runReconciler) readProgress(ctx context.Context, a attempt.Attempt) {
 			}
 			before, report := r.run.Status.Progress, attempt.Progress(tail)
 			r.recordProgress(report)
+			if r.run.Status.Progress != before {
+				r.estimateTimeLeft(report)
+			}
 			if r.progressAt.IsZero() || r.run.Status.Progress != before || report.Preparing > r.preparing {
 				r.progressAt, r.preparing = r.now, report.Preparing
 			} else if err == nil {

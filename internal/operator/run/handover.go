@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -134,6 +135,10 @@ func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")
 		return current.writeStatus(ctx, before)
 	})
+	if err == nil && run.NeedsPreparing() && !run.Status.State.Finished() {
+		preparing := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: run.Namespace, Name: job.PreparationName(run)}}
+		err = client.IgnoreNotFound(h.client.Delete(ctx, preparing))
+	}
 	if err != nil || jobName == "" {
 		return err
 	}

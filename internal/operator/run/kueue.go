@@ -20,10 +20,12 @@ import (
 // admissionTime is how long Kueue may take to admit a run for which there is room, before the status says that it waits.
 const admissionTime = 5 * time.Second
 
-// isTicket reports whether the Job is the one with which the run waits.
+// isTicket reports whether the Job is the one with which the run waits. A run that an older operator put in line
+// loses its ticket until it has been prepared.
 func (r *runReconciler) isTicket(j *batchv1.Job) bool {
 	status := &r.run.Status
-	return r.builder.Platform.Kueue != nil && status.Job == "" && !status.State.Finished() && j.Name == job.NextName(r.run)
+	return r.builder.Platform.Kueue != nil && status.Job == "" && !status.State.Finished() && !r.run.NeedsPreparing() &&
+		j.Name == job.NextName(r.run)
 }
 
 // waitForKueue keeps the run's ticket in line for as long as the run can start, and begins the attempt when it is admitted.

@@ -21,16 +21,33 @@ import (
 // withDependents deletes a Job's pods with it. By default they would keep running.
 var withDependents = client.PropagationPolicy(metav1.DeletePropagationBackground)
 
-// objects is the Jobs and pods of all of a run's attempts.
+// objects is the Jobs and pods of all of a run's attempts, and the pods that prepare its data.
 type objects struct {
-	jobs batchv1.JobList
-	pods corev1.PodList
+	jobs         batchv1.JobList
+	pods         corev1.PodList
+	preparations []corev1.Pod
 }
 
 func (r *runReconciler) list(ctx context.Context, from client.Reader, ofRun client.ListOption) (*objects, error) {
 	owned, namespace := &objects{}, client.InNamespace(r.run.Namespace)
 	// List the pods first. A pod is only removed after its Job has counted it, so none is missed by both lists.
-	return owned, errors.Join(from.List(ctx, &owned.pods, namespace, ofRun), from.List(ctx, &owned.jobs, namespace, ofRun))
+	err := errors.Join(from.List(ctx, &owned.pods, namespace, ofRun), from.List(ctx, &owned.jobs, namespace, ofRun))
+	all := owned.pods.Items
+	owned.pods.Items = nil
+	for i := range all {
+		if job.IsPreparation(&all[i]) {
+			owned.preparations = append(owned.preparations, all[i])
+		} else {
+			owned.pods.Items = append(owned.pods.Items, all[i])
+		}
+	}
+	return owned, err
+}
+
+// hasLivePods reports whether any pod of the run may still write to its folder.
+func (r *runReconciler) hasLivePods(owned *objects) bool {
+	live := func(pod corev1.Pod) bool { return attempt.Live(&pod, r.now) }
+	return slices.ContainsFunc(owned.pods.Items, live) || slices.ContainsFunc(owned.preparations, live)
 }
 
 func (r *runReconciler) currentAttempt(owned *objects) attempt.Attempt {
@@ -53,7 +70,10 @@ func (r *runReconciler) currentAttempt(owned *objects) attempt.Attempt {
 }
 
 func (r *runReconciler) eventsAbout(ctx context.Context, a attempt.Attempt) (events []corev1.Event, err error) {
-	subjects := []types.UID{a.Job.UID}
+	var subjects []types.UID
+	if a.Job != nil {
+		subjects = append(subjects, a.Job.UID)
+	}
 	for _, pod := range a.Pods {
 		subjects = append(subjects, pod.UID)
 	}
@@ -67,8 +87,8 @@ func (r *runReconciler) eventsAbout(ctx context.Context, a attempt.Attempt) (eve
 	return events, nil
 }
 
-// create creates the ConfigMap and the Service that the Job's pods need, and then the Job.
-func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
+// createTrainer creates the ConfigMap with the trainer's files.
+func (r *runReconciler) createTrainer(ctx context.Context) error {
 	// The operator may not read ConfigMaps, so it can't check for this one. It creates it again, unless it just did.
 	if last, found := r.trainerCreatedAt.Load(r.run.Namespace); !found || r.now.Sub(last.(time.Time)) > recheckInterval {
 		trainer := r.builder.Trainer.DeepCopy()
@@ -78,6 +98,14 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 		}
 		r.trainerCreatedAt.Store(r.run.Namespace, r.now)
 	}
+	return nil
+}
+
+// create creates the ConfigMap and the Service that the Job's pods need, and then the Job.
+func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
+	if err := r.createTrainer(ctx); err != nil {
+		return err
+	}
 	if r.run.Spec.Nodes > 1 {
 		if err := r.client.Create(ctx, r.builder.Service(r.run)); client.IgnoreAlreadyExists(err) != nil {
 			return err
@@ -86,7 +114,7 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 	return client.IgnoreAlreadyExists(r.client.Create(ctx, wanted))
 }
 
-// deleteLeftovers deletes the Jobs of earlier attempts, and the pods that have lost their Job.
+// deleteLeftovers deletes the Jobs of earlier attempts, the pods that have lost their Job, and spent preparing pods.
 func (r *runReconciler) deleteLeftovers(ctx context.Context, owned *objects) (err error) {
 	for i := range owned.jobs.Items {
 		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && !r.isTicket(earlier) && earlier.DeletionTimestamp == nil {
@@ -95,6 +123,11 @@ func (r *runReconciler) deleteLeftovers(ctx context.Context, owned *objects) (er
 	}
 	for i := range owned.pods.Items {
 		if pod := &owned.pods.Items[i]; r.orphaned(pod) && pod.DeletionTimestamp == nil {
+			err = errors.Join(err, client.IgnoreNotFound(r.client.Delete(ctx, pod)))
+		}
+	}
+	for i := range owned.preparations {
+		if pod := &owned.preparations[i]; !r.keepsPreparation(pod) && pod.DeletionTimestamp == nil {
 			err = errors.Join(err, client.IgnoreNotFound(r.client.Delete(ctx, pod)))
 		}
 	}

@@ -29,10 +29,7 @@ func planDelay(runs int64) time.Duration {
 }
 
 // planner feeds the queue from the cache, and wakes the runs whose verdict changed.
-type planner struct {
-	*reconciler
-	wake chan<- event.GenericEvent
-}
+type planner struct{ *reconciler }
 
 func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var (
@@ -56,10 +53,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		return reconcile.Result{}, err
 	}
 	for _, run := range p.queue.Plan(cluster) {
-		select {
-		case p.wake <- event.GenericEvent{Object: run}:
-		case <-ctx.Done():
-		}
+		p.wakeRun(ctx, client.ObjectKeyFromObject(run))
 	}
 	p.knownRuns.Store(int64(len(runs.Items)))
 	p.planned.Store(true)
@@ -139,7 +133,7 @@ func affectsPlan(before, after client.Object) bool {
 		was := before.(*v1.ModelTuning)
 		return was.Generation != now.Generation || was.Status.State != now.Status.State ||
 			was.Status.Job != now.Status.Job || was.Status.Attempts != now.Status.Attempts || was.Status.StartFrom != now.Status.StartFrom ||
-			was.Status.Pool != now.Status.Pool ||
+			was.Status.Pool != now.Status.Pool || was.Status.Preparation != now.Status.Preparation ||
 			!was.Status.NextAttemptTime.Equal(now.Status.NextAttemptTime) || withoutNode(was) != withoutNode(now)
 	case *corev1.Pod:
 		was := before.(*corev1.Pod)

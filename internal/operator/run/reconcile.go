@@ -1,4 +1,4 @@
-// Package run takes each ModelTuning from the queue, through one Job per attempt, to its end.
+// Package run takes each ModelTuning from its preparation and the queue, through one Job per attempt, to its end.
 //
 // Job names follow from the status, and the status names a Job before it is made or, under Kueue, once it is admitted.
 // So the operator can stop at any point without making a Job twice or losing a run.
@@ -22,7 +22,6 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/operator/admission"
-	"gke-gpu-platform/internal/operator/attempt"
 	"gke-gpu-platform/internal/operator/job"
 )
 
@@ -40,6 +39,8 @@ type reconciler struct {
 	queue    *admission.Queue
 	builder  job.Builder
 	metrics  *stackMetrics
+	slots    slots
+	wakeRun  func(context.Context, types.NamespacedName)
 
 	knownRuns        atomic.Int64
 	planned          atomic.Bool // the queue has made its first plan
@@ -57,6 +58,7 @@ type runTimers struct {
 	nextLogRead       time.Time
 	progressAt        time.Time // when the attempt began to train, or last took a step
 	preparing         int64     // the last value of attempt.Report's Preparing
+	firstSighting     sighting
 	refusedSince      time.Time // when the API server first refused the attempt's Job
 	roomSince         time.Time // since when Kueue could have admitted the run
 }
@@ -70,6 +72,8 @@ type runReconciler struct {
 	wakeIn time.Duration
 	moved  bool     // to another pool
 	use    *reading // nil if the run has used nothing since the last count
+	// The run has a preparing pod, or waits to get one.
+	wantsSlot bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -77,12 +81,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.client.Get(ctx, request.NamespacedName, run); err != nil {
 		r.timers.Delete(request.NamespacedName)
 		r.metrics.use.forget(request.NamespacedName)
+		r.releaseSlot(ctx, request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	current := &runReconciler{reconciler: r, runTimers: r.timersOf(run), run: run, now: r.clock.Now()}
 	defer current.reconciled.Store(true)
+	if run.DeletionTimestamp != nil {
+		r.releaseSlot(ctx, request.NamespacedName)
+		return reconcile.Result{}, nil
+	}
 	// If the cache has not seen our last write, acting on it would repeat work. That write will wake the run again.
-	if run.DeletionTimestamp != nil || run.ResourceVersion == current.supersededVersion {
+	if run.ResourceVersion == current.supersededVersion {
 		return reconcile.Result{}, nil
 	}
 	r.metrics.noteIfFailed(run)
@@ -90,6 +99,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	before := run.Status.DeepCopy()
 	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err
+	}
+	if !current.wantsSlot {
+		r.releaseSlot(ctx, request.NamespacedName)
 	}
 	if err := current.writeStatus(ctx, before); err == nil {
 		r.metrics.use.add(run, before)
@@ -99,7 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: current.wakeIn}, nil
 }
 
-// advance takes the run's next step: it cleans up, follows the current attempt, or starts a new one.
+// advance takes the run's next step: it cleans up, prepares the data, follows the current attempt, or starts a new one.
 func (r *runReconciler) advance(ctx context.Context) error {
 	if _, managed := r.builder.Platform.Namespaces[r.run.Namespace]; !managed {
 		if !r.run.Status.State.Finished() {
@@ -145,6 +157,9 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	if judged && verdict.State != v1.Failed {
 		r.run.Status.Fitted = true
 	}
+	if r.run.NeedsPreparing() {
+		return r.prepare(ctx, owned, verdict, judged)
+	}
 	if r.builder.Platform.Kueue != nil {
 		return r.waitForKueue(ctx, owned, verdict, judged)
 	}
@@ -179,16 +194,14 @@ func (r *runReconciler) suspendOrExpire() bool {
 
 // waitForEarlierPods reports whether the next attempt must wait, because an earlier pod may still write to the folder.
 func (r *runReconciler) waitForEarlierPods(owned *objects) bool {
-	for i := range owned.pods.Items {
-		if attempt.Live(&owned.pods.Items[i], r.now) {
-			if !r.gaveWay() {
-				r.setStarting("Waiting for the pods of the last attempt to stop.")
-			}
-			r.wakeAt(r.now.Add(recheckInterval))
-			return true
-		}
+	if !r.hasLivePods(owned) {
+		return false
 	}
-	return false
+	if !r.gaveWay() && r.run.Status.Reason != v1.ReasonPreparing {
+		r.setStarting("Waiting for the pods of the last attempt to stop.")
+	}
+	r.wakeAt(r.now.Add(recheckInterval))
+	return true
 }
 
 // admit applies the queue's verdict. For an admitted run it names the next Job, which the next reconcile creates.
@@ -218,7 +231,7 @@ func (r *runReconciler) beginAttempt() {
 	status := &r.run.Status
 	status.Job = job.NextName(r.run)
 	status.Attempts++
-	r.progressAt, r.refusedSince, r.preparing = time.Time{}, time.Time{}, 0
+	r.progressAt, r.refusedSince, r.preparing, r.firstSighting = time.Time{}, time.Time{}, 0, sighting{}
 	if status.StartTime == nil {
 		status.StartTime = r.timestamp()
 	}

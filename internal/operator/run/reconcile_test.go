@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "gke-gpu-platform/api/v1"
@@ -38,6 +37,8 @@ type rig struct {
 	api        client.WithWatch
 	time       *clocktesting.FakePassiveClock
 	jobRefusal error
+	podRefusal error
+	woken      []string
 	configure  func(*contract.Platform)
 }
 
@@ -54,6 +55,9 @@ func newRig(t *testing.T, spec v1.Spec) *rig {
 			if _, isJob := object.(*batchv1.Job); isJob && r.jobRefusal != nil {
 				return r.jobRefusal
 			}
+			if _, isPod := object.(*corev1.Pod); isPod && r.podRefusal != nil {
+				return r.podRefusal
+			}
 			object.SetCreationTimestamp(metav1.NewTime(r.time.Now()))
 			return api.Create(ctx, object, options...)
 		}}).Build()
@@ -66,6 +70,7 @@ func (r *rig) restart() {
 	r.reconciler = &reconciler{
 		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &admission.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
 		metrics: newStackMetrics(r.time.Now, key.Namespace),
+		wakeRun: func(_ context.Context, run client.ObjectKey) { r.woken = append(r.woken, run.Name) },
 		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
 		builder: job.Builder{
 			Platform: &contract.Platform{Namespaces: map[string]contract.Namespace{key.Namespace: {}}, Pools: map[string]contract.Pool{"gpu": {}}},
@@ -78,7 +83,7 @@ func (r *rig) restart() {
 }
 
 func (r *rig) plan() {
-	_, err := planner{r.reconciler, make(chan event.GenericEvent, 1)}.Reconcile(r.t.Context(), reconcile.Request{})
+	_, err := planner{r.reconciler}.Reconcile(r.t.Context(), reconcile.Request{})
 	require.NoError(r.t, err)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/operator/job"
 )
 
 // This file has every way to end an attempt and start another. These limits keep a run from restarting for ever.
@@ -26,8 +27,12 @@ const (
 func (r *runReconciler) retry(cause string) {
 	status := &r.run.Status
 	if status.RetriesUsed >= r.run.Spec.Retries {
-		r.setState(v1.Failed, v1.ReasonRetriesExhausted, fmt.Sprintf("No retry is left (retries: %d); see kubectl logs -n %s job/%s. %s",
-			r.run.Spec.Retries, r.run.Namespace, status.Job, cause))
+		logged := "job/" + status.Job
+		if r.run.NeedsPreparing() {
+			logged = job.PreparationName(r.run)
+		}
+		r.setState(v1.Failed, v1.ReasonRetriesExhausted, fmt.Sprintf("No retry is left (retries: %d); see kubectl logs -n %s %s. %s",
+			r.run.Spec.Retries, r.run.Namespace, logged, cause))
 		return
 	}
 	status.RetriesUsed++

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -50,6 +51,13 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 		metrics:  newStackMetrics(time.Now, slices.Collect(maps.Keys(jobs.Platform.Namespaces))...),
 	}
 	wake, indexer, replan := make(chan event.GenericEvent), mgr.GetFieldIndexer(), r.replan()
+	r.wakeRun = func(ctx context.Context, key types.NamespacedName) {
+		run := &v1.ModelTuning{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+		select {
+		case wake <- event.GenericEvent{Object: run}:
+		case <-ctx.Done():
+		}
+	}
 	plans := builder.ControllerManagedBy(mgr).Named("queue")
 	if jobs.Platform.Gateway {
 		plans.Watches(&appsv1.Deployment{}, replan)
@@ -70,7 +78,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 			Watches(&corev1.ResourceQuota{}, replan).
 			Watches(&corev1.PersistentVolumeClaim{}, replan).
 			WatchesRawSource(source.Func(firstPlan)).
-			Complete(planner{r, wake}),
+			Complete(planner{r}),
 		builder.ControllerManagedBy(mgr).For(&v1.ModelTuning{}).
 			Watches(&v1.ModelTuning{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
 			Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(ownerOf)).

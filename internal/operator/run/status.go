@@ -19,6 +19,7 @@ import (
 // These reasons are recorded as Normal events. Any other is a Warning.
 var normalReasons = []string{
 	v1.ReasonWaitingForQuota, v1.ReasonWaitingForPool, v1.ReasonWaitingForNode, v1.ReasonWaitingForRun, v1.ReasonStarting,
+	v1.ReasonPreparing,
 	v1.ReasonPlatformChanged, v1.ReasonReclaimed, v1.ReasonOutranked, v1.ReasonTraining, v1.ReasonSuspended, v1.ReasonPaused, v1.ReasonRetired, v1.ReasonCompleted,
 }
 
@@ -77,15 +78,9 @@ func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) erro
 	}
 	status.ObservedGeneration = r.run.Generation
 	for _, state := range []v1.State{v1.Running, v1.Succeeded, v1.Failed} {
-		condition := metav1.Condition{
-			Type: string(state), Status: metav1.ConditionFalse, Reason: status.Reason,
-			ObservedGeneration: r.run.Generation, LastTransitionTime: *r.timestamp(),
-		}
-		if status.State == state {
-			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
+		r.setCondition(string(state), status.State == state)
 	}
+	r.setCondition(v1.Finished, status.State.Finished())
 	if equality.Semantic.DeepEqual(before, status) && (r.use == nil || !r.use.isDue) {
 		return nil
 	}
@@ -104,10 +99,25 @@ func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) erro
 	case status.Reason == v1.ReasonNamespaceNotManaged: // The operator may not write events there.
 	case status.Attempts != before.Attempts:
 		r.emitEvent(v1.ReasonStarting, fmt.Sprintf("Attempt %d is Job %s.", status.Attempts, status.Job))
+	case status.Preparation == v1.PreparationSkipped && before.Preparation == "":
+		r.emitEvent("PreparationSkipped", status.Message)
 	case status.Reason != before.Reason || status.Job != before.Job:
 		r.emitEvent(status.Reason, status.Message)
 	}
 	return nil
+}
+
+func (r *runReconciler) setCondition(kind string, isTrue bool) {
+	status := &r.run.Status
+	// Every condition follows from the state, so it changed when the state did, even if that was under an older operator.
+	condition := metav1.Condition{
+		Type: kind, Status: metav1.ConditionFalse, Reason: status.Reason,
+		ObservedGeneration: r.run.Generation, LastTransitionTime: *status.Timestamp,
+	}
+	if isTrue {
+		condition.Status, condition.Message = metav1.ConditionTrue, status.Message
+	}
+	meta.SetStatusCondition(&status.Conditions, condition)
 }
 
 func (r *runReconciler) emitEvent(reason, message string) {

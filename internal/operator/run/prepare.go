@@ -1,0 +1,222 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/operator/attempt"
+	"gke-gpu-platform/internal/operator/job"
+)
+
+// A run's data is checked and tokenized in a pod with no GPU, before the run joins either queue. That only saves time and
+// money: an attempt that finds no tokens on the volume makes them itself. So a run is never failed for what a CPU node lacks.
+
+// maxPreparationRestarts is how often a preparing pod is made again before the run goes on without it.
+const maxPreparationRestarts = 10
+
+// prepare takes the next step of a run that needs preparing.
+func (r *runReconciler) prepare(ctx context.Context, owned *objects, verdict admission.Verdict, judged bool) error {
+	pod := r.currentPreparation(owned)
+	switch {
+	case r.suspendOrExpire():
+		return nil
+	case judged && verdict.State == v1.Failed:
+		r.wait(verdict)
+		return nil
+	case pod != nil:
+		r.slots.take(r.run, true)
+		r.wantsSlot = true
+		return r.followPreparation(ctx, pod)
+	}
+	// The run gets in line before it has a verdict, because the planner wakes runs in no order.
+	hasSlot := r.slots.take(r.run, false)
+	r.wantsSlot = true
+	switch {
+	case !judged:
+	case r.now.Before(r.nextAttempt):
+		r.wakeAt(r.nextAttempt)
+	case r.hasLivePods(owned):
+		r.wakeAt(r.now.Add(recheckInterval))
+	case !hasSlot:
+		r.setPreparing("")
+	default:
+		return r.startPreparation(ctx)
+	}
+	return nil
+}
+
+func (r *runReconciler) currentPreparation(owned *objects) *corev1.Pod {
+	for i := range owned.preparations {
+		if pod := &owned.preparations[i]; pod.Name == job.PreparationName(r.run) {
+			return pod
+		}
+	}
+	return nil
+}
+
+// keepsPreparation reports whether a preparing pod is still of use: to do its work, or for the log of a failure.
+func (r *runReconciler) keepsPreparation(pod *corev1.Pod) bool {
+	status := &r.run.Status
+	switch {
+	case pod.Name != job.PreparationName(r.run) || status.Preparation != "" || status.State == v1.Suspended:
+		return false
+	case status.State.Finished():
+		return !attempt.Live(pod, r.now)
+	}
+	return true
+}
+
+func (r *runReconciler) startPreparation(ctx context.Context) error {
+	wanted, err := r.wantedPreparation(ctx, r.queue.Limits(r.run))
+	if err != nil {
+		return err
+	}
+	if err = r.createTrainer(ctx); err == nil {
+		err = client.IgnoreAlreadyExists(r.client.Create(ctx, wanted))
+	}
+	switch {
+	case err == nil:
+		r.setPreparing("")
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err),
+		apierrors.IsRequestEntityTooLargeError(err):
+		r.skipPreparation(fmt.Sprintf("The API server refuses its pod: %v.", err))
+	default:
+		r.setPreparing(fmt.Sprintf("The pod can't be created yet: %v.", err))
+	}
+	r.wakeAt(r.now.Add(recheckInterval))
+	return nil
+}
+
+func (r *runReconciler) followPreparation(ctx context.Context, pod *corev1.Pod) error {
+	events, err := r.eventsAbout(ctx, attempt.Attempt{Pods: []*corev1.Pod{pod}})
+	if err != nil {
+		return err
+	}
+	outcome := attempt.Preparation(pod, events, r.now)
+	outcome.Message = r.withTeamNote(outcome.Message)
+	if outcome.Phase == attempt.Starting || outcome.Phase == attempt.Failed {
+		// A verdict such as ModelTooLarge is void if the run has since been moved to another pool.
+		wanted, err := r.wantedPreparation(ctx, nil)
+		if err != nil {
+			return err
+		}
+		if pod.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation] {
+			r.restartPreparation(v1.ReasonPlatformChanged, "The stack, the run or the volume's node has changed.")
+			return nil
+		}
+	}
+	switch outcome.Phase {
+	case attempt.Succeeded:
+		r.endPreparation(v1.PreparationDone, "Its data is checked and tokenized, and it joins the queue.")
+	case attempt.Failed:
+		r.setState(v1.Failed, outcome.Reason, outcome.Message)
+	case attempt.Errored:
+		if r.retry(outcome.Message); !r.run.Status.State.Finished() {
+			r.run.Status.PreparationRestarts++
+		}
+	case attempt.Preempted:
+		r.restartPreparation(v1.ReasonPreempted, outcome.Message)
+	case attempt.Incomplete:
+		r.skipPreparation(outcome.Message)
+	case attempt.Starting:
+		r.setPreparing(outcome.Message)
+		r.wakeAt(r.now.Add(recheckInterval))
+	default:
+		r.setPreparing("")
+		r.skipIfStalled(ctx, pod)
+	}
+	return nil
+}
+
+// skipIfStalled gives up on a pod that has long shown no sign of work. No deadline of the run's counts yet.
+func (r *runReconciler) skipIfStalled(ctx context.Context, pod *corev1.Pod) {
+	lastSign := pod.CreationTimestamp.Time
+	if r.now.Sub(lastSign) >= stallTimeout {
+		tail, err := r.readLog(ctx, pod.Namespace, pod.Name)
+		if err != nil {
+			r.wakeAt(r.now.Add(time.Minute))
+			return
+		}
+		lastSign = time.Unix(attempt.Progress(tail).Preparing, 0)
+	}
+	if r.now.Sub(lastSign) >= stallTimeout {
+		r.skipPreparation(fmt.Sprintf("Pod %s read no data in %.0f hours.", pod.Name, stallTimeout.Hours()))
+	}
+	r.wakeAt(lastSign.Add(stallTimeout))
+}
+
+// setPreparing says the same whether the run has a pod or waits for a slot, which saves a write for each run.
+func (r *runReconciler) setPreparing(obstacle string) {
+	message := fmt.Sprintf("Its data is checked and tokenized on CPU, in pod %s, before it joins the queue. ",
+		job.PreparationName(r.run))
+	if obstacle == "" {
+		obstacle = fmt.Sprintf("A namespace prepares %d runs at a time.", preparationSlots)
+	}
+	r.setState(v1.Pending, v1.ReasonPreparing, message+obstacle)
+}
+
+func (r *runReconciler) restartPreparation(reason, cause string) {
+	status := &r.run.Status
+	if status.PreparationRestarts >= maxPreparationRestarts {
+		r.skipPreparation(fmt.Sprintf("%d pods were stopped. The last: %s", status.PreparationRestarts+1, cause))
+		return
+	}
+	status.PreparationRestarts++
+	r.restart(reason, cause+" Its data is prepared in a new pod, and no retry is used.",
+		time.Duration(status.PreparationRestarts)*time.Second)
+}
+
+func (r *runReconciler) skipPreparation(cause string) {
+	r.endPreparation(v1.PreparationSkipped,
+		"Its data could not be prepared on CPU, so its first attempt will do that. "+cause)
+}
+
+func (r *runReconciler) endPreparation(how v1.Preparation, message string) {
+	r.run.Status.Preparation, r.wantsSlot = how, false
+	r.setState(v1.Pending, v1.ReasonPreparing, message)
+}
+
+func (r *runReconciler) wantedPreparation(ctx context.Context, limits map[string]job.PoolLimit) (*corev1.Pod, error) {
+	access, err := r.volumeAccess(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("finding the node of claim %s in %s: %w", contract.ClaimName, r.run.Namespace, err)
+	}
+	return r.builder.Preparation(r.run, access, limits), nil
+}
+
+// volumeAccess finds the node that holds a ReadWriteOnce volume. On any other node, a preparing pod would wait for as
+// long as a run or a served model has the volume. Other preparing pods don't count: they end soon, and must let the
+// volume go to a GPU node that waits for it.
+func (r *runReconciler) volumeAccess(ctx context.Context) (access job.VolumeAccess, err error) {
+	claim := &corev1.PersistentVolumeClaim{}
+	err = r.client.Get(ctx, client.ObjectKey{Namespace: r.run.Namespace, Name: contract.ClaimName}, claim)
+	if err != nil || slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
+		return access, client.IgnoreNotFound(err)
+	}
+	if claim.Spec.VolumeName == "" {
+		return job.VolumeAccess{Unbound: true}, nil
+	}
+	var pods corev1.PodList
+	if err := r.client.List(ctx, &pods, client.InNamespace(r.run.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return access, err
+	}
+	for i := range pods.Items {
+		switch pod := &pods.Items[i]; {
+		case !mounts(pod, claim.Name) || job.IsPreparation(pod) || !attempt.Live(pod, r.now):
+		case pod.Status.Phase == corev1.PodRunning:
+			return job.VolumeAccess{Node: pod.Spec.NodeName}, nil
+		default:
+			access.Node = max(access.Node, pod.Spec.NodeName) // Any will do, if it is the same each time.
+		}
+	}
+	return access, nil
+}
