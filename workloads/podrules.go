@@ -34,9 +34,12 @@ func (b *builder) podRules() error {
 			// A toleration with no key tolerates every taint.
 			variable("toleratesGPUNodes", `variables.pod.?tolerations.orValue([]).exists(t, t.?key.orValue('') in ['', `+gpu+`] && t.?effect.orValue('') in ['', 'NoSchedule'])`),
 			variable("selectsGPUPool", `variables.pod.?nodeSelector[?`+pool+`].orValue('`+settings.SystemPool+`') != '`+settings.SystemPool+`'`),
+			// The operator prepares a run's data beside the pod that holds a ReadWriteOnce volume, which may be on a GPU node.
+			variable("isTheOperators", `request.kind.kind == 'Pod' && request.userInfo.username == `+
+				`'system:serviceaccount:`+contract.OperatorNamespace+`:`+contract.OperatorName+`'`),
 		},
 		Validations: admissionv1.ValidationArray{
-			validation(`variables.hasGPU || !variables.toleratesGPUNodes && !variables.selectsGPUPool`,
+			validation(`variables.hasGPU || variables.isTheOperators || !variables.toleratesGPUNodes && !variables.selectsGPUPool`,
 				`'a pod with no GPU may not select or tolerate a GPU pool, whose node it would keep alive outside the quota; `+
 					`ask for a GPU, or remove the selector, the toleration and any `+settings.GPUResource+` of 0'`),
 			validation(`oldObject != null || variables.pod.?nodeName.orValue('') == ''`,

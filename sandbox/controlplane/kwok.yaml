@@ -26,6 +26,7 @@ spec:
       - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: '.metadata.annotations["sandbox.myorg.example.com/manual"]', operator: NotIn, values: ["true"]}
+      - {key: '.metadata.labels["myorg.example.com/preparation"]', operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending]}
   next:
     statusTemplate: |
@@ -53,6 +54,31 @@ spec:
       containerStatuses:
       {{ range .spec.containers }}
         - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: true, started: true, state: {running: {startedAt: "{{ $now }}"}}}
+      {{ end }}
+---
+# A simulated pod that prepares a run's data has none to read, and succeeds at once.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-prepare}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
+      - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - {key: '.metadata.annotations["sandbox.myorg.example.com/manual-preparation"]', operator: NotIn, values: ["true"]}
+      - {key: '.metadata.labels["myorg.example.com/preparation"]', operator: Exists}
+      - {key: .status.phase, operator: In, values: [Pending]}
+  next:
+    statusTemplate: |
+      {{ $now := Now }}
+      phase: Succeeded
+      startTime: "{{ $now }}"
+      containerStatuses:
+      {{ range .spec.containers }}
+        - name: {{ Quote .name }}
+          image: {{ Quote .image }}
+          state: {terminated: {exitCode: 0, reason: Completed, startedAt: "{{ $now }}", finishedAt: "{{ $now }}"}}
       {{ end }}
 ---
 # The node controller marks pods unready when their node falls silent. A kubelet that is back undoes that.
@@ -83,6 +109,7 @@ spec:
       - {key: 'IS_LOCAL_POD', operator: In, values: ["false"]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: '.metadata.annotations["sandbox.myorg.example.com/manual"]', operator: NotIn, values: ["true"]}
+      - {key: '.metadata.labels["myorg.example.com/preparation"]', operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Running]}
       - {key: .spec.restartPolicy, operator: In, values: [Never, OnFailure]}
   delay:

@@ -17,6 +17,9 @@ const (
 	// Manual, when "true", leaves a pod's status to the test until the pod is deleted.
 	// KWOK ignores a node, and all its pods, that has this as a label or has no labels at all.
 	Manual = "sandbox.myorg.example.com/manual"
+	// ManualPreparation does the same for a pod that prepares a run's data. Such a pod ignores Manual and RunFor, and
+	// otherwise succeeds as soon as it has a node.
+	ManualPreparation = "sandbox.myorg.example.com/manual-preparation"
 	// RunFor is how long a simulated pod that is meant to end, such as a Job's, runs before it succeeds. Default: "2s".
 	RunFor = "sandbox.myorg.example.com/run-for"
 	// StopAfter is how long a deleted pod takes to stop. The default is "0s".

@@ -77,9 +77,7 @@ func TestDayTwoOnABusyProtectedStack(t *testing.T) {
 		}
 		s.mustCreate(pod("notebook", "gpu", 1), "-n", "research")
 		s.mustCreate(pod("brief", "gpu", 1), "-n", "search")
-		for _, name := range []string{"first", "second", "third"} {
-			s.mustCreate(tuningRun(name, "retries: 0"), "-n", "research")
-		}
+		s.createRunsInOrder("research", "retries: 0", "first", "second", "third")
 		s.awaitField("mt -n research", ".status.state", "Queued", "Queued", "Running")
 		s.awaitField("pods -A -l test", ".status.phase", "Running", "Running")
 		s.awaitField(llmPods, ".status.phase", "Running")

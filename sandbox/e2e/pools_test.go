@@ -98,6 +98,9 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		}
 
 		s.mustCreate(jobWith(1, "1m", "nodeSelector: {myorg.example.com/pool: system}, tolerations: [{key: other, operator: Exists}]"), "-n", "research", member)
+		// The operator may put a pod that prepares a run's data beside the holder of a ReadWriteOnce volume.
+		s.mustCreate(podWith("tolerations: [{key: nvidia.com/gpu, operator: Exists}]"), "-n", "research", "--dry-run=server",
+			"--as=system:serviceaccount:modeltuning-system:modeltuning-operator")
 		s.mustCreate(pod("plain", "", 0), "-n", "research", member)
 		s.kubectl("label", "pod/plain", "edited=yes", "-n", "research", member)
 		output, _ := s.Kubectl("patch", "pod/plain", "-n", "research", member, "--type=json",

@@ -58,7 +58,7 @@ func TestDefaultsLoseNoWorkAndWasteNoGPU(t *testing.T) {
 		start("first", "retries: 0")
 		hold("notebook", asMember...)
 		start("second", "priority: low")
-		s.mustCreate(tuningRun("waits", "gpus: 2"), asMember...)
+		s.createRunsInOrder("research", "gpus: 2", "waits")
 		s.report("one", `"llm": 1`)
 		s.awaitField(llmPods, `.metadata.annotations.myorg\.example\.com/gpus-held-by`, "older/foreign", "research/notebook")
 		assert.Equal(t, []string{"1", "1"}, s.get("mt first second -n research", ".status.attempts"))

@@ -168,6 +168,15 @@ func (s *stack) mustCreate(manifest string, args ...string) {
 	require.NoError(s.t, err, output)
 }
 
+// createRunsInOrder lets each run be prepared before it creates the next, which could otherwise join the queue first.
+func (s *stack) createRunsInOrder(namespace, moreSpec string, names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		s.mustCreate(tuningRun(name, moreSpec), "-n", namespace)
+		s.awaitField("mt "+name+" -n "+namespace, ".status.preparation", "Done")
+	}
+}
+
 // pod keeps running. With GPUs it asks for the named pool.
 func pod(name, pool string, gpus int) string {
 	selector, resources := "", ""

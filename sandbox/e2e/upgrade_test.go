@@ -41,6 +41,7 @@ func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 		assert.Subset(t, identities(), before)
 		s.awaitField(runs, ".status.state", "Queued", "Running")
 		assert.Equal(t, []string{"1"}, s.get("mt first -n research", ".status.attempts"))
+		s.awaitField(runs, ".status.preparation", "<none>", "Done")
 		s.settled()
 		assert.Equal(t, []string{"llm"}, s.get("service llm", `.spec.selector.app\.kubernetes\.io/name`), "it still has all of vLLM's routes")
 		s.pulumi("preview", "--expect-no-changes")

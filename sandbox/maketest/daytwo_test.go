@@ -70,7 +70,8 @@ END
 // The LLM and one run fill the old pool, another run waits for it, and a third was suspended by its owner.
 func (u user) changeGPU(t *testing.T) {
 	u.sh(t, shell+submit("long", `baseModel: tiny, dataSetName: my-dataset, retries: 0, parameters: {maxSteps: "100000", batchSize: "2"}`)+
-		submit("waits, namespace: research", `dataSetName: my-dataset, command: [sleep, "1"]`)+
+		"kubectl wait mt/long --for=condition=Running --timeout=5m\n"+
+		submit("waits, namespace: research", `command: [sleep, "1"]`)+
 		submit("rests", `dataSetName: my-dataset, suspend: true`)+`
 		kubectl wait mt/long --for=jsonpath={.status.progress} --timeout=5m
 		kubectl wait mt/waits -n research --for=jsonpath={.status.reason}=WaitingForPool`)
@@ -91,7 +92,7 @@ func (u user) changeGPU(t *testing.T) {
 	step, _ := strconv.Atoi(first[1])
 	was, _ := strconv.Atoi(strings.Split(before.Text("progress"), "/")[0])
 	assert.Greater(t, step, was, "the run must go on from where it was")
-	u.sh(t, shell+"kubectl delete mt long\n"+submit("new", `dataSetName: my-dataset, command: [sleep, "1"]`)+
+	u.sh(t, shell+"kubectl delete mt long\n"+submit("new", `command: [sleep, "1"]`)+
 		"kubectl wait mt/waits -n research --for=condition=Succeeded --timeout=3m; kubectl wait mt/new --for=condition=Succeeded --timeout=3m")
 }
 

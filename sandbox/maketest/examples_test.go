@@ -33,7 +33,7 @@ func (u user) examplesSucceed(t *testing.T) {
 		kubectl patch --local -f examples/runs/large-model.yaml --type=merge -o yaml \
 		  -p '{"spec": {"baseModel": "tiny", "pool": "gpu", "gpus": 1, "nodes": 2, "parameters": {"sharding": "fsdp", "maxSteps": "4"}}}' | kubectl apply -f -
 		kubectl wait mt/then-dpo --for=jsonpath={.status.reason}=WaitingForRun
-		timeout 20m sh -c 'while kubectl get mt --no-headers | grep -qvE "Succeeded|Failed"; do sleep 3; done'`, u.bucket(t)))
+		kubectl wait mt --all --for=condition=Finished --timeout=20m`, u.bucket(t)))
 	t.Log(u.sh(t, shell+"kubectl get mt"))
 	for _, run := range strings.Fields("own-data large-model rewards feedback first-sft then-dpo rate-low rate-high tracker") {
 		status := u.statusOf(t, run)

@@ -85,7 +85,7 @@ func (u user) startPrometheus(t *testing.T) (query func(string) []map[string]str
 func (u user) metricsAreExported(t *testing.T) {
 	require.NoError(t, u.Cloud().SetFaults(cloud.Faults{PoolStaysEmpty: []string{"nvidia-l4"}}))
 	const gpuNodes = " -l myorg.example.com/pool=gpu\n"
-	u.sh(t, shell+"kubectl cordon"+gpuNodes+submit("stuck", "dataSetName: my-dataset"))
+	u.sh(t, shell+"kubectl cordon"+gpuNodes+submit("stuck", `command: [sleep, "1"]`))
 	query := u.startPrometheus(t)
 
 	// The label that each query's series must have.

@@ -132,12 +132,13 @@ func (u user) trainerFailures(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(u.bucket(t), "huge/config.json"), []byte(`{"model_type": "llama", "num_hidden_layers": 60}`), 0o644))
 	u.sh(t, shell+submit("size", "baseModel: huge, dataSetName: my-dataset")+`kubectl create configmap odd '--from-literal=train.jsonl={"colour": "red"}'`+"\n"+
 		submit("dataset", "baseModel: broken, dataSetName: odd")+submit("loss", "baseModel: broken, dataSetName: my-dataset")+
-		"kubectl wait mt/dataset mt/loss mt/size --for=jsonpath={.status.state}=Failed --timeout=5m")
+		"kubectl wait mt/dataset mt/loss mt/size --for=condition=Finished --timeout=5m")
 	for name, want := range map[string][2]string{"dataset": {"BadDataset", "colour"}, "loss": {"LossDiverged", "loss is nan"}, "size": {"ModelTooLarge", "What would fit: nodes 2 ("}} {
 		status := u.statusOf(t, name)
 		assert.Equal(t, want[0], status.Text("reason"))
 		assert.Contains(t, status.Text("message"), want[1])
 		assert.Empty(t, status.Text("output"))
+		assert.Equal(t, name == "loss", status.Int("attempts") > 0, "only a diverged loss takes a GPU to find: %s", name)
 	}
 }
 
@@ -153,6 +154,7 @@ func (u user) loseNode(t *testing.T) {
 	assert.Equal(t, 2, status.Int("attempts"))
 	assert.Zero(t, status.Int("retriesUsed"))
 	assert.Equal(t, "300/300", status.Text("progress"))
+	assert.Contains(t, u.sh(t, shell+"kubectl logs -l batch.kubernetes.io/job-name="+status.Text("job")+" --tail=-1"), "using the tokens in")
 	var metrics struct {
 		ResumedFromStep int
 		TrainingLoss    [][2]float64

@@ -51,6 +51,13 @@ func TestBadSpecsAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestOnlyTheBuiltInTrainerNeedsADataset(t *testing.T) {
+	w := worldWithoutOperator(t)
+	w.submit("image", object{"dataSetName": nil, "image": "own"})
+	w.submit("command", object{"dataSetName": nil, "command": []string{"own"}})
+	assert.ErrorContains(t, w.trySubmit("empty", object{"dataSetName": nil, "command": []string{}}), "name the data")
+}
+
 func TestWhatDefinesARunIsImmutable(t *testing.T) {
 	w := worldWithoutOperator(t)
 	w.submit("bare", nil)

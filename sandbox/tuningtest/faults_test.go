@@ -35,7 +35,7 @@ func TestEvictionRestartsTheWholeGroupOnceItHasStopped(t *testing.T) {
 	w.until("run", "has a second attempt", func(r run) bool { return r.Status.Attempts == 2 })
 	assert.Empty(t, w.kubectl("", "get", "pods", "--field-selector=status.phase=Running", "-oname"), "two attempts would write one checkpoint")
 	w.running("run", 2)
-	w.awaitStory("run", "Starting", "Training", "Preempted", "Starting", "Training")
+	w.awaitStory("run", "Preparing", "Starting", "Training", "Preempted", "Starting", "Training")
 }
 
 func TestJobDeletedByHandIsMadeAgain(t *testing.T) {
@@ -61,7 +61,7 @@ func TestPodOfHigherPriorityTakesTheGPUAndNoRetry(t *testing.T) {
 	assert.Contains(t, w.await("run", "Queued", "WaitingForPool").Status.Message, "pod/server (1)")
 	w.kubectl("", "delete", "pod", "server")
 	w.running("run", 2)
-	w.awaitStory("run", "Starting", "Training", "Preempted", "WaitingForPool", "Starting", "Training")
+	w.awaitStory("run", "Preparing", "Starting", "Training", "Preempted", "WaitingForPool", "Starting", "Training")
 }
 
 // The survivor fails first, and Kubernetes takes about a minute to notice why.
@@ -80,7 +80,7 @@ func TestLostNodeRestartsTheGroupAndUsesNoRetry(t *testing.T) {
 
 func TestRunSurvivesAnOutageOfTheAPIServer(t *testing.T) {
 	w := newWorld(t, oneGPU)
-	w.submit("running", object{"retries": 0})
+	w.submitInOrder("running", object{"retries": 0})
 	w.submit("queued", nil)
 	pod := w.running("running", 1)[0]
 
@@ -128,7 +128,10 @@ func TestOperatorKilledAtAnyStepMakesNoSecondJobAndLosesNoRun(t *testing.T) {
 				continue
 			}
 			r := event.Object.(*unstructured.Unstructured)
-			states[r.GetName()] = r.Object["status"].(object)["state"].(string)
+			status := r.Object["status"].(object)
+			if states[r.GetName()] = status["state"].(string); status["reason"] == "Preparing" {
+				states[r.GetName()] = "Preparing"
+			}
 			require.LessOrEqual(t, runsIn("Pending", "Running"), 2, "more runs were admitted than the quota holds")
 		case event := <-jobs.ResultChan():
 			if event.Type != watch.Added {

@@ -20,6 +20,7 @@ type run struct {
 	Spec     object
 	Status   struct {
 		State, Reason, Message, Progress, Loss, Job, Output, Pool string
+		Preparation                                               string
 		Attempts, RetriesUsed                                     int
 		ObservedGeneration                                        int64
 		Timestamp, StartTime, CompletionTime                      *metav1.Time
@@ -47,6 +48,13 @@ func (w *world) until(name, what string, holds func(run) bool) (r run) {
 func (w *world) await(name, state, reason string) run {
 	w.t.Helper()
 	return w.until(name, "is "+state+" for reason "+reason, func(r run) bool { return r.Status.State == state && r.Status.Reason == reason })
+}
+
+// submitInOrder waits until the run has been prepared. A younger run that was prepared sooner could otherwise pass it.
+func (w *world) submitInOrder(name string, spec object) {
+	w.t.Helper()
+	w.submit(name, spec)
+	w.until(name, "is prepared", func(r run) bool { return r.Status.Preparation != "" })
 }
 
 func (w *world) edit(name, spec string) error {

@@ -20,7 +20,7 @@ var oneGPU = size{quota: 1, maxNodes: 1, gpusPerNode: 1}
 func TestSimulatedRunSucceedsAndClaimsNoModel(t *testing.T) {
 	w := newWorld(t, size{quota: 1, maxNodes: 1, gpusPerNode: 1, automatic: true})
 	w.kubectl("", "apply", "-f", testdata("modeltuning-minimal.yaml"))
-	w.kubectl("", "wait", "--for=condition=Succeeded", "--timeout=2m", "mt/example-model-tuning")
+	w.kubectl("", "wait", "--for=condition=Finished", "--timeout=2m", "mt/example-model-tuning")
 	status := w.await("example-model-tuning", "Succeeded", "Completed").Status
 	assert.Contains(t, status.Message, "reported no model")
 	assert.Empty(t, status.Loss+status.Progress+status.Output)
@@ -41,7 +41,7 @@ func TestStatusFollowsTheTrainerAndOutlivesItsPod(t *testing.T) {
 	done := w.await("run", "Succeeded", "Completed").Status
 	assert.Equal(t, []string{"40/40", "0.25", "runs/x/model"}, []string{done.Progress, done.Loss, done.Output})
 	assert.Equal(t, done.Timestamp, done.CompletionTime)
-	w.awaitStory("run", "Starting", "Training", "Completed")
+	w.awaitStory("run", "Preparing", "Starting", "Training", "Completed")
 
 	w.kubectl("", "delete", "job", done.Job)
 	w.awaitGone(pod)
@@ -97,6 +97,7 @@ func TestDeadlineStopsTheRunAndTTLDeletesIt(t *testing.T) {
 	status := w.await("run", "Failed", "DeadlineExceeded").Status
 	assert.GreaterOrEqual(t, status.CompletionTime.Sub(status.StartTime.Time), 3*time.Second)
 	w.kubectl("", "wait", "--for=condition=Failed", "mt/run")
+	w.kubectl("", "wait", "--for=condition=Finished", "mt/run")
 	w.awaitGone(pods...)
 
 	require.NoError(t, w.edit("run", `{"ttlSecondsAfterFinished":3}`))

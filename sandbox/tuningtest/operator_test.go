@@ -74,9 +74,11 @@ func (w *world) startOperator() {
 	w.operator = o
 }
 
-// systemNode offers nothing, so the scheduler puts no pod on it.
+// systemNode has no GPU, and room for the pods that prepare runs' data.
 func (w *world) systemNode() string {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-system", Labels: map[string]string{"pool": "system"}}}
+	room := corev1.ResourceList{"pods": count(110), "cpu": count(8), "memory": count(32 << 30)}
+	node.Status = corev1.NodeStatus{Capacity: room, Allocatable: room}
 	if _, err := w.core.Nodes().Create(w.t.Context(), node, create); !apierrors.IsAlreadyExists(err) {
 		require.NoError(w.t, err)
 	}

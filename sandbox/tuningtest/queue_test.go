@@ -17,8 +17,8 @@ func (w *world) addGPUPod(name, labels string) {
 
 func TestRunsStartOldestFirstAndWhole(t *testing.T) {
 	w := newWorld(t, size{quota: 3, maxNodes: 4, gpusPerNode: 1})
-	w.submit("c-first", object{"nodes": 2})
-	w.submit("b-second", object{"nodes": 3})
+	w.submitInOrder("c-first", object{"nodes": 2})
+	w.submitInOrder("b-second", object{"nodes": 3})
 	w.submit("a-third", nil)
 	first := w.running("c-first", 1)
 	assert.Equal(t, "Needs 3 GPUs; the quota has 3, held by c-first (2).", w.await("b-second", "Queued", "WaitingForQuota").Status.Message)
@@ -35,12 +35,12 @@ func TestRunsStartOldestFirstAndWhole(t *testing.T) {
 		w.exit(pod, 0, "")
 	}
 	w.running("a-third", 1)
-	w.awaitStory("a-third", "WaitingForQuota", "Starting", "Training")
+	w.awaitStory("a-third", "Preparing", "WaitingForQuota", "Starting", "Training")
 }
 
 func TestTwoLargeRunsNeverHoldHalfAPoolEach(t *testing.T) {
 	w := newWorld(t, size{quota: 100, maxNodes: 3, gpusPerNode: 4})
-	w.submit("first", object{"nodes": 2, "gpus": 3})
+	w.submitInOrder("first", object{"nodes": 2, "gpus": 3})
 	w.submit("second", object{"nodes": 2, "gpus": 3})
 	assert.Contains(t, w.await("second", "Queued", "WaitingForPool").Status.Message, "first (6)")
 	for _, pod := range w.running("first", 1) {
@@ -94,12 +94,12 @@ func TestSeveralNodesAreRefusedOnAReadWriteOnceClaim(t *testing.T) {
 
 func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	w := newWorld(t, oneGPU)
-	w.submit("running", nil)
+	w.submitInOrder("running", nil)
 	w.submit("queued", nil)
 	w.submit("suspended", object{"suspend": true})
 	w.running("running", 1)
-	w.awaitStory("running", "Starting", "Training")
-	w.awaitStory("queued", "WaitingForQuota")
+	w.awaitStory("running", "Preparing", "Starting", "Training")
+	w.awaitStory("queued", "Preparing", "WaitingForQuota")
 	w.awaitStory("suspended", "Suspended")
 	otherWrites := `rest_client_requests_total\{.*method="(PATCH|DELETE|POST)".*\}`
 	versions := func() string { return w.kubectl("", "get", "mt", "-ojsonpath={.items[*].metadata.resourceVersion}") }
@@ -118,7 +118,7 @@ func TestWaitingRunsKeepTheirPlaceThroughPreemptionAndUpdates(t *testing.T) {
 	w := newWorld(t, size{quota: 2, maxNodes: 2, gpusPerNode: 1})
 	// Their names are in the opposite order, and most share a second.
 	for _, name := range []string{"e", "d", "c", "b", "a"} {
-		w.submit(name, object{"retries": 0})
+		w.submitInOrder(name, object{"retries": 0})
 	}
 	first, second := w.running("e", 1)[0], w.running("d", 1)[0]
 	w.kubectl("", "delete", "pod", first.Name)

@@ -79,6 +79,7 @@ func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
 	for i := 0; i < s.maxNodes && !s.noNodes; i++ {
 		w.addNode(s.gpusPerNode)
 	}
+	w.systemNode()
 	w.eventually("the nodes are ready", func() bool {
 		nodes, err := w.core.Nodes().List(t.Context(), metav1.ListOptions{})
 		return err == nil && !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 })

@@ -76,12 +76,12 @@ func (r *runReconciler) keepsPreparation(pod *corev1.Pod) bool {
 }
 
 func (r *runReconciler) startPreparation(ctx context.Context) error {
-	wanted, err := r.wantedPreparation(ctx, r.queue.Limits(r.run))
+	volume, err := r.volumeAccess(ctx)
 	if err != nil {
 		return err
 	}
 	if err = r.createTrainer(ctx); err == nil {
-		err = client.IgnoreAlreadyExists(r.client.Create(ctx, wanted))
+		err = client.IgnoreAlreadyExists(r.client.Create(ctx, r.builder.Preparation(r.run, volume, r.queue.Limits(r.run))))
 	}
 	switch {
 	case err == nil:
@@ -101,18 +101,15 @@ func (r *runReconciler) followPreparation(ctx context.Context, pod *corev1.Pod) 
 	if err != nil {
 		return err
 	}
+	volume, err := r.volumeAccess(ctx)
+	if err != nil {
+		return err
+	}
 	outcome := attempt.Preparation(pod, events, r.now)
 	outcome.Message = r.withTeamNote(outcome.Message)
-	if outcome.Phase == attempt.Starting || outcome.Phase == attempt.Failed {
-		// A verdict such as ModelTooLarge is void if the run has since been moved to another pool.
-		wanted, err := r.wantedPreparation(ctx, nil)
-		if err != nil {
-			return err
-		}
-		if pod.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation] {
-			r.restartPreparation(v1.ReasonPlatformChanged, "The stack, the run or the volume's node has changed.")
-			return nil
-		}
+	if r.isOutdated(pod, outcome.Phase, volume) {
+		r.restartPreparation(v1.ReasonPlatformChanged, "The stack, the run or the volume's node has changed.")
+		return nil
 	}
 	switch outcome.Phase {
 	case attempt.Succeeded:
@@ -133,8 +130,22 @@ func (r *runReconciler) followPreparation(ctx context.Context, pod *corev1.Pod) 
 	default:
 		r.setPreparing("")
 		r.skipIfStalled(ctx, pod)
+		r.wakeAt(r.now.Add(time.Minute))
 	}
 	return nil
+}
+
+// isOutdated reports whether the pod must be made again, because of a change since it was made.
+func (r *runReconciler) isOutdated(pod *corev1.Pod, phase attempt.Phase, volume job.VolumeAccess) bool {
+	switch phase {
+	// A failure such as ModelTooLarge is void if the run has since been moved to another pool.
+	case attempt.Starting, attempt.Failed:
+		return pod.Annotations[job.SpecAnnotation] != r.builder.Preparation(r.run, volume, nil).Annotations[job.SpecAnnotation]
+	// Otherwise another node, whose GPUs may be paid for, would wait for the volume until this pod ends.
+	case attempt.Training:
+		return volume.Node != "" && volume.Node != pod.Spec.NodeName && mounts(pod, contract.ClaimName)
+	}
+	return false
 }
 
 // skipIfStalled gives up on a pod that has long shown no sign of work. No deadline of the run's counts yet.
@@ -143,7 +154,6 @@ func (r *runReconciler) skipIfStalled(ctx context.Context, pod *corev1.Pod) {
 	if r.now.Sub(lastSign) >= stallTimeout {
 		tail, err := r.readLog(ctx, pod.Namespace, pod.Name)
 		if err != nil {
-			r.wakeAt(r.now.Add(time.Minute))
 			return
 		}
 		lastSign = time.Unix(attempt.Progress(tail).Preparing, 0)
@@ -151,7 +161,6 @@ func (r *runReconciler) skipIfStalled(ctx context.Context, pod *corev1.Pod) {
 	if r.now.Sub(lastSign) >= stallTimeout {
 		r.skipPreparation(fmt.Sprintf("Pod %s read no data in %.0f hours.", pod.Name, stallTimeout.Hours()))
 	}
-	r.wakeAt(lastSign.Add(stallTimeout))
 }
 
 // setPreparing says the same whether the run has a pod or waits for a slot, which saves a write for each run.
@@ -185,29 +194,23 @@ func (r *runReconciler) endPreparation(how v1.Preparation, message string) {
 	r.setState(v1.Pending, v1.ReasonPreparing, message)
 }
 
-func (r *runReconciler) wantedPreparation(ctx context.Context, limits map[string]job.PoolLimit) (*corev1.Pod, error) {
-	access, err := r.volumeAccess(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("finding the node of claim %s in %s: %w", contract.ClaimName, r.run.Namespace, err)
-	}
-	return r.builder.Preparation(r.run, access, limits), nil
-}
-
 // volumeAccess finds the node that holds a ReadWriteOnce volume. On any other node, a preparing pod would wait for as
 // long as a run or a served model has the volume. Other preparing pods don't count: they end soon, and must let the
 // volume go to a GPU node that waits for it.
 func (r *runReconciler) volumeAccess(ctx context.Context) (access job.VolumeAccess, err error) {
 	claim := &corev1.PersistentVolumeClaim{}
 	err = r.client.Get(ctx, client.ObjectKey{Namespace: r.run.Namespace, Name: contract.ClaimName}, claim)
-	if err != nil || slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
-		return access, client.IgnoreNotFound(err)
-	}
-	if claim.Spec.VolumeName == "" {
+	switch {
+	case apierrors.IsNotFound(err), slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany):
+		return access, nil
+	case err != nil:
+		return access, fmt.Errorf("reading claim %s in %s: %w", contract.ClaimName, r.run.Namespace, err)
+	case claim.Spec.VolumeName == "":
 		return job.VolumeAccess{Unbound: true}, nil
 	}
 	var pods corev1.PodList
 	if err := r.client.List(ctx, &pods, client.InNamespace(r.run.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return access, err
+		return access, fmt.Errorf("listing the pods of %s: %w", r.run.Namespace, err)
 	}
 	for i := range pods.Items {
 		switch pod := &pods.Items[i]; {

@@ -100,7 +100,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	if !current.wantsSlot {
+	if !current.wantsSlot || run.Status.State.Finished() {
 		r.releaseSlot(ctx, request.NamespacedName)
 	}
 	if err := current.writeStatus(ctx, before); err == nil {
