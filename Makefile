@@ -36,9 +36,10 @@ json:
 verify: gpuctl ## [TIMEOUT=30m]: wait until the stack that kubectl points at works, or say why it does not
 	@bin/gpuctl verify $${TIMEOUT:+--timeout "$$TIMEOUT"}
 
-# `make lint` vets, which takes long over the Google SDK.
-test: ## every test that needs only Go
+# `make lint` vets, which takes long over the Google SDK. The race detector needs a C compiler.
+test: ## [RACE=1]: every test that needs only Go
 	go test -vet=off ./...
+	$(if $(RACE),CGO_ENABLED=1 go test -vet=off -race ./internal/operator/... ./internal/gateway/...)
 	go test -C sandbox -vet=off ./...
 
 # With QUICK=1, as in CI, e2e leaves out the slowest tests: the chaos, a second kind of Kueue, and the longest trainings.

@@ -10,14 +10,10 @@ require (
 	github.com/stretchr/testify v1.12.1
 	github.com/texttheater/golang-levenshtein v1.0.1
 	go.yaml.in/yaml/v3 v3.0.5
+	sigs.k8s.io/kueue v0.19.2
 )
 
-require (
-	github.com/Masterminds/semver/v3 v3.5.0 // indirect
-	github.com/onsi/ginkgo/v2 v2.32.0 // indirect
-	github.com/onsi/gomega v1.42.1 // indirect
-	go.uber.org/zap v1.28.0 // indirect
-)
+require github.com/kr/text v0.2.0 // indirect
 
 require (
 	github.com/BurntSushi/toml v1.6.0 // indirect

@@ -1,6 +1,10 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Status is where a run stands. It is also all that the operator remembers about it.
 type Status struct {
@@ -148,3 +152,13 @@ const (
 
 // Finished reports whether the state is one that a run never leaves.
 func (s State) Finished() bool { return s == Succeeded || s == Failed }
+
+// QueueOrder ranks the runs that were created in the same second. It is the resource version at which the operator first
+// saw the run, which the status then keeps. If that version is not a number, it is 0 and names decide.
+func (run *ModelTuning) QueueOrder() int64 {
+	if run.Status.QueueOrder != 0 {
+		return run.Status.QueueOrder
+	}
+	version, _ := strconv.ParseInt(run.ResourceVersion, 10, 64)
+	return version
+}

@@ -23,7 +23,10 @@ import (
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/gateway/pod"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/adapters"
+	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/operator/admission/kueue"
 	"gke-gpu-platform/internal/operator/job"
 	"gke-gpu-platform/internal/operator/run"
 	"gke-gpu-platform/internal/operator/scaler"
@@ -77,20 +80,28 @@ func manage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	queues, err := kueue.Setup(mgr, stack)
+	if err != nil {
+		return fmt.Errorf("setting up Kueue's queues: %w", err)
+	}
+	var gate admission.Gate = admission.BuiltIn{}
+	if stack.Kueue != nil {
+		gate = kueue.Gate{Queues: queues}
+	}
 	if stack.Gateway {
-		err = mgr.Add(&scaler.Scaler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(contract.OperatorName), Platform: stack})
+		err = scaler.Setup(mgr, stack)
 	}
 	if stack.MainNamespace != "" {
-		err = errors.Join(err, mgr.Add(&scaler.Rester{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: stack.MainNamespace}))
+		err = errors.Join(err, mgr.Add(&scaler.Rester{Client: mgr.GetClient(), Live: kube.LiveReader(mgr), Namespace: stack.MainNamespace}))
 	}
 	if err := errors.Join(
 		err,
 		adapters.Setup(ctx, mgr, stack),
-		run.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}),
+		run.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}, gate),
 		mgr.Add(run.NewHandover(mgr, stack, *leaseNamespace)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
-		return err
+		return fmt.Errorf("setting up the operator: %w", err)
 	}
 	return mgr.Start(ctx)
 }
@@ -108,6 +119,7 @@ func newManager(stack *contract.Platform) (manager.Manager, error) {
 		return nil, err
 	}
 	return manager.New(cluster, manager.Options{
+		NewClient:                     kube.NewClient,
 		Cache:                         cache,
 		HealthProbeBindAddress:        *probeAddress,
 		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},

@@ -29,8 +29,11 @@ const (
 	// DefaultQueue is each namespace's LocalQueue in the stack's own Kueue, which puts Jobs that name no queue in it.
 	// A cluster's own Kueue may do the same to pods and Deployments, so there the queue is called NamedQueue.
 	DefaultQueue, NamedQueue = "default", "gpu-platform"
-	// QueueLabel names a Job's LocalQueue.
-	QueueLabel = "kueue.x-k8s.io/queue-name"
+	// KueueLabelPrefix begins each of Kueue's labels, and QueueLabel names a Job's LocalQueue.
+	KueueLabelPrefix = "kueue.x-k8s.io/"
+	QueueLabel       = KueueLabelPrefix + "queue-name"
+	// RunLabel holds a run's UID, because the run's name may be too long for a label, and may be reused.
+	RunLabel = "myorg.example.com/run-uid"
 )
 
 // Platform is all that the operator knows about the stack, which passes it as JSON in the flag --platform.

@@ -10,7 +10,7 @@ import (
 
 	"gke-gpu-platform/internal/cli/cluster"
 	"gke-gpu-platform/internal/contract"
-	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/kube"
 )
 
 type pool struct {
@@ -49,7 +49,7 @@ func (s *snapshot) holders() (holders []holder) {
 	}
 	for i := range s.pods {
 		pod := &s.pods[i]
-		if h := (holder{Pod: pod, gpus: admission.GPUsOf(pod), pool: pod.Spec.NodeSelector[contract.PoolLabel]}); h.gpus > 0 && pod.Spec.NodeName != "" {
+		if h := (holder{Pod: pod, gpus: kube.GPUsOf(pod), pool: pod.Spec.NodeSelector[contract.PoolLabel]}); h.gpus > 0 && pod.Spec.NodeName != "" {
 			if node := nodes[pod.Spec.NodeName]; node != nil {
 				h.pool, h.price = s.poolOf(node).Name, s.priceOf(node, h.gpus)
 			}

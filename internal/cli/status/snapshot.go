@@ -16,7 +16,6 @@ import (
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/cli/cluster"
 	"gke-gpu-platform/internal/contract"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 // snapshot is as much of the cluster as the user may see.
@@ -75,7 +74,7 @@ func look(ctx context.Context, c *cluster.Cluster) (*snapshot, error) {
 		},
 		func() error {
 			list, _, err := cluster.Widest(c, func(namespace string) (*batchv1.JobList, error) {
-				return c.BatchV1().Jobs(namespace).List(ctx, options("", contract.QueueLabel+",!"+job.RunLabel))
+				return c.BatchV1().Jobs(namespace).List(ctx, options("", contract.QueueLabel+",!"+contract.RunLabel))
 			})
 			s.plainJobs = list.Items
 			return err

@@ -15,8 +15,6 @@ import (
 	"gke-gpu-platform/internal/cli/cluster"
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/kube"
-	"gke-gpu-platform/internal/operator/admission"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 // team is a namespace that has a GPU quota, or uses GPUs without one.
@@ -99,18 +97,18 @@ func (s *snapshot) waiters() []waiter {
 		found = append(found, waiter{meta.Namespace, kind, meta.Name, gpus, pool, reason, message, int(s.now.Sub(meta.CreationTimestamp.Time) / time.Second)})
 	}
 	addPod := func(kind string, meta metav1.ObjectMeta, spec corev1.PodSpec, pods int32, reason, message string) {
-		if gpus := admission.GPUsOf(&corev1.Pod{Spec: spec}); gpus > 0 {
+		if gpus := kube.GPUsOf(&corev1.Pod{Spec: spec}); gpus > 0 {
 			add(kind, meta, gpus*int(pods), spec.NodeSelector[contract.PoolLabel], reason, message)
 		}
 	}
-	slices.SortFunc(s.runs, func(a, b v1.ModelTuning) int { return cmp.Compare(admission.Order(&a), admission.Order(&b)) })
+	slices.SortFunc(s.runs, func(a, b v1.ModelTuning) int { return cmp.Compare(a.QueueOrder(), b.QueueOrder()) })
 	for i := range s.runs {
 		if run := &s.runs[i]; run.Status.State != v1.Running && !run.Status.State.Finished() {
 			add("run", run.ObjectMeta, run.Spec.TotalGPUs(), run.Status.Pool, run.Status.Reason, run.Status.Message)
 		}
 	}
 	for i := range s.pods {
-		if pod := &s.pods[i]; pod.Spec.NodeName == "" && pod.Labels[job.RunLabel] == "" {
+		if pod := &s.pods[i]; pod.Spec.NodeName == "" && pod.Labels[contract.RunLabel] == "" {
 			message := "It " + cluster.Trouble(pod)
 			if holders := pod.Annotations[kube.HeldByAnnotation]; holders != "" {
 				message = "Held by " + holders + ", which may not be stopped. " + message

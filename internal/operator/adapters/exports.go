@@ -39,7 +39,7 @@ func (r *reconciler) export(ctx context.Context, v *view, claims []claim) (sourc
 
 	var pods corev1.PodList
 	if err := r.client.List(ctx, &pods, client.HasLabels{contract.ExportLabel}); err != nil {
-		return nil, fmt.Errorf("listing the pods that export adapters: %w", err)
+		return nil, err
 	}
 	sources = map[string]source{}
 	for i := range pods.Items {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -142,7 +141,7 @@ func (r *reconciler) noteHoldings(ctx context.Context, v view) (err error) {
 			if patchErr := r.client.Patch(ctx, replica.Pod, client.RawPatch(types.MergePatchType, patch)); patchErr == nil {
 				replicas[i].Holdings = holdings
 			} else if client.IgnoreNotFound(patchErr) != nil {
-				err = errors.Join(err, fmt.Errorf("noting the adapters of pod %s: %w", replica.Pod.Name, patchErr))
+				err = errors.Join(err, patchErr)
 			}
 		}
 	}

@@ -91,16 +91,16 @@ func (r *reconciler) look(ctx context.Context) (v view, err error) {
 	}
 	namespace := r.platform.MainNamespace
 	if v.models, err = kube.Models(ctx, r.client, namespace); err != nil {
-		return v, fmt.Errorf("listing the models in %s: %w", namespace, err)
+		return v, err
 	}
 	if v.replicas, err = kube.Replicas(ctx, r.client, namespace, v.models); err != nil {
 		return v, err
 	}
 	if v.before, v.stored, err = kube.RunAdapters(ctx, r.client, namespace); err != nil {
-		return v, fmt.Errorf("reading the adapters' names in %s: %w", namespace, err)
+		return v, err
 	}
 	if err := r.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: contract.GatewayName}, &v.gateway); err != nil {
-		return v, fmt.Errorf("reading the gateway's Deployment in %s: %w", namespace, err)
+		return v, err
 	}
 	return v, nil
 }
@@ -127,7 +127,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (result
 	}
 	var list v1.ModelTuningList
 	if err := r.client.List(ctx, &list, client.MatchingFields{concerned: concerned}); err != nil {
-		return result, fmt.Errorf("listing the served runs: %w", err)
+		return result, err
 	}
 	// From here on, a failure that concerns one run or one pod must not hold up the others.
 	var runs []*v1.ModelTuning

@@ -6,8 +6,8 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/attempt"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 // Replica is one that a served model has above its minimum. The stack reserves only the minimum, so runs may use the rest while it sleeps.
@@ -16,8 +16,8 @@ type Replica struct {
 	GPUs int
 }
 
-// GiveWay is the verdict on a started run whose GPUs a served model needs.
-var GiveWay = Verdict{v1.Pending, v1.ReasonPreempted, "A served model needs the GPUs. The run goes on from its last checkpoint when they are free, and no retry is used."}
+// PreemptedForModel is the verdict on a started run whose GPUs a served model needs.
+var PreemptedForModel = Verdict{v1.Pending, v1.ReasonPreempted, "A served model needs the GPUs. The run goes on from its last checkpoint when they are free, and no retry is used."}
 
 // withAwakeReplicas returns a platform that reserves those replicas too.
 func (c Cluster) withAwakeReplicas() *contract.Platform {
@@ -53,11 +53,11 @@ func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) []*v1.Mo
 	withoutPod, excess := reserved, reserved-u.quotas[main].limit
 	for i := range cluster.Pods {
 		switch pod := &cluster.Pods[i]; {
-		case pod.Namespace != main || pod.DeletionTimestamp != nil || !attempt.Live(pod, cluster.Now) || pod.Labels[job.RunLabel] != "":
+		case pod.Namespace != main || pod.DeletionTimestamp != nil || !attempt.Live(pod, cluster.Now) || pod.Labels[contract.RunLabel] != "":
 		case pod.Labels[contract.ReservedLabel] != "":
-			withoutPod -= GPUsOf(pod)
+			withoutPod -= kube.GPUsOf(pod)
 		case pod.Labels[contract.AppLabel] != contract.GPUPodApp && !isStandby(pod): // The quota leaves those out.
-			excess += GPUsOf(pod)
+			excess += kube.GPUsOf(pod)
 		}
 	}
 	holders = slices.DeleteFunc(slices.Clone(holders), func(run *v1.ModelTuning) bool { return run.Namespace != main || run.Spec.GPUs == 0 })
@@ -77,5 +77,5 @@ func (u *gpuUsage) inTheWay(cluster Cluster, holders []*v1.ModelTuning) []*v1.Mo
 		return (min(max(lacking, 0), withoutPod) + smallest - 1) / smallest
 	}
 	fewest := replicasLeftOut(holders)
-	return Victims(holders, StandingOfRun, func(going []*v1.ModelTuning) bool { return replicasLeftOut(going) <= fewest })
+	return Victims(holders, EvictionOrderOfRun, func(going []*v1.ModelTuning) bool { return replicasLeftOut(going) <= fewest })
 }

@@ -7,7 +7,6 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 func TestJustEnoughOfTheYoungestRunsGiveWayToAModelThatWakes(t *testing.T) {
@@ -20,7 +19,7 @@ func TestJustEnoughOfTheYoungestRunsGiveWayToAModelThatWakes(t *testing.T) {
 	givingWay := func() (names []string) {
 		w.Plan(w.Cluster)
 		for i := range w.Runs {
-			if verdict, _ := w.Verdict(&w.Runs[i]); verdict == GiveWay {
+			if verdict, _ := w.Verdict(&w.Runs[i]); verdict == PreemptedForModel {
 				names = append(names, w.Runs[i].Name)
 			}
 		}
@@ -33,7 +32,7 @@ func TestJustEnoughOfTheYoungestRunsGiveWayToAModelThatWakes(t *testing.T) {
 
 	// While it saves its checkpoint, no other run is stopped, and it does not get the GPU back.
 	w.Runs[2].Status.Job = ""
-	w.addPod(1).Labels = map[string]string{job.RunLabel: "youngest"}
+	w.addPod(1).Labels = map[string]string{contract.RunLabel: "youngest"}
 	assert.Empty(t, givingWay())
 	w.Pods = nil
 	w.addPod(1).Labels = map[string]string{contract.ReservedLabel: "true"}
@@ -55,5 +54,5 @@ func TestNoRunGivesWayUnlessTheQuotaThenAdmitsTheModel(t *testing.T) {
 	w.addPod(2)
 	w.Plan(w.Cluster)
 	verdict, _ := w.Verdict(&w.Runs[0])
-	assert.NotEqual(t, GiveWay, verdict)
+	assert.NotEqual(t, PreemptedForModel, verdict)
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
@@ -49,7 +51,7 @@ func TestPriority(t *testing.T) {
 			w.start("", "y", 4)
 			w.addAt("high", "x", 1)
 		}, []string{none, none, forPool}},
-		"high takes its low's turn, though another team waits": {8, func(w *world) {
+		"high takes its low's position, though another team waits": {8, func(w *world) {
 			w.start("low", "z", 4)
 			w.start("", "y", 4)
 			w.addAt("", "x", 4).Namespace = "b"
@@ -58,7 +60,7 @@ func TestPriority(t *testing.T) {
 		"no second run is stopped while the first saves its checkpoint": {2, func(w *world) {
 			w.start("low", "z", 1)
 			w.addAt("low", "y", 1)
-			w.addPod(1).Labels = map[string]string{job.RunLabel: "y"}
+			w.addPod(1).Labels = map[string]string{contract.RunLabel: "y"}
 			w.addAt("high", "x", 1)
 		}, []string{none, forQuota, forQuota}},
 	} {
@@ -82,24 +84,14 @@ func TestAHighRunUsesUpTheTurnThatItTookEvenIfItIsDeleted(t *testing.T) {
 	assert.Equal(t, []string{none, forPool, goes, forPool}, w.plan())
 }
 
-func TestKueueSharesWhatServingAndOtherPodsLeave(t *testing.T) {
-	w := newWorld(6)
-	w.Platform.MainNamespace, w.Platform.Kueue = "a", &contract.Kueue{Guarantees: map[string]map[string]int{"a": {"gpu": 3}, "b": {"gpu": 4, "other": 1}}}
-	w.reserve(1)
-	w.addPod(2).Labels = map[string]string{job.KueueLabel: "true"}
-	w.addPod(1).Namespace = "b"
-	w.plan()
-	assert.Equal(t, &Shares{
-		Unowned:    map[string]int{"gpu": 1, "other": 7},
-		Namespaces: map[string]Share{"a": {5, map[string]int{"gpu": 2}}, "b": {5, map[string]int{"gpu": 3, "other": 1}}},
-	}, w.Shares())
-
-	w.Awake = []Replica{{"gpu", 4}}
-	w.plan()
-	assert.Equal(t, &Shares{
-		Unowned:    map[string]int{"gpu": 0, "other": 7},
-		Namespaces: map[string]Share{"a": {1, map[string]int{}}, "b": {5, map[string]int{"gpu": 2, "other": 1}}},
-	}, w.Shares(), "serving outranks even a guarantee")
+func TestARunWhoseNextJobHasStartedHoldsItsGPUsAfterARestart(t *testing.T) {
+	w := newWorld(4)
+	w.add("older", 1, 4)
+	younger := w.add("younger", 1, 4)
+	w.Jobs = []batchv1.Job{{ObjectMeta: metav1.ObjectMeta{Name: job.NextName(younger), Labels: map[string]string{contract.RunLabel: "younger"}}}}
+	assert.Equal(t, []string{forQuota, none}, w.plan())
+	w.Jobs[0].Spec.Suspend = new(true)
+	assert.Equal(t, []string{goes, forQuota}, w.plan())
 }
 
 func TestARunSkipsTheFallbacksThatCantHoldIt(t *testing.T) {

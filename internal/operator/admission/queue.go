@@ -1,23 +1,28 @@
 // Package admission decides which runs may start: in their order, and only when the namespace's quota and the pool both have
-// room for the whole run. Where Kueue decides that, this package works out what Kueue has to share, and why a run waits.
+// room for the whole run. Where the gate leaves that to another queue, the plan only says why a run waits.
 package admission
 
 import (
+	"slices"
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/operator/job"
 )
 
 // Cluster is what a plan is made from. It is only read.
 type Cluster struct {
+	Options
 	Platform *contract.Platform
 	Runs     []v1.ModelTuning
+	Jobs     []batchv1.Job
 	Pods     []corev1.Pod
 	Nodes    []metav1.PartialObjectMetadata
 	Quotas   []corev1.ResourceQuota
@@ -40,7 +45,7 @@ var (
 )
 
 // EndsAttempt reports whether the verdict is on a run that has started, and must give up its GPUs.
-func (v Verdict) EndsAttempt() bool { return v == GiveWay || v == Outranked }
+func (v Verdict) EndsAttempt() bool { return v == PreemptedForModel || v == Outranked }
 
 // InLine reports whether the run can start as soon as others leave it room.
 func (v Verdict) InLine() bool {
@@ -48,14 +53,13 @@ func (v Verdict) InLine() bool {
 }
 
 // Queue holds the latest plan. It remembers an admission from one plan to the next until the run's status names a Job,
-// so that a stale cache can't make it give the same GPUs away twice. From then on the status records the admission, so
-// a restart of the operator loses nothing.
+// so that a stale cache can't make it give the same GPUs away twice. The Job itself records the admission, so a restart
+// of the operator loses nothing.
 type Queue struct {
-	mutex      sync.RWMutex
-	entries    map[types.UID]entry
-	usage      *gpuUsage
-	shares     *Shares
-	overtakers overtakers
+	mutex        sync.RWMutex
+	entries      map[types.UID]entry
+	usage        *gpuUsage
+	startedEarly startedEarly
 }
 
 type entry struct {
@@ -90,6 +94,13 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			changed = append(changed, run)
 		}
 	}
+	startedJobs := map[types.UID][]string{}
+	for i := range cluster.Jobs {
+		if j := &cluster.Jobs[i]; !job.IsSuspended(j) && j.DeletionTimestamp == nil {
+			owner := types.UID(j.Labels[contract.RunLabel])
+			startedJobs[owner] = append(startedJobs[owner], j.Name)
+		}
+	}
 	var holders, waiters, suspended, unprepared []*v1.ModelTuning
 	for i := range cluster.Runs {
 		run := &cluster.Runs[i]
@@ -99,30 +110,32 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 		case run.AwaitsEarlierRun():
 		case run.Status.Job != "": // A run that is being suspended holds its GPUs until status.job is cleared.
 			holders = append(holders, run)
+		case startedJobs[run.UID] != nil && slices.Contains(startedJobs[run.UID], job.NextName(run)):
+			holders = append(holders, run)
 		case run.Spec.Suspend || cluster.Platform.Paused || cluster.Platform.IsRetired(run.Namespace):
 			suspended = append(suspended, run)
 		case run.NeedsPreparing():
 			unprepared = append(unprepared, run)
-		case cluster.Platform.Kueue == nil && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
+		case cluster.StrictOrder && last.Verdict == admitted && last.attempts == run.Status.Attempts && last.pool == run.CurrentPool():
 			holders = append(holders, run)
 			record(run, admitted)
 		default:
 			waiters = append(waiters, run)
 		}
 	}
-	waiters, q.overtakers = inOrder(waiters, q.overtakers.with(holders))
+	waiters, q.startedEarly = inOrder(waiters, q.startedEarly.with(holders))
 
 	usage := newGPUUsage(cluster, holders)
 	for _, run := range waiters {
 		record(run, usage.judge(run))
 	}
-	for _, run := range outranked(cluster, holders, waiters, q.overtakers) {
+	for _, run := range outranked(cluster, holders, waiters, q.startedEarly) {
 		record(run, Outranked)
 	}
 	// A run that is admitted but has no Job yet gives way in a later plan.
 	for _, run := range usage.inTheWay(cluster, holders) {
 		if run.Status.Job != "" {
-			record(run, GiveWay)
+			record(run, PreemptedForModel)
 		}
 	}
 	for _, run := range suspended {
@@ -137,9 +150,8 @@ func (q *Queue) Plan(cluster Cluster) (changed []*v1.ModelTuning) {
 			record(run, mayPrepare)
 		}
 	}
-	shares := sharesOf(cluster)
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.entries, q.usage, q.shares = entries, usage, shares
+	q.entries, q.usage = entries, usage
 	return changed
 }

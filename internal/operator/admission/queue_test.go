@@ -14,7 +14,7 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
-	"gke-gpu-platform/internal/operator/job"
+	"gke-gpu-platform/internal/kube"
 )
 
 // world has namespaces a and b with one quota each, and pools gpu and other of 2 nodes of 4.
@@ -25,7 +25,7 @@ type world struct {
 
 func newWorld(quota int64) *world {
 	w := &world{}
-	w.Now = time.Unix(1000, 0)
+	w.Now, w.Options = time.Unix(1000, 0), BuiltIn{}.Options()
 	w.Platform = &contract.Platform{Pools: map[string]contract.Pool{}, Namespaces: map[string]contract.Namespace{"a": {}, "b": {}}}
 	for _, name := range []string{"gpu", "other"} {
 		w.Platform.Pools[name] = contract.Pool{UnitsPerNode: 4, MaxUnitsPerPod: 4, MaxNodes: 2, NodeSelector: map[string]string{"pool": name}}
@@ -112,7 +112,7 @@ func TestWhoMayStart(t *testing.T) {
 		"a run with a Job holds its GPUs before it has pods": {1, func(w *world) { w.add("z", 1, 1); w.add("y", 1, 1).Status.Job = "y-1" }, []string{forQuota, none}},
 		"a run's pods are not counted twice": {2, func(w *world) {
 			w.add("z", 1, 1).Status.Job = "z-1"
-			w.addPod(1).Labels = map[string]string{job.RunLabel: "z"}
+			w.addPod(1).Labels = map[string]string{contract.RunLabel: "z"}
 			w.add("y", 1, 1)
 		}, []string{none, goes}},
 		"a stopping pod still counts":               {1, func(w *world) { w.addPod(1).DeletionTimestamp = new(metav1.Unix(1001, 0)); w.add("z", 1, 1) }, []string{forQuota}},
@@ -208,7 +208,7 @@ func TestSidecarsAddToAPodsGPUs(t *testing.T) {
 		4: {with(4, nil), sidecar},
 		5: {sidecar, with(4, nil)},
 	} {
-		assert.Equal(t, want, GPUsOf(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: init, Containers: []corev1.Container{with(2, nil)}}}))
+		assert.Equal(t, want, kube.GPUsOf(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: init, Containers: []corev1.Container{with(2, nil)}}}))
 	}
 }
 

@@ -7,10 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/component-helpers/resource"
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/attempt"
 	"gke-gpu-platform/internal/operator/job"
 )
@@ -21,6 +21,7 @@ const stackDeployments = "the stack's Deployments"
 // gpuUsage records who holds the GPUs of each namespace's quota and of each pool. Every plan builds a new one.
 type gpuUsage struct {
 	platform       *contract.Platform
+	strictOrder    bool
 	quotas         map[string]*quota
 	pools          map[string]*pool
 	unsharedClaims map[string]bool
@@ -47,7 +48,7 @@ type allocation struct {
 }
 
 func newGPUUsage(cluster Cluster, holders []*v1.ModelTuning) *gpuUsage {
-	u := &gpuUsage{cluster.Platform, map[string]*quota{}, map[string]*pool{}, map[string]bool{}}
+	u := &gpuUsage{cluster.Platform, cluster.StrictOrder, map[string]*quota{}, map[string]*pool{}, map[string]bool{}}
 	for name := range u.platform.Namespaces {
 		u.quotas[name] = &quota{limit: math.MaxInt}
 	}
@@ -76,7 +77,7 @@ func newGPUUsage(cluster Cluster, holders []*v1.ModelTuning) *gpuUsage {
 		nodeLabels[cluster.Nodes[i].Name] = cluster.Nodes[i].Labels
 	}
 	for i := range cluster.Pods {
-		if pod := &cluster.Pods[i]; !counted[pod.Labels[job.RunLabel]] && attempt.Live(pod, cluster.Now) {
+		if pod := &cluster.Pods[i]; !counted[pod.Labels[contract.RunLabel]] && attempt.Live(pod, cluster.Now) {
 			allocations = append(allocations, u.allocationOfPod(pod, nodeLabels))
 		}
 	}
@@ -96,7 +97,7 @@ func (u *gpuUsage) allocationOf(run *v1.ModelTuning) allocation {
 }
 
 func (u *gpuUsage) allocationOfPod(pod *corev1.Pod, nodeLabels map[string]labels.Set) allocation {
-	a := allocation{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: GPUsOf(pod), pods: 1}
+	a := allocation{holder: holder{pod.Namespace, cmp.Or(pod.Annotations[job.RunAnnotation], "pod/"+pod.Name)}, gpus: kube.GPUsOf(pod), pods: 1}
 	a.footprint = a.gpus
 	if pod.Labels[contract.ReservedLabel] != "" {
 		a.name = stackDeployments
@@ -168,16 +169,28 @@ func (u *gpuUsage) reserveForDeployments(allocations []allocation) {
 
 // isStandby reports whether the pod is a model's in a fallback pool. It uses no quota: the pod that it stands in for holds that.
 func isStandby(pod *corev1.Pod) bool {
-	return pod.Labels[contract.StandbyLabel] != "" && pod.Spec.Priority != nil && *pod.Spec.Priority >= contract.ServingPriority
+	return pod.Labels[contract.StandbyLabel] != "" && kube.IsTheStacks(pod)
 }
 
-// GPUsOf returns the number of GPUs that the quota charges for a pod, with its init containers and sidecars.
-func GPUsOf(pod *corev1.Pod) int {
-	limits := resource.PodLimits(pod, resource.PodResourcesOptions{})
-	return int(limits.Name(contract.GPUResource, "").Value())
+// Held is the GPUs that a cluster's pods and the stack's Deployments hold.
+type Held struct{ usage *gpuUsage }
+
+// HeldByPods counts no run but by its pods.
+func (c Cluster) HeldByPods() Held {
+	c.Platform = c.withAwakeReplicas()
+	return Held{newGPUUsage(c, nil)}
 }
 
-// IsTheStacks goes by the priority, which unlike a label a team can't give its pods.
-func IsTheStacks(pod *corev1.Pod) bool {
-	return pod.Spec.Priority != nil && *pod.Spec.Priority >= contract.ServingPriority
+// OfQuota returns a namespace's quota, and how much of it is held.
+func (h Held) OfQuota(namespace string) (limit, used int) {
+	return h.usage.quotas[namespace].limit, h.usage.quotas[namespace].used
+}
+
+// OfPool returns what each namespace holds of a pool.
+func (h Held) OfPool(name string) map[string]int {
+	used := map[string]int{}
+	for by, gpus := range h.usage.pools[name].held {
+		used[cmp.Or(by.namespace, h.usage.platform.MainNamespace)] += gpus
+	}
+	return used
 }

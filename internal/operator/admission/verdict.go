@@ -12,7 +12,7 @@ import (
 
 // judge decides whether a run may start. It must be given runs in their order. Once a run waits for a quota or a pool,
 // all later runs that want the same one wait behind it, or small runs would starve a large one.
-// Under Kueue, which keeps the order itself, judge only finds out what a run waits for.
+// Without strict order, judge only finds out what a run waits for.
 func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
 	if reason, message := u.neverFits(run); reason != "" {
 		if fittedBefore(run) {
@@ -30,7 +30,7 @@ func (u *gpuUsage) judge(run *v1.ModelTuning) Verdict {
 
 	need, wanted := run.Spec.TotalGPUs(), u.allocationOf(run)
 	q, p, definition := u.quotas[run.Namespace], u.pools[wanted.pool], u.platform.Pools[wanted.pool]
-	inLine := u.platform.Kueue == nil
+	inLine := u.strictOrder
 	if inLine && q.waiting > 0 || need > q.limit-q.used {
 		return q.join(run, v1.ReasonWaitingForQuota, "the quota", q.limit, inLine)
 	}

@@ -9,29 +9,29 @@ import (
 	v1 "gke-gpu-platform/api/v1"
 )
 
-// Standing is how good a right some work has to stay when its GPUs are wanted.
-type Standing struct{ turn turn }
+// EvictionOrder says which work goes first when its GPUs are wanted.
+type EvictionOrder struct{ position position }
 
-// StandingOfRun goes by the run's priority, and then by its age.
-func StandingOfRun(run *v1.ModelTuning) Standing { return Standing{turnOf(run)} }
+// EvictionOrderOfRun goes by the run's priority, and then by its age.
+func EvictionOrderOfRun(run *v1.ModelTuning) EvictionOrder { return EvictionOrder{positionOf(run)} }
 
-// StandingOfPod is for a pod that is no run's. It is above every run's, since only runs are known to save their work.
-func StandingOfPod(pod *metav1.ObjectMeta) Standing {
-	return Standing{turn{created: pod.CreationTimestamp.Time, name: pod.Name, namespace: pod.Namespace, rank: v1.High + 1}}
+// EvictionOrderOfPod is for a pod that is no run's. It is above every run's, since only runs are known to save their work.
+func EvictionOrderOfPod(pod *metav1.ObjectMeta) EvictionOrder {
+	return EvictionOrder{position{created: pod.CreationTimestamp.Time, name: pod.Name, namespace: pod.Namespace, rank: v1.High + 1}}
 }
 
 // Compare is negative if s should go before other: the lowest priority goes first, and then the youngest.
-func (s Standing) Compare(other Standing) int {
-	return cmp.Or(s.turn.rank-other.turn.rank, other.turn.compare(s.turn))
+func (s EvictionOrder) Compare(other EvictionOrder) int {
+	return cmp.Or(s.position.rank-other.position.rank, other.position.compare(s.position))
 }
 
-// Victims chooses the candidates that must go, in the order of their standing. It spares each that is not needed,
+// Victims chooses the candidates that must go, in their order of eviction. It spares each that is not needed,
 // and chooses none if even all of them would not be enough.
-func Victims[T comparable](candidates []T, standing func(T) Standing, enough func(going []T) bool) []T {
+func Victims[T comparable](candidates []T, orderOf func(T) EvictionOrder, enough func(going []T) bool) []T {
 	if !enough(candidates) {
 		return nil
 	}
-	going := slices.SortedFunc(slices.Values(candidates), func(a, b T) int { return standing(a).Compare(standing(b)) })
+	going := slices.SortedFunc(slices.Values(candidates), func(a, b T) int { return orderOf(a).Compare(orderOf(b)) })
 	for i := len(going) - 1; i >= 0; i-- {
 		if fewer := slices.Delete(slices.Clone(going), i, i+1); enough(fewer) {
 			going = fewer

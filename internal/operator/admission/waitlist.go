@@ -38,7 +38,6 @@ func (w *waitList) hold(by holder, gpus int) {
 }
 
 // join puts a run at the back of the list. Its message says that subject, such as "the quota", has size GPUs.
-// Kueue does not keep the runs in order: it lets one that fits pass one that does not.
 func (w *waitList) join(run *v1.ModelTuning, reason, subject string, size int, oldestFirst bool) Verdict {
 	w.waiting++
 	if w.waiting > frontOfList {

@@ -3,6 +3,7 @@ package job
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,8 +23,8 @@ type Builder struct {
 }
 
 // Job builds the Job that run.Status.Job names. The Job never replaces a failed pod: the operator decides whether all
-// the pods start again.
-func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
+// the pods start again. mark makes the queue's changes to it.
+func (b Builder) Job(run *v1.ModelTuning, mark func(*batchv1.Job, *v1.ModelTuning)) *batchv1.Job {
 	job := &batchv1.Job{
 		ObjectMeta: b.ownedBy(run, run.Status.Job),
 		Spec: batchv1.JobSpec{
@@ -41,11 +42,30 @@ func (b Builder) Job(run *v1.ModelTuning) *batchv1.Job {
 		// take that for a preemption.
 		job.Spec.BackoffLimit, job.Spec.BackoffLimitPerIndex = nil, new(int32(0))
 	}
-	if b.Platform.Kueue != nil {
-		handToKueue(job, run, b.Platform.Kueue.Queue)
-	}
-	job.Annotations[SpecAnnotation] = digest(job.Spec)
+	mark(job, run)
+	job.Annotations[SpecAnnotation], job.Annotations[PoolAnnotation] = digest(job.Spec), run.CurrentPool()
 	return job
+}
+
+// Differs reports whether a Job has another spec than the wanted one, or another queue or priority. A change to the
+// run's own labels is not worth its place in the queue.
+func Differs(existing, wanted *batchv1.Job) bool {
+	for key, value := range wanted.Labels {
+		if strings.HasPrefix(key, contract.KueueLabelPrefix) && existing.Labels[key] != value {
+			return true
+		}
+	}
+	return existing.Annotations[SpecAnnotation] != wanted.Annotations[SpecAnnotation]
+}
+
+// IsSuspended is false for a Job that does not exist.
+func IsSuspended(job *batchv1.Job) bool {
+	return job != nil && job.Spec.Suspend != nil && *job.Spec.Suspend
+}
+
+// HasStarted reports whether a Job may run its pods now, or has run some.
+func HasStarted(job *batchv1.Job) bool {
+	return !IsSuspended(job) || job.Status.Succeeded+job.Status.Failed > 0
 }
 
 // inOneZone keeps an attempt's pods together. They exchange gradients at every step, and Google bills traffic between zones.
@@ -66,7 +86,7 @@ func (b Builder) Service(run *v1.ModelTuning) *corev1.Service {
 		ObjectMeta: b.ownedBy(run, serviceName(run)),
 		Spec: corev1.ServiceSpec{
 			ClusterIP:                corev1.ClusterIPNone,
-			Selector:                 map[string]string{RunLabel: string(run.UID)},
+			Selector:                 map[string]string{contract.RunLabel: string(run.UID)},
 			PublishNotReadyAddresses: true,
 		},
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -38,7 +39,9 @@ func runWith(spec v1.Spec) *v1.ModelTuning {
 	return run
 }
 
-func podOf(spec v1.Spec) corev1.PodTemplateSpec { return builder().Job(runWith(spec)).Spec.Template }
+func podOf(spec v1.Spec) corev1.PodTemplateSpec {
+	return builder().Job(runWith(spec), noMark).Spec.Template
+}
 
 func envOf(pod corev1.PodTemplateSpec) map[string]string {
 	env := map[string]string{}
@@ -67,14 +70,14 @@ func TestTheStacksAndTheRunsLabelsReachItsPodsExceptThoseThatOthersActOn(t *test
 	b.Platform.Details = contract.Details{MainNamespace: "llm", Apps: []string{"llm", "rl"}, Labels: map[string]string{"cost-center": "42", "owner": "platform"}}
 	run.Labels = map[string]string{
 		"owner": "research", "example.com/ticket": "7", contract.AppLabel: "llm",
-		contract.ReservedLabel: "true", RunLabel: "other", "job-name": "x", "batch.kubernetes.io/controller-uid": "x",
+		contract.ReservedLabel: "true", contract.RunLabel: "other", "job-name": "x", "batch.kubernetes.io/controller-uid": "x",
 	}
-	want := map[string]string{"cost-center": "42", "owner": "research", "example.com/ticket": "7", RunLabel: string(run.UID)}
-	for _, labels := range []map[string]string{b.Job(run).Labels, b.Job(run).Spec.Template.Labels, b.Service(run).Labels} {
+	want := map[string]string{"cost-center": "42", "owner": "research", "example.com/ticket": "7", contract.RunLabel: string(run.UID)}
+	for _, labels := range []map[string]string{b.Job(run, noMark).Labels, b.Job(run, noMark).Spec.Template.Labels, b.Service(run).Labels} {
 		assert.Equal(t, want, labels)
 	}
 	run.Namespace = "research"
-	assert.Equal(t, "llm", b.Job(run).Spec.Template.Labels[contract.AppLabel], "a team's namespace has no Service of the stack's")
+	assert.Equal(t, "llm", b.Job(run, noMark).Spec.Template.Labels[contract.AppLabel], "a team's namespace has no Service of the stack's")
 }
 
 func TestCPUPodGetsNothingOfThePool(t *testing.T) {
@@ -104,7 +107,7 @@ func TestCommand(t *testing.T) {
 
 func TestRanksMeetAtTheFirstPod(t *testing.T) {
 	run := runWith(v1.Spec{GPUs: 4, Nodes: 2})
-	pod, service := builder().Job(run).Spec.Template, builder().Service(run)
+	pod, service := builder().Job(run, noMark).Spec.Template, builder().Service(run)
 	assert.Subset(t, envOf(pod), map[string]string{
 		"PET_NNODES": "2", "PET_NPROC_PER_NODE": "4", "PET_MASTER_ADDR": run.Status.Job + "-0." + service.Name,
 	})
@@ -161,3 +164,5 @@ func TestTheRunsVariablesWinOverOursAndStayText(t *testing.T) {
 	assert.NotContains(t, envOf(pod), "HF_TOKEN")
 	assert.JSONEq(t, `[{"secretRef": {"name": "hf", "optional": true}}, {"secretRef": {"name": "mine"}}]`, string(encode(pod.Spec.Containers[0].EnvFrom)))
 }
+
+func noMark(*batchv1.Job, *v1.ModelTuning) {}

@@ -10,9 +10,9 @@ import (
 )
 
 // Labels that others act on. Copied from a run, they would hide its GPUs from the queue, make Kubernetes refuse
-// its Job, or have kubectl apply --prune delete that Job.
+// its Job, put it in another queue, or have kubectl apply --prune delete that Job.
 var (
-	takenLabelPrefixes = []string{v1.GroupVersion.Group + "/", "batch.kubernetes.io/", "applyset.kubernetes.io/"}
+	takenLabelPrefixes = []string{v1.GroupVersion.Group + "/", "batch.kubernetes.io/", "applyset.kubernetes.io/", contract.KueueLabelPrefix}
 	takenLabels        = []string{"job-name", "controller-uid"}
 )
 
@@ -24,11 +24,10 @@ func (b Builder) labels(run *v1.ModelTuning) map[string]string {
 		hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
 		// With this label, the LLM's or the RL agent's Service would send requests to the training pod.
 		joinsService := key == contract.AppLabel && !b.Platform.IsTeam(run.Namespace) && slices.Contains(b.Platform.Apps, value)
-		steersKueue := b.Platform.Kueue != nil && strings.HasPrefix(key, KueueGroup+"/")
-		if !joinsService && !steersKueue && !slices.Contains(takenLabels, key) && !slices.ContainsFunc(takenLabelPrefixes, hasPrefix) {
+		if !joinsService && !slices.Contains(takenLabels, key) && !slices.ContainsFunc(takenLabelPrefixes, hasPrefix) {
 			labels[key] = value
 		}
 	}
-	labels[RunLabel] = string(run.UID)
+	labels[contract.RunLabel] = string(run.UID)
 	return labels
 }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// RunLabel holds the run's UID, because the run's name may be too long for a label, and may be reused.
-	RunLabel = "myorg.example.com/run-uid"
+	// PoolAnnotation holds the pool that a Job asks for.
+	PoolAnnotation = "myorg.example.com/pool"
 	// RunAnnotation holds the run's name.
 	RunAnnotation = "myorg.example.com/run"
 	// SpecAnnotation holds a digest of the Job's spec as it was built.

@@ -27,7 +27,7 @@ const (
 	byAwaitedRun = "awaited"
 )
 
-func runOf(object client.Object) []string { return []string{object.GetLabels()[job.RunLabel]} }
+func runOf(object client.Object) []string { return []string{object.GetLabels()[contract.RunLabel]} }
 
 func subjectOf(event client.Object) []string {
 	return []string{string(event.(*corev1.Event).InvolvedObject.UID)}
@@ -46,7 +46,7 @@ func CacheOptions(p *contract.Platform) (cache.Options, error) {
 	for name := range p.Namespaces {
 		namespaces[name] = cache.Config{}
 	}
-	ofRuns, err := labels.NewRequirement(job.RunLabel, selection.Exists, nil)
+	ofRuns, err := labels.NewRequirement(contract.RunLabel, selection.Exists, nil)
 	if err != nil {
 		return cache.Options{}, err
 	}

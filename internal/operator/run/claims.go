@@ -10,6 +10,7 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/admission"
 	"gke-gpu-platform/internal/operator/job"
 )
@@ -28,11 +29,11 @@ func (p planner) releaseClaims(ctx context.Context, cluster admission.Cluster) (
 			if !mounts(pod, claim.Name) || pod.Namespace != claim.Namespace || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
 				continue
 			}
-			at := slices.IndexFunc(cluster.Runs, func(run v1.ModelTuning) bool { return string(run.UID) == pod.Labels[job.RunLabel] })
+			at := slices.IndexFunc(cluster.Runs, func(run v1.ModelTuning) bool { return string(run.UID) == pod.Labels[contract.RunLabel] })
 			switch {
 			case at >= 0 && !cluster.Runs[at].Status.State.Finished() && cluster.Runs[at].Status.Job != "":
-				err = errors.Join(err, job.AskToGiveWay(ctx, p.client, &cluster.Runs[at], volumeChanged))
-			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", admission.IsTheStacks(pod),
+				err = errors.Join(err, job.Preempt(ctx, p.client, &cluster.Runs[at], volumeChanged))
+			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", kube.IsTheStacks(pod),
 				job.IsPreparation(pod):
 				err = errors.Join(err, client.IgnoreNotFound(p.client.Delete(ctx, pod.DeepCopy())))
 			}

@@ -55,15 +55,17 @@ func (r *runReconciler) leaveFallbackLine() bool {
 	return status.State == v1.Queued && r.fallBack(status.Timestamp.Time, false)
 }
 
-// leaveUnfitPool gives a run another chance when it has failed only for a fallback's smaller GPUs. It reports whether it did.
-func (r *runReconciler) leaveUnfitPool(failure string) bool {
-	pools, current := r.builder.Platform.Pools, r.run.CurrentPool()
-	if failure != v1.ReasonModelTooLarge && failure != v1.ReasonOutOfMemory || pools[current].UnitMemoryGiB >= pools[r.run.Spec.Pool].UnitMemoryGiB {
-		return false
-	}
+// fallbackIsTooSmall reports whether the run may have failed only for a fallback's smaller GPUs.
+func (r *runReconciler) fallbackIsTooSmall(failure string) bool {
+	pools := r.builder.Platform.Pools
+	return (failure == v1.ReasonModelTooLarge || failure == v1.ReasonOutOfMemory) &&
+		pools[r.run.CurrentPool()].UnitMemoryGiB < pools[r.run.Spec.Pool].UnitMemoryGiB
+}
+
+func (r *runReconciler) leaveUnfitPool() {
+	current := r.run.CurrentPool()
 	r.run.Status.UnfitPools = append(r.run.Status.UnfitPools, current)
 	r.moveTo(r.run.Spec.Pool, fmt.Sprintf("The GPUs of pool %s are too small for the run.", current))
-	return true
 }
 
 // returnToOwnPool lets the next attempt try the run's own pool first, when one on a fallback has ended for any other cause.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/operator/admission"
 	"gke-gpu-platform/internal/operator/attempt"
 	"gke-gpu-platform/internal/operator/job"
@@ -30,7 +31,7 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	outcome := a.Outcome()
 	if outcome.Phase == attempt.Preempted {
 		// Jobs and pods have separate caches, so a pod can wrongly seem to be gone. Check with the API server.
-		owned, err := r.list(ctx, r.live, client.MatchingLabels{job.RunLabel: string(r.run.UID)})
+		owned, err := r.list(ctx, r.live, client.MatchingLabels{contract.RunLabel: string(r.run.UID)})
 		if err != nil {
 			return err
 		}
@@ -41,24 +42,27 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	outcome.Message = r.withTeamNote(outcome.Message)
 	verdict, judged := r.queue.Verdict(r.run)
 
+	stop, mustStop := r.reasonToStop()
 	switch {
 	case outcome.Phase == attempt.Succeeded:
 		r.run.Status.Output, r.run.Status.BaseModel = outcome.Output, outcome.BaseModel
 		r.setState(v1.Succeeded, outcome.Reason, outcome.Message)
-	case outcome.Phase == attempt.Failed && r.leaveUnfitPool(outcome.Reason):
+	case outcome.Phase == attempt.Failed && r.fallbackIsTooSmall(outcome.Reason):
+		r.leaveUnfitPool()
 	case outcome.Phase == attempt.Failed:
 		r.setState(v1.Failed, outcome.Reason, outcome.Message)
-	case r.suspendOrExpire():
+	case mustStop:
+		r.stop(stop)
 	case r.wasMoved():
 		r.moveTo(r.run.Spec.Pool, "The run's spec.pool has changed.")
 	case outcome.Phase == attempt.Errored:
 		r.retry(outcome.Message)
 	case judged && verdict.EndsAttempt():
-		r.giveWay(verdict)
-	case a.Job != nil && a.Job.Annotations[job.GiveWayAnnotation] != "":
-		r.giveWay(admission.Verdict{State: v1.Pending, Reason: v1.ReasonPreempted, Message: a.Job.Annotations[job.GiveWayAnnotation]})
-	case job.HeldByKueue(a.Job):
-		return r.stoppedByKueue(ctx, a.Job)
+		r.preempt(verdict)
+	case a.Job != nil && a.Job.Annotations[job.PreemptionAnnotation] != "":
+		r.preempt(admission.Verdict{State: v1.Pending, Reason: v1.ReasonPreempted, Message: a.Job.Annotations[job.PreemptionAnnotation]})
+	case job.IsSuspended(a.Job):
+		return r.endSuspendedAttempt(ctx, a.Job)
 	case outcome.Phase == attempt.Preempted:
 		r.restartAfterPreemption(outcome.Message)
 	case outcome.Phase == attempt.Incomplete:
@@ -76,9 +80,9 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	return nil
 }
 
-// start makes the attempt's Job, and says what its pods are waiting for.
+// start says what the attempt's pods are waiting for.
 func (r *runReconciler) start(ctx context.Context, a attempt.Attempt) error {
-	wanted := r.builder.Job(r.run)
+	wanted := r.builder.Job(r.run, r.gate.Mark)
 	tooLarge, _ := admission.ExceedsPool(r.builder.Platform, r.run)
 	if tooLarge != "" || a.Job != nil && a.Job.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation] {
 		r.restart(v1.ReasonPlatformChanged, "The stack or the run's variables changed before the pods started, so they are made again. No retry is used.", 0)
@@ -86,13 +90,9 @@ func (r *runReconciler) start(ctx context.Context, a attempt.Attempt) error {
 	}
 	// Check for timeouts each minute. Any change to the Job or its pods wakes the run sooner.
 	r.wakeAt(r.now.Add(time.Minute))
-	if a.Job == nil && r.builder.Platform.Kueue != nil {
+	if a.Job == nil {
 		r.restartAfterPreemption(fmt.Sprintf("Job %s is gone.", r.run.Status.Job))
 		return nil
-	}
-	if a.Job == nil {
-		r.builder.AddPoolLimits(wanted, r.run, r.queue.Limits(r.run))
-		return r.handleCreateError(r.create(ctx, wanted))
 	}
 	events, err := r.eventsAbout(ctx, a)
 	if err != nil {
@@ -121,7 +121,6 @@ func (r *runReconciler) handleCreateError(err error) error {
 	case !errors.As(err, &answer) || apierrors.IsTooManyRequests(err):
 		return err
 	case permanentlyInvalid(answer.Status()):
-		r.run.Status.Job = ""
 		r.setState(v1.Failed, v1.ReasonJobInvalid, fmt.Sprintf("Kubernetes can't run this spec. If it is too long, put long text on the volume, "+
 			"and not in parameters or command. The API server says: %v", err))
 		return nil
@@ -130,6 +129,7 @@ func (r *runReconciler) handleCreateError(err error) error {
 	}
 	cause := fmt.Sprintf("The API server refuses the run's objects: %v.", err)
 	if r.now.Sub(r.refusedSince) >= attempt.StartTimeout {
+		r.refusedSince = time.Time{}
 		r.abandonStart(cause)
 	} else {
 		r.setState(v1.Pending, v1.ReasonJobRefused, cause+" They are tried again every minute.")

@@ -18,6 +18,7 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/job"
 )
 
@@ -36,7 +37,7 @@ type Handover struct {
 
 // NewHandover is for an operator whose Deployment is in ownNamespace.
 func NewHandover(mgr manager.Manager, stack *contract.Platform, ownNamespace string) *Handover {
-	return &Handover{mgr.GetClient(), mgr.GetAPIReader(), stack, client.ObjectKey{Namespace: ownNamespace, Name: contract.OperatorName}}
+	return &Handover{mgr.GetClient(), kube.LiveReader(mgr), stack, client.ObjectKey{Namespace: ownNamespace, Name: contract.OperatorName}}
 }
 
 // Start stops the runs when the operator is told to stop. The manager keeps the lease until Start returns.
@@ -128,8 +129,8 @@ func (h *Handover) stop(ctx context.Context, run *v1.ModelTuning) error {
 		// No operator will see the pods go, so the count ends here. A later one would otherwise add all the time in between.
 		current.use = current.readMeter(&objects{})
 		jobName, run.Status.Job, run.Status.StartTime, run.Status.NextAttemptTime = run.Status.Job, "", nil, nil
-		if jobName == "" && h.platform.Kueue != nil {
-			jobName = job.NextName(run) // its ticket
+		if jobName == "" {
+			jobName = job.NextName(run) // It may exist already.
 		}
 		current.setState(v1.Suspended, v1.ReasonNamespaceNotManaged,
 			"The stack has turned tuning off, or no longer has this namespace. Undo that and run pulumi up to go on from the last checkpoint.")

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/operator/admission/kueue"
 	"gke-gpu-platform/internal/operator/attempt"
 	"gke-gpu-platform/internal/operator/job"
 )
@@ -31,7 +32,11 @@ type objects struct {
 func (r *runReconciler) list(ctx context.Context, from client.Reader, ofRun client.ListOption) (*objects, error) {
 	owned, namespace := &objects{}, client.InNamespace(r.run.Namespace)
 	// List the pods first. A pod is only removed after its Job has counted it, so none is missed by both lists.
-	err := errors.Join(from.List(ctx, &owned.pods, namespace, ofRun), from.List(ctx, &owned.jobs, namespace, ofRun))
+	for _, into := range []client.ObjectList{&owned.pods, &owned.jobs} {
+		if err := from.List(ctx, into, namespace, ofRun); err != nil {
+			return nil, err
+		}
+	}
 	all := owned.pods.Items
 	owned.pods.Items = nil
 	for i := range all {
@@ -41,7 +46,7 @@ func (r *runReconciler) list(ctx context.Context, from client.Reader, ofRun clie
 			owned.pods.Items = append(owned.pods.Items, all[i])
 		}
 	}
-	return owned, err
+	return owned, nil
 }
 
 // hasLivePods reports whether any pod of the run may still write to its folder.
@@ -117,7 +122,7 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 // deleteLeftovers deletes the Jobs of earlier attempts, the pods that have lost their Job, and spent preparing pods.
 func (r *runReconciler) deleteLeftovers(ctx context.Context, owned *objects) (err error) {
 	for i := range owned.jobs.Items {
-		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && !r.isTicket(earlier) && earlier.DeletionTimestamp == nil {
+		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && !r.isNextJob(earlier) && earlier.DeletionTimestamp == nil {
 			err = errors.Join(err, client.IgnoreNotFound(r.client.Delete(ctx, earlier, withDependents)))
 		}
 	}
@@ -143,7 +148,11 @@ func (r *runReconciler) orphaned(pod *corev1.Pod) bool {
 func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) error {
 	// Deleting a run takes its adapter out of service.
 	isServed := r.run.Spec.ServeAs != "" && r.run.Status.State == v1.Succeeded
-	if !isServed && r.elapsed(r.run.Status.CompletionTime, r.run.Spec.TTLSecondsAfterFinished) {
+	expires := after(r.run.Status.CompletionTime, r.run.Spec.TTLSecondsAfterFinished)
+	if !isServed {
+		r.wakeAt(expires)
+	}
+	if !isServed && !expires.IsZero() && !r.now.Before(expires) {
 		// The runs that start from this one need a moment to learn where its result is.
 		if followers, err := r.waitingFor(ctx, r.run); err != nil || len(followers) > 0 {
 			r.wakeAt(r.now.Add(recheckInterval))
@@ -151,7 +160,7 @@ func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) 
 		}
 		return client.IgnoreNotFound(r.client.Delete(ctx, r.run, withDependents, client.Preconditions{UID: &r.run.UID}))
 	}
-	if job.HeldByKueue(last) {
+	if job.IsSuspended(last) && kueue.Manages(last) {
 		return r.withdraw(ctx, last) // Kueue would start it again.
 	}
 	if r.run.Status.State == v1.Succeeded || last == nil || jobStopped(last) {
@@ -159,12 +168,12 @@ func (r *runReconciler) cleanUpFinished(ctx context.Context, last *batchv1.Job) 
 	}
 	// Suspending stops the live pods and, unlike deleting, keeps the failed one's log.
 	patch := `{"spec":{"suspend":true}}`
-	if last.Labels[job.KueueLabel] != "" {
+	if kueue.Manages(last) {
 		patch = `{"spec":{"activeDeadlineSeconds":1}}` // This does the same, and Kueue does not undo it.
 	}
 	return client.IgnoreNotFound(r.client.Patch(ctx, last, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 func jobStopped(j *batchv1.Job) bool {
-	return j.Spec.Suspend != nil && *j.Spec.Suspend || j.Spec.ActiveDeadlineSeconds != nil || j.Status.Failed+j.Status.Succeeded >= *j.Spec.Completions
+	return job.IsSuspended(j) || j.Spec.ActiveDeadlineSeconds != nil || j.Status.Failed+j.Status.Succeeded >= *j.Spec.Completions
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -16,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/admission"
 	"gke-gpu-platform/internal/operator/attempt"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 // planDelay is how long the planner waits after a change, so that one plan covers many changes. A plan reads every run,
@@ -34,18 +35,20 @@ type planner struct{ *reconciler }
 func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var (
 		runs   v1.ModelTuningList
+		jobs   batchv1.JobList
 		pods   corev1.PodList
 		nodes  metav1.PartialObjectMetadataList
 		quotas corev1.ResourceQuotaList
 		claims corev1.PersistentVolumeClaimList
 	)
 	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	list := func(into client.ObjectList) error { return p.client.List(ctx, into, client.UnsafeDisableDeepCopy) }
-	if err := errors.Join(list(&runs), list(&pods), list(&nodes), list(&quotas), list(&claims)); err != nil {
-		return reconcile.Result{}, err
+	for _, into := range []client.ObjectList{&runs, &jobs, &pods, &nodes, &quotas, &claims} {
+		if err := p.client.List(ctx, into, client.UnsafeDisableDeepCopy); err != nil {
+			return reconcile.Result{}, err
+		}
 	}
 	cluster := admission.Cluster{
-		Platform: p.builder.Platform, Runs: runs.Items, Pods: pods.Items, Nodes: nodes.Items,
+		Options: p.gate.Options(), Platform: p.builder.Platform, Runs: runs.Items, Jobs: jobs.Items, Pods: pods.Items, Nodes: nodes.Items,
 		Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
 	}
 	var err error
@@ -55,6 +58,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	for _, run := range p.queue.Plan(cluster) {
 		p.wakeRun(ctx, client.ObjectKeyFromObject(run))
 	}
+	p.gate.Planned(cluster)
 	p.knownRuns.Store(int64(len(runs.Items)))
 	p.planned.Store(true)
 	p.metrics.observe(cluster)
@@ -62,10 +66,10 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		return reconcile.Result{}, err
 	}
 
-	// No event marks the end of the time that a high run leaves to Kueue.
+	// No event marks the end of a high run's delay before it preempts.
 	waitsWithHighPriority := func(run v1.ModelTuning) bool { return run.Spec.Rank() == v1.High && run.Status.State == v1.Queued }
-	if p.builder.Platform.Kueue != nil && slices.ContainsFunc(runs.Items, waitsWithHighPriority) {
-		return reconcile.Result{RequeueAfter: admission.KueuesTurn}, nil
+	if cluster.PreemptionDelay > 0 && slices.ContainsFunc(runs.Items, waitsWithHighPriority) {
+		return reconcile.Result{RequeueAfter: cluster.PreemptionDelay}, nil
 	}
 	// No event marks the end of a deleted pod's grace period, when its GPUs count as free. So plan again soon.
 	for i := range pods.Items {
@@ -81,8 +85,8 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 func (p planner) stopRetiredPods(ctx context.Context, cluster admission.Cluster) (err error) {
 	for i := range cluster.Pods {
 		pod := &cluster.Pods[i]
-		if cluster.Platform.IsRetired(pod.Namespace) && pod.Labels[job.RunLabel] == "" && pod.DeletionTimestamp == nil &&
-			attempt.Live(pod, cluster.Now) && admission.GPUsOf(pod) > 0 {
+		if cluster.Platform.IsRetired(pod.Namespace) && pod.Labels[contract.RunLabel] == "" && pod.DeletionTimestamp == nil &&
+			attempt.Live(pod, cluster.Now) && kube.GPUsOf(pod) > 0 {
 			err = errors.Join(err, client.IgnoreNotFound(p.client.Delete(ctx, pod.DeepCopy())))
 		}
 	}

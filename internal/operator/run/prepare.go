@@ -26,8 +26,10 @@ const maxPreparationRestarts = 10
 // prepare takes the next step of a run that needs preparing.
 func (r *runReconciler) prepare(ctx context.Context, owned *objects, verdict admission.Verdict, judged bool) error {
 	pod := r.currentPreparation(owned)
+	stop, mustStop := r.reasonToStop()
 	switch {
-	case r.suspendOrExpire():
+	case mustStop:
+		r.stop(stop)
 		return nil
 	case judged && verdict.State == v1.Failed:
 		r.wait(verdict)

@@ -23,7 +23,7 @@ import (
 	"gke-gpu-platform/internal/operator/job"
 )
 
-var withData = v1.Spec{GPUs: 1, DataSetName: "tickets", Retries: 1}
+var withData = v1.Spec{GPUs: 1, DataSetName: "queueds", Retries: 1}
 
 func (r *rig) preparations() []corev1.Pod {
 	var pods corev1.PodList
@@ -88,9 +88,9 @@ func TestPreparingIsNoAttemptAndCostsNoGPUTimeOrDeadline(t *testing.T) {
 
 func TestOnlyNewRunsOfTheBuiltInTrainerOnGPUsArePrepared(t *testing.T) {
 	for name, spec := range map[string]v1.Spec{
-		"its own image":     {GPUs: 1, DataSetName: "tickets", Image: "own"},
+		"its own image":     {GPUs: 1, DataSetName: "queueds", Image: "own"},
 		"its own command":   {GPUs: 1, Command: []string{"own"}},
-		"on CPU":            {DataSetName: "tickets"},
+		"on CPU":            {DataSetName: "queueds"},
 		"only startFrom":    {GPUs: 1, StartFrom: "runs/earlier"},
 		"begun before this": withData,
 	} {
@@ -116,12 +116,12 @@ func TestRunIsPreparedOnlyOnceItHasWeightsToStartFrom(t *testing.T) {
 	assert.Contains(t, r.preparing().Annotations["myorg.example.com/settings"], `"startFrom":"runs/first-old/model"`)
 }
 
-func TestTicketOfAnOlderOperatorIsWithdrawnUntilTheRunIsPrepared(t *testing.T) {
+func TestAQueuedJobOfAnOlderOperatorIsWithdrawnUntilTheRunIsPrepared(t *testing.T) {
 	r := newRig(t, withData)
-	r.builder.Platform.Kueue = &contract.Kueue{}
-	ticket := r.run()
-	ticket.Status.Job = job.NextName(ticket)
-	require.NoError(t, r.api.Create(t.Context(), r.builder.Job(ticket)))
+	r.gate = suspendingGate{}
+	queued := r.run()
+	queued.Status.Job = job.NextName(queued)
+	require.NoError(t, r.api.Create(t.Context(), r.builder.Job(queued, r.gate.Mark)))
 	r.setStatus(v1.Status{State: v1.Queued})
 	pod := r.preparing()
 	assert.Equal(t, []batchv1.Job{}, r.jobs())

@@ -1,6 +1,6 @@
 // Package run takes each ModelTuning from its preparation and the queue, through one Job per attempt, to its end.
 //
-// Job names follow from the status, and the status names a Job before it is made or, under Kueue, once it is admitted.
+// A Job's name follows from the status, and an attempt begins when the run's next Job exists and is not suspended.
 // So the operator can stop at any point without making a Job twice or losing a run.
 package run
 
@@ -37,6 +37,7 @@ type reconciler struct {
 	events   events.EventRecorder
 	clock    clock.PassiveClock
 	queue    *admission.Queue
+	gate     admission.Gate
 	builder  job.Builder
 	metrics  *stackMetrics
 	slots    slots
@@ -60,7 +61,7 @@ type runTimers struct {
 	preparing         int64     // the last value of attempt.Report's Preparing
 	firstSighting     sighting
 	refusedSince      time.Time // when the API server first refused the attempt's Job
-	roomSince         time.Time // since when Kueue could have admitted the run
+	roomSince         time.Time // since when there has been room for the run's suspended Job
 }
 
 // runReconciler reconciles one run once. Its methods change run.Status, which is written once at the end.
@@ -100,6 +101,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := current.advance(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
+	if !run.Status.State.Finished() {
+		current.wakeAt(current.deadline())
+	}
 	if !current.wantsSlot || run.Status.State.Finished() {
 		r.releaseSlot(ctx, request.NamespacedName)
 	}
@@ -131,7 +135,7 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	if r.run.Status.State.Finished() {
 		return r.cleanUpFinished(ctx, r.currentAttempt(owned).Job)
 	}
-	r.run.Status.QueueOrder = admission.Order(r.run)
+	r.run.Status.QueueOrder = r.run.QueueOrder()
 	if r.run.Status.Pool == "" {
 		r.setPool(r.run.Spec.Pool)
 	}
@@ -160,92 +164,53 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	if r.run.NeedsPreparing() {
 		return r.prepare(ctx, owned, verdict, judged)
 	}
-	if r.builder.Platform.Kueue != nil {
-		return r.waitForKueue(ctx, owned, verdict, judged)
-	}
-	// A run that has no verdict yet needs no timer: the planner wakes it when it has one.
-	if !r.suspendOrExpire() && !r.waitAfterAbandonedStart() && !r.waitForEarlierPods(owned) && judged && !r.leaveFallbackLine() {
-		r.admit(verdict)
-	}
-	return nil
+	return r.awaitAdmission(ctx, owned, verdict, judged)
 }
 
-// suspendOrExpire stops a run that is suspended, paused with the stack, retired with its team or past its deadline. It reports whether it did.
-func (r *runReconciler) suspendOrExpire() bool {
-	spec, status := &r.run.Spec, &r.run.Status
-	switch {
+// stop is the state of a run that may not go on.
+type stop struct {
+	state           v1.State
+	reason, message string
+}
+
+// reasonToStop finds out whether the run is suspended, paused with the stack, retired with its team or past its deadline.
+func (r *runReconciler) reasonToStop() (why stop, found bool) {
+	const goOn = " to go on from the last checkpoint."
+	switch spec, deadline := &r.run.Spec, r.deadline(); {
 	case spec.Suspend:
-		r.setState(v1.Suspended, v1.ReasonSuspended, "Set spec.suspend to false to go on from the last checkpoint.")
+		return stop{v1.Suspended, v1.ReasonSuspended, "Set spec.suspend to false" + goOn}, true
 	case r.builder.Platform.IsRetired(r.run.Namespace):
-		r.setState(v1.Suspended, v1.ReasonRetired, fmt.Sprintf("The team is retired. Set teams.%s.retired to false and run pulumi up to go on from the last checkpoint.", r.run.Namespace))
+		remedy := fmt.Sprintf("Set teams.%s.retired to false and run pulumi up", r.run.Namespace)
+		return stop{v1.Suspended, v1.ReasonRetired, "The team is retired. " + remedy + goOn}, true
 	case r.builder.Platform.Paused:
-		r.setState(v1.Suspended, v1.ReasonPaused, "The stack is paused. Set paused to false and run pulumi up to go on from the last checkpoint.")
-	case r.elapsed(status.StartTime, spec.ActiveDeadlineSeconds):
-		r.setState(v1.Failed, v1.ReasonDeadlineExceeded, fmt.Sprintf("Not finished after activeDeadlineSeconds (%d). Its checkpoints stay in %s; give the next run longer.",
-			*spec.ActiveDeadlineSeconds, job.Folder(r.run)))
-		return true
-	default:
-		return false
+		return stop{v1.Suspended, v1.ReasonPaused, "The stack is paused. Set paused to false and run pulumi up" + goOn}, true
+	case !deadline.IsZero() && !r.now.Before(deadline):
+		return stop{v1.Failed, v1.ReasonDeadlineExceeded, fmt.Sprintf(
+			"Not finished after activeDeadlineSeconds (%d). Its checkpoints stay in %s; give the next run longer.",
+			*spec.ActiveDeadlineSeconds, job.Folder(r.run))}, true
 	}
-	status.Job, status.StartTime, status.NextAttemptTime = "", nil, nil
-	r.returnToOwnPool()
-	return true
+	return stop{}, false
 }
 
-// waitForEarlierPods reports whether the next attempt must wait, because an earlier pod may still write to the folder.
-func (r *runReconciler) waitForEarlierPods(owned *objects) bool {
-	if !r.hasLivePods(owned) {
-		return false
-	}
-	if !r.gaveWay() && r.run.Status.Reason != v1.ReasonPreparing {
-		r.setStarting("Waiting for the pods of the last attempt to stop.")
-	}
-	r.wakeAt(r.now.Add(recheckInterval))
-	return true
-}
-
-// admit applies the queue's verdict. For an admitted run it names the next Job, which the next reconcile creates.
-func (r *runReconciler) admit(verdict admission.Verdict) {
-	switch {
-	case r.now.Before(r.nextAttempt):
-		r.wakeAt(r.nextAttempt)
-	case verdict.State != v1.Pending:
-		r.wait(verdict)
-	default:
-		r.beginAttempt()
+func (r *runReconciler) stop(why stop) {
+	r.setState(why.state, why.reason, why.message)
+	if status := &r.run.Status; why.state == v1.Suspended {
+		status.Job, status.StartTime, status.NextAttemptTime = "", nil, nil
+		r.returnToOwnPool()
 	}
 }
 
-// wait puts the verdict in the status. A run that gave up its GPUs goes on saying so for as long as it is in line.
-func (r *runReconciler) wait(verdict admission.Verdict) {
-	if !r.gaveWay() || !verdict.InLine() {
-		r.setState(verdict.State, verdict.Reason, verdict.Message)
-	}
+// deadline is zero for a run that has none, or has not started.
+func (r *runReconciler) deadline() time.Time {
+	return after(r.run.Status.StartTime, r.run.Spec.ActiveDeadlineSeconds)
 }
 
-func (r *runReconciler) gaveWay() bool {
-	return r.run.Status.Reason == v1.ReasonReclaimed || r.run.Status.Reason == v1.ReasonOutranked
-}
-
-func (r *runReconciler) beginAttempt() {
-	status := &r.run.Status
-	status.Job = job.NextName(r.run)
-	status.Attempts++
-	r.progressAt, r.refusedSince, r.preparing, r.firstSighting = time.Time{}, time.Time{}, 0, sighting{}
-	if status.StartTime == nil {
-		status.StartTime = r.timestamp()
-	}
-	r.setStarting(startingMessage)
-}
-
-// elapsed reports whether that many seconds have passed since start. If not, it wakes the run when they have.
-func (r *runReconciler) elapsed(start *metav1.Time, seconds *int32) bool {
+// after returns the zero time unless it has both a start and a number of seconds.
+func after(start *metav1.Time, seconds *int32) time.Time {
 	if start == nil || seconds == nil {
-		return false
+		return time.Time{}
 	}
-	end := start.Add(time.Duration(*seconds) * time.Second)
-	r.wakeAt(end)
-	return !r.now.Before(end)
+	return start.Add(time.Duration(*seconds) * time.Second)
 }
 
 func (r *runReconciler) wakeAt(t time.Time) {

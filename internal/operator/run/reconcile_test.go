@@ -68,7 +68,7 @@ func newRig(t *testing.T, spec v1.Spec) *rig {
 // restart gives an operator that remembers nothing.
 func (r *rig) restart() {
 	r.reconciler = &reconciler{
-		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &admission.Queue{}, logReads: rate.NewLimiter(rate.Inf, 0),
+		client: r.api, live: r.api, clock: r.time, events: &events.FakeRecorder{}, queue: &admission.Queue{}, gate: admission.BuiltIn{}, logReads: rate.NewLimiter(rate.Inf, 0),
 		metrics: newStackMetrics(r.time.Now, key.Namespace),
 		wakeRun: func(_ context.Context, run client.ObjectKey) { r.woken = append(r.woken, run.Name) },
 		readLog: func(context.Context, string, string) (string, error) { return "", errors.New("no route to the node") },
@@ -166,15 +166,12 @@ func TestReadyOnlyOnceTheConfigIsInForce(t *testing.T) {
 func TestStaleRunInTheCacheDoesNotBringBackAnOldJob(t *testing.T) {
 	r := newRig(t, v1.Spec{})
 	r.step()
-	suspended := r.run()
-	suspended.Spec.Suspend = true
-	require.NoError(t, r.api.Update(t.Context(), suspended))
+	beforeTheAttempt := r.run()
 	r.step()
-
-	suspended.Spec.Suspend = false // So that acting on it would make the Job.
+	require.NoError(t, r.api.Delete(t.Context(), &r.jobs()[0]))
 	r.client = interceptor.NewClient(r.api, interceptor.Funcs{
 		Get: func(_ context.Context, _ client.WithWatch, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
-			suspended.DeepCopyInto(into.(*v1.ModelTuning))
+			beforeTheAttempt.DeepCopyInto(into.(*v1.ModelTuning))
 			return nil
 		},
 	})

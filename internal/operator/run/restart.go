@@ -57,12 +57,11 @@ func (r *runReconciler) restartAfterPreemption(cause string) {
 	}
 }
 
-// giveWay ends the attempt because other work has a better right to its GPUs. That is no fault, so no limit counts it.
-func (r *runReconciler) giveWay(verdict admission.Verdict) {
+// preempt ends the attempt because other work has a better right to its GPUs. That is no fault, so no limit counts it.
+func (r *runReconciler) preempt(verdict admission.Verdict) {
 	r.run.Status.Job, r.nextAttempt = "", r.now
-	if r.builder.Platform.Kueue != nil && verdict == admission.Outranked {
-		// Kueue looks at a new Job at once, but at those that wait only a second later. The run would get its own GPUs back.
-		r.nextAttempt = r.now.Add(admission.KueuesTurn)
+	if verdict == admission.Outranked {
+		r.nextAttempt = r.now.Add(r.gate.Options().PreemptionDelay)
 	}
 	r.setState(verdict.State, verdict.Reason, verdict.Message)
 }
@@ -78,17 +77,6 @@ func (r *runReconciler) abandonStart(cause string) {
 	status.Job, status.NextAttemptTime = "", new(metav1.NewTime(r.now.Add(wait)).Rfc3339Copy())
 	r.setState(v1.Queued, v1.ReasonStartTimedOut, fmt.Sprintf("%s The run has given up its GPUs and queues again at %s; "+
 		"suspend and resume it to try sooner. No retry is used.", cause, status.NextAttemptTime.UTC().Format(time.RFC3339)))
-}
-
-// waitAfterAbandonedStart reports whether the wait that abandonStart began still lasts.
-func (r *runReconciler) waitAfterAbandonedStart() bool {
-	status := &r.run.Status
-	if status.NextAttemptTime != nil && r.now.Before(status.NextAttemptTime.Time) {
-		r.wakeAt(status.NextAttemptTime.Time)
-		return true
-	}
-	status.NextAttemptTime = nil
-	return false
 }
 
 // failIfNoProgress counts a restart that uses no retry, and reports whether it was one too many.

@@ -61,7 +61,7 @@ func TestGivingWayNeverEndsARun(t *testing.T) {
 	r := newRig(t, v1.Spec{GPUs: 1})
 	for range 2 * maxRestartsWithoutProgress {
 		r.attempt(corev1.PodRunning)
-		require.NoError(t, job.AskToGiveWay(t.Context(), r.api, r.run(), "A model needs the GPUs."))
+		require.NoError(t, job.Preempt(t.Context(), r.api, r.run(), "A model needs the GPUs."))
 		r.restart()
 		r.step()
 		require.Equal(t, "A model needs the GPUs.", r.run().Status.Message)

@@ -28,25 +28,26 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/admission"
-	"gke-gpu-platform/internal/operator/admission/kueue"
 	"gke-gpu-platform/internal/operator/job"
 )
 
-// Setup adds two controllers to the manager: one plans the queue, and one drives each run. It also adds the keeper of Kueue's queues.
-func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
+// Setup adds two controllers to the manager: one plans the queue, and one drives each run.
+func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder, gate admission.Gate) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
 		client:   mgr.GetClient(),
-		live:     mgr.GetAPIReader(),
+		live:     kube.LiveReader(mgr),
 		readLog:  logReader(core),
 		logReads: rate.NewLimiter(logReadsPerSecond, logReadsPerSecond),
 		events:   mgr.GetEventRecorder(contract.OperatorName),
 		clock:    clock.RealClock{},
 		queue:    &admission.Queue{},
+		gate:     gate,
 		builder:  jobs,
 		metrics:  newStackMetrics(time.Now, slices.Collect(maps.Keys(jobs.Platform.Namespaces))...),
 	}
@@ -62,10 +63,7 @@ func Setup(ctx context.Context, mgr manager.Manager, jobs job.Builder) error {
 	if jobs.Platform.Gateway {
 		plans.Watches(&appsv1.Deployment{}, replan)
 	}
-	keeper := &kueue.Keeper{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Platform: jobs.Platform, Shares: r.queue.Shares}
 	return errors.Join(
-		mgr.Add(keeper),
-		mgr.AddReadyzCheck("queues", keeper.Ready),
 		metrics.Registry.Register(r.metrics),
 		mgr.AddReadyzCheck("acting", r.ready),
 		indexer.IndexField(ctx, &batchv1.Job{}, byRun, runOf),

@@ -24,6 +24,7 @@ func (r *runReconciler) awaitEarlierRun(ctx context.Context) error {
 	// A checkpoint is what the user wants only if the earlier run had already stopped. If this run has been waiting, it is for the result.
 	wantsCheckpoint := earlier.Status.Attempts > 0 && r.run.Status.Reason != v1.ReasonWaitingForRun
 	state := earlier.Status.State
+	stop, mustStop := r.reasonToStop()
 	switch {
 	case name == r.run.Name:
 		r.setState(v1.Failed, v1.ReasonModelNotFound, "startFrom is the run's own name. For an earlier run of this name, give its folder: runs/NAME-UID.")
@@ -33,7 +34,8 @@ func (r *runReconciler) awaitEarlierRun(ctx context.Context) error {
 	case state == v1.Failed:
 		r.setState(v1.Failed, v1.ReasonModelNotFound, fmt.Sprintf("The run %s, which this one starts from, failed with %s. "+
 			"If it left a checkpoint that is worth going on from, create this run again.", name, earlier.Status.Reason))
-	case r.suspendOrExpire():
+	case mustStop:
+		r.stop(stop)
 	case apierrors.IsNotFound(err):
 		r.setState(v1.Pending, v1.ReasonWaitingForRun, fmt.Sprintf("This namespace has no run named %[1]s to start from. "+
 			"Create it; or, if a folder on the volume is meant, create this run again with startFrom: ./%[1]s", name))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/operator/attempt"
@@ -89,7 +90,7 @@ func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) erro
 	}
 	version := r.run.ResourceVersion
 	if err := r.client.Status().Update(ctx, r.run); err != nil {
-		return err
+		return fmt.Errorf("writing the status of %s: %w", client.ObjectKeyFromObject(r.run), err)
 	}
 	if r.run.ResourceVersion != version {
 		r.supersededVersion = version

@@ -43,7 +43,7 @@ type shortage struct {
 // scheduler do that: it would evict at once, also where the pool could grow, and also for the extra pod of a rollout.
 func (s *Scaler) makeRoom(ctx context.Context, model kube.Model, now time.Time) error {
 	var pods corev1.PodList
-	if err := s.Client.List(ctx, &pods, s.partsOf(model)...); err != nil {
+	if err := s.client.List(ctx, &pods, s.partsOf(model)...); err != nil {
 		return err
 	}
 	// One pod that waits in each pool: the model's own, under "", and the fallbacks.
@@ -81,13 +81,13 @@ func (s *Scaler) makeRoom(ctx context.Context, model kube.Model, now time.Time) 
 func (s *Scaler) evictFor(ctx context.Context, lack *shortage, stuck []*corev1.Pod, now time.Time) error {
 	var pods corev1.PodList
 	// This lists the pods of all the stack's namespaces.
-	if err := s.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy); err != nil {
+	if err := s.client.List(ctx, &pods, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
 	freesAGPUSoon := func(pod corev1.Pod) bool {
-		isStartingGPUPod := admission.IsTheStacks(&pod) && pod.Labels[contract.AppLabel] == contract.GPUPodApp &&
+		isStartingGPUPod := kube.IsTheStacks(&pod) && pod.Labels[contract.AppLabel] == contract.GPUPodApp &&
 			pod.Status.Phase == corev1.PodPending && now.Sub(pod.CreationTimestamp.Time) < gpuPodTime
-		return (pod.DeletionTimestamp != nil || isStartingGPUPod) && pod.Spec.NodeName != "" && attempt.Live(&pod, now) && admission.GPUsOf(&pod) > 0 &&
+		return (pod.DeletionTimestamp != nil || isStartingGPUPod) && pod.Spec.NodeName != "" && attempt.Live(&pod, now) && kube.GPUsOf(&pod) > 0 &&
 			slices.ContainsFunc(stuck, func(waiting *corev1.Pod) bool {
 				return labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(waiting.Spec.NodeSelector))
 			})
@@ -102,7 +102,7 @@ func (s *Scaler) evictFor(ctx context.Context, lack *shortage, stuck []*corev1.P
 	for _, waiting := range stuck {
 		// The cache keeps too little of a pod to say whether it fits.
 		var whole corev1.PodList
-		err := s.Live.List(ctx, &whole, client.InNamespace(waiting.Namespace), client.MatchingFields{"metadata.name": waiting.Name, "spec.nodeName": ""})
+		err := s.live.List(ctx, &whole, client.InNamespace(waiting.Namespace), client.MatchingFields{"metadata.name": waiting.Name, "spec.nodeName": ""})
 		if err != nil || len(whole.Items) == 0 {
 			return err
 		}
@@ -125,7 +125,10 @@ func (s *Scaler) evictFor(ctx context.Context, lack *shortage, stuck []*corev1.P
 func (s *Scaler) sitesFor(ctx context.Context, waiting *corev1.Pod, now time.Time) (sites []site, err error) {
 	var nodes corev1.NodeList
 	var runs v1.ModelTuningList
-	if err := errors.Join(s.Live.List(ctx, &nodes, client.MatchingLabels(waiting.Spec.NodeSelector)), s.Client.List(ctx, &runs, client.UnsafeDisableDeepCopy)); err != nil {
+	if err := s.live.List(ctx, &nodes, client.MatchingLabels(waiting.Spec.NodeSelector)); err != nil {
+		return nil, err
+	}
+	if err := s.client.List(ctx, &runs, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	runOfJob := map[types.NamespacedName]*v1.ModelTuning{}
@@ -138,12 +141,12 @@ func (s *Scaler) sitesFor(ctx context.Context, waiting *corev1.Pod, now time.Tim
 			continue
 		}
 		var pods corev1.PodList
-		if err := s.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": here.node.Name}); err != nil {
+		if err := s.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": here.node.Name}); err != nil {
 			return nil, err
 		}
 		for j := range pods.Items {
 			o := occupant{pod: &pods.Items[j]}
-			_, o.managed = s.Platform.Namespaces[o.pod.Namespace]
+			_, o.managed = s.platform.Namespaces[o.pod.Namespace]
 			if owner := metav1.GetControllerOfNoCopy(o.pod); o.managed && owner != nil && owner.Kind == "Job" {
 				o.run = runOfJob[types.NamespacedName{Namespace: o.pod.Namespace, Name: owner.Name}]
 			}
@@ -160,11 +163,11 @@ func (s *Scaler) evict(ctx context.Context, chosen []occupant, waiting *corev1.P
 	for _, victim := range chosen {
 		pod := victim.pod
 		slog.Info("evicting a pod for a model", "for", waiting.Name, "namespace", pod.Namespace, "pod", pod.Name)
-		s.Events.Eventf(pod, nil, corev1.EventTypeWarning, "Preempted", "Evict", "A served model needs its room, and the pool can't grow.")
+		s.events.Eventf(pod, nil, corev1.EventTypeWarning, "Preempted", "Evict", "A served model needs its room, and the pool can't grow.")
 		if victim.run != nil {
-			err = errors.Join(err, job.AskToGiveWay(ctx, s.Client, victim.run, admission.GiveWay.Message))
+			err = errors.Join(err, job.Preempt(ctx, s.client, victim.run, admission.PreemptedForModel.Message))
 		} else {
-			err = errors.Join(err, client.IgnoreNotFound(s.Client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})))
+			err = errors.Join(err, client.IgnoreNotFound(s.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})))
 		}
 	}
 	return err
@@ -177,5 +180,5 @@ func (s *Scaler) noteHolders(ctx context.Context, waiting *corev1.Pod, names []s
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, kube.HeldByAnnotation, text)
-	return client.IgnoreNotFound(s.Client.Patch(ctx, waiting, client.RawPatch(types.MergePatchType, patch)))
+	return client.IgnoreNotFound(s.client.Patch(ctx, waiting, client.RawPatch(types.MergePatchType, patch)))
 }

@@ -19,7 +19,6 @@ import (
 
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/kube"
-	"gke-gpu-platform/internal/operator/admission"
 	"gke-gpu-platform/internal/operator/attempt"
 )
 
@@ -67,7 +66,7 @@ func (r *Rester) step(ctx context.Context, now time.Time) (err error) {
 		return err
 	}
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return !admission.IsTheStacks(&pod) || admission.GPUsOf(&pod) == 0 || pod.DeletionTimestamp != nil || !attempt.Live(&pod, now)
+		return !kube.IsTheStacks(&pod) || kube.GPUsOf(&pod) == 0 || pod.DeletionTimestamp != nil || !attempt.Live(&pod, now)
 	})
 	next, works := maps.Clone(r.rests), map[string]bool{}
 	for i := range pods {

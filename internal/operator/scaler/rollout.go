@@ -32,7 +32,7 @@ const (
 func (s *Scaler) unblock(ctx context.Context, model kube.Model, now time.Time) error {
 	deployment := model.Deployment
 	var sets appsv1.ReplicaSetList
-	if err := s.Client.List(ctx, &sets, s.partsOf(model)...); err != nil || deployment.Status.ObservedGeneration < deployment.Generation {
+	if err := s.client.List(ctx, &sets, s.partsOf(model)...); err != nil || deployment.Status.ObservedGeneration < deployment.Generation {
 		return err
 	}
 	var newest, old *appsv1.ReplicaSet
@@ -59,7 +59,7 @@ func (s *Scaler) unblock(ctx context.Context, model kube.Model, now time.Time) e
 		return err
 	}
 	var pods corev1.PodList
-	if err := s.Client.List(ctx, &pods, s.partsOf(model)...); err != nil {
+	if err := s.client.List(ctx, &pods, s.partsOf(model)...); err != nil {
 		return err
 	}
 	for i := range pods.Items {
@@ -82,7 +82,7 @@ func (s *Scaler) unblock(ctx context.Context, model kube.Model, now time.Time) e
 }
 
 func (s *Scaler) partsOf(model kube.Model) []client.ListOption {
-	return []client.ListOption{client.InNamespace(s.Platform.MainNamespace), client.MatchingLabels{contract.AppLabel: model.Deployment.Name}}
+	return []client.ListOption{client.InNamespace(s.platform.MainNamespace), client.MatchingLabels{contract.AppLabel: model.Deployment.Name}}
 }
 
 // blockedByQuota reports whether the quota has refused the set's pod, and still would. If it has room again, the set is
@@ -94,7 +94,7 @@ func (s *Scaler) blockedByQuota(ctx context.Context, model kube.Model, set *apps
 		return false, nil
 	}
 	var quota corev1.ResourceQuota
-	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Platform.MainNamespace, Name: contract.QuotaName}, &quota); err != nil {
+	if err := s.client.Get(ctx, client.ObjectKey{Namespace: s.platform.MainNamespace, Name: contract.QuotaName}, &quota); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
 	const gpus = "requests." + contract.GPUResource
@@ -105,7 +105,7 @@ func (s *Scaler) blockedByQuota(ctx context.Context, model kube.Model, set *apps
 		return false, nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, quotaAnnotation, quota.ResourceVersion)
-	return false, client.IgnoreNotFound(s.Client.Patch(ctx, set, client.RawPatch(types.MergePatchType, patch)))
+	return false, client.IgnoreNotFound(s.client.Patch(ctx, set, client.RawPatch(types.MergePatchType, patch)))
 }
 
 func (s *Scaler) getsNoNode(ctx context.Context, pod *corev1.Pod, now time.Time) (bool, error) {
@@ -113,7 +113,7 @@ func (s *Scaler) getsNoNode(ctx context.Context, pod *corev1.Pod, now time.Time)
 		return false, nil
 	}
 	var events corev1.EventList
-	err := s.Client.List(ctx, &events, client.InNamespace(s.Platform.MainNamespace), client.UnsafeDisableDeepCopy)
+	err := s.client.List(ctx, &events, client.InNamespace(s.platform.MainNamespace), client.UnsafeDisableDeepCopy)
 	timeout := autoscalerTimeout
 	switch answer := attempt.AutoscalersAnswer(events.Items, pod); {
 	case answer == nil:

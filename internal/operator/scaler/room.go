@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	v1 "gke-gpu-platform/api/v1"
+	"gke-gpu-platform/internal/kube"
 	"gke-gpu-platform/internal/operator/admission"
 )
 
@@ -30,7 +31,7 @@ func (o occupant) mayGo() bool {
 	if o.run != nil {
 		return true
 	}
-	if !o.managed || admission.IsTheStacks(o.pod) {
+	if !o.managed || kube.IsTheStacks(o.pod) {
 		return false
 	}
 	if said, says := o.pod.Annotations[safeToEvict]; says {
@@ -40,11 +41,11 @@ func (o occupant) mayGo() bool {
 	return controller != nil && controller.Kind != "DaemonSet"
 }
 
-func (o occupant) standing() admission.Standing {
+func (o occupant) standing() admission.EvictionOrder {
 	if o.run != nil {
-		return admission.StandingOfRun(o.run)
+		return admission.EvictionOrderOfRun(o.run)
 	}
-	return admission.StandingOfPod(&o.pod.ObjectMeta)
+	return admission.EvictionOrderOfPod(&o.pod.ObjectMeta)
 }
 
 // site is a node with every pod that is on it.
@@ -87,7 +88,7 @@ func (s site) fits(pod *corev1.Pod, going []occupant) bool {
 // victims chooses the pods of one node whose going lets the pod fit there. Of the nodes, it takes the one whose best
 // victim has the least right to stay. If the pod fits a node as it is, room is not what it lacks, and nothing is chosen.
 func victims(sites []site, pod *corev1.Pod) (best []occupant) {
-	last := func(going []occupant) admission.Standing { return going[len(going)-1].standing() }
+	last := func(going []occupant) admission.EvictionOrder { return going[len(going)-1].standing() }
 	for _, s := range sites {
 		if s.fits(pod, nil) {
 			return nil
@@ -105,7 +106,7 @@ func victims(sites []site, pod *corev1.Pod) (best []occupant) {
 func holders(sites []site) (names []string) {
 	for _, s := range sites {
 		for _, o := range s.occupants {
-			if !o.mayGo() && admission.GPUsOf(o.pod) > 0 {
+			if !o.mayGo() && kube.GPUsOf(o.pod) > 0 {
 				names = append(names, o.pod.Namespace+"/"+o.pod.Name)
 			}
 		}

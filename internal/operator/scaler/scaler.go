@@ -9,41 +9,86 @@ import (
 	"log/slog"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/kube"
 )
 
-// Scaler is a manager.Runnable.
+// timerInterval is how often the scaler looks while a model waits for something that only time brings.
+const timerInterval = 500 * time.Millisecond
+
+// Scaler reconciles all models at once.
 type Scaler struct {
-	Client   client.Client
-	Live     client.Reader // reads from the API server
-	Events   events.EventRecorder
-	Platform *contract.Platform
+	client   client.Client
+	live     client.Reader // reads from the API server
+	events   events.EventRecorder
+	platform *contract.Platform
 
 	histories map[types.UID]*history
 	shortages map[string]*shortage // by Deployment
 }
 
-// Start works until ctx ends.
-func (s *Scaler) Start(ctx context.Context) error {
-	s.shortages = map[string]*shortage{}
-	kube.Repeat(ctx, 500*time.Millisecond, "scaling the models", func(ctx context.Context) error { return s.step(ctx, time.Now()) })
-	return nil
+// Setup adds the scaler to the manager.
+func Setup(mgr manager.Manager, stack *contract.Platform) error {
+	s := &Scaler{
+		client: mgr.GetClient(), live: kube.LiveReader(mgr), events: mgr.GetEventRecorder(contract.OperatorName),
+		platform: stack, shortages: map[string]*shortage{},
+	}
+	everything := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{{}}
+	})
+	ofModels := predicate.NewPredicateFuncs(func(pod client.Object) bool { return pod.GetLabels()[contract.ModelLabel] != "" })
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](timerInterval, timerInterval)
+	return builder.ControllerManagedBy(mgr).Named("scaler").WithOptions(controller.Options{RateLimiter: retries}).
+		Watches(&appsv1.Deployment{}, everything).
+		Watches(&coordinationv1.Lease{}, everything).
+		Watches(&corev1.Pod{}, everything, builder.WithPredicates(ofModels)).
+		Complete(s)
 }
 
-func (s *Scaler) step(ctx context.Context, now time.Time) error {
-	models, err := kube.Models(ctx, s.Client, s.Platform.MainNamespace)
-	reports, reportsErr := kube.Reports(ctx, s.Client, s.Platform.MainNamespace, now)
-	if err := errors.Join(err, reportsErr); err != nil {
-		return err
+// Reconcile follows the gateways' reports and the models' pods.
+func (s *Scaler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	if isSettled, err := s.step(ctx, time.Now()); isSettled || err != nil {
+		return reconcile.Result{}, err
 	}
-	histories := map[types.UID]*history{}
+	return reconcile.Result{RequeueAfter: timerInterval}, nil
+}
+
+// isAtRest reports whether the model has all its replicas, all up to date, and none that could go for being idle.
+func isAtRest(model kube.Model) bool {
+	status, wanted := model.Deployment.Status, int32(model.Replicas())
+	return status.Replicas == wanted && status.ReadyReplicas == wanted && status.UpdatedReplicas == wanted &&
+		model.Replicas() <= model.MinReplicas
+}
+
+// step reports whether nothing more is to be done until an object changes.
+func (s *Scaler) step(ctx context.Context, now time.Time) (isSettled bool, err error) {
+	models, err := kube.Models(ctx, s.client, s.platform.MainNamespace)
+	if err != nil {
+		return false, err
+	}
+	reports, err := kube.Reports(ctx, s.client, s.platform.MainNamespace, now)
+	if err != nil {
+		return false, err
+	}
+	// A failure with one model must not hold up the others.
+	histories, isSettled := map[types.UID]*history{}, true
 	for _, model := range models {
+		isSettled = isSettled && isAtRest(model)
 		err = errors.Join(err, s.unblock(ctx, model, now), s.standIn(ctx, model, now), s.makeRoom(ctx, model, now))
 		if !model.Scales() {
 			continue
@@ -63,13 +108,13 @@ func (s *Scaler) step(ctx context.Context, now time.Time) error {
 		}
 	}
 	s.histories = histories
-	return err
+	return isSettled, err
 }
 
 // setReplicas changes nothing if the object has changed since it was read. So an update that pauses the stack always wins.
 func (s *Scaler) setReplicas(ctx context.Context, object client.Object, replicas int) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"replicas":%d}}`, object.GetResourceVersion(), replicas)
-	err := s.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
+	err := s.client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 	if apierrors.IsConflict(err) {
 		return nil
 	}

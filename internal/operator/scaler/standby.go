@@ -25,7 +25,7 @@ type standby struct {
 // autoscaler keeps trying, and a standby stops only when one of them is ready. The way back therefore loses no request.
 func (s *Scaler) standIn(ctx context.Context, model kube.Model, now time.Time) error {
 	var deployments appsv1.DeploymentList
-	if err := s.Client.List(ctx, &deployments, s.partsOf(model)...); err != nil {
+	if err := s.client.List(ctx, &deployments, s.partsOf(model)...); err != nil {
 		return err
 	}
 	after := map[string]standby{}
@@ -40,7 +40,7 @@ func (s *Scaler) standIn(ctx context.Context, model kube.Model, now time.Time) e
 	}
 	var pods corev1.PodList
 	var events corev1.EventList
-	err := errors.Join(s.Client.List(ctx, &pods, s.partsOf(model)...), s.Client.List(ctx, &events, client.InNamespace(s.Platform.MainNamespace), client.UnsafeDisableDeepCopy))
+	err := errors.Join(s.client.List(ctx, &pods, s.partsOf(model)...), s.client.List(ctx, &events, client.InNamespace(s.platform.MainNamespace), client.UnsafeDisableDeepCopy))
 	if err != nil {
 		return err
 	}

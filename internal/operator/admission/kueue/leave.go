@@ -19,21 +19,21 @@ import (
 const releasedAnnotation = "myorg.example.com/left-kueue"
 
 // releaseJobs starts members' Jobs that wait in a queue which is gone. Nothing else ever would.
-func (k *Keeper) releaseJobs(ctx context.Context) (err error) {
-	for namespace := range k.Platform.Namespaces {
+func (q *Queues) releaseJobs(ctx context.Context) (err error) {
+	for namespace := range q.platform.Namespaces {
 		var jobs batchv1.JobList
-		err = errors.Join(err, k.Live.List(ctx, &jobs, client.InNamespace(namespace)))
+		err = errors.Join(err, q.live.List(ctx, &jobs, client.InNamespace(namespace)))
 		for i := range jobs.Items {
 			waiting := &jobs.Items[i]
-			if waiting.Labels[job.RunLabel] != "" || waiting.Spec.Suspend == nil || !*waiting.Spec.Suspend {
+			if waiting.Labels[contract.RunLabel] != "" || !job.IsSuspended(waiting) {
 				continue
 			}
 			// This takes two steps, since Kueue refuses a change of queue that also starts the Job.
 			if queue := waiting.Labels[contract.QueueLabel]; queue == contract.DefaultQueue || queue == contract.NamedQueue {
-				err = errors.Join(err, k.patch(ctx, waiting, `{"metadata":{"labels":{"`+contract.QueueLabel+`":null},"annotations":{"`+releasedAnnotation+`":"true"}}}`))
+				err = errors.Join(err, q.patch(ctx, waiting, `{"metadata":{"labels":{"`+contract.QueueLabel+`":null},"annotations":{"`+releasedAnnotation+`":"true"}}}`))
 			}
 			if waiting.Annotations[releasedAnnotation] != "" {
-				err = errors.Join(err, k.patch(ctx, waiting, `{"metadata":{"annotations":{"`+releasedAnnotation+`":null}},"spec":{"suspend":false}}`))
+				err = errors.Join(err, q.patch(ctx, waiting, `{"metadata":{"annotations":{"`+releasedAnnotation+`":null}},"spec":{"suspend":false}}`))
 			}
 		}
 	}
@@ -42,28 +42,28 @@ func (k *Keeper) releaseJobs(ctx context.Context) (err error) {
 
 // finalizeWithoutKueue lets deleted Workloads go once the stack's own Kueue has, or the deletion of their CRD would hang.
 // The stack gives the right to look for that Deployment only where it is the one to install it.
-func (k *Keeper) finalizeWithoutKueue(ctx context.Context) error {
-	err := k.Live.Get(ctx, client.ObjectKey{Namespace: contract.OperatorNamespace, Name: contract.KueueName}, &appsv1.Deployment{})
+func (q *Queues) finalizeWithoutKueue(ctx context.Context) error {
+	err := q.live.Get(ctx, client.ObjectKey{Namespace: contract.OperatorNamespace, Name: contract.KueueName}, &appsv1.Deployment{})
 	if apierrors.IsForbidden(err) {
 		return nil
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-	workloads, err := list(ctx, k.Live, "Workload")
-	return errors.Join(err, k.finalize(ctx, workloads))
+	workloads, err := q.list(ctx, "Workload")
+	return errors.Join(err, q.finalize(ctx, workloads))
 }
 
 // finalize lets those of the objects go that have been deleted.
-func (k *Keeper) finalize(ctx context.Context, objects []unstructured.Unstructured) (err error) {
+func (q *Queues) finalize(ctx context.Context, objects []unstructured.Unstructured) (err error) {
 	for i := range objects {
 		if object := &objects[i]; object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) > 0 {
 			// With the UID, this can't reach a new object of the same name.
-			err = errors.Join(err, k.patch(ctx, object, `{"metadata":{"uid":"`+string(object.GetUID())+`","finalizers":null}}`))
+			err = errors.Join(err, q.patch(ctx, object, `{"metadata":{"uid":"`+string(object.GetUID())+`","finalizers":null}}`))
 		}
 	}
 	return err
 }
 
-func (k *Keeper) patch(ctx context.Context, object client.Object, merge string) error {
-	return client.IgnoreNotFound(k.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(merge))))
+func (q *Queues) patch(ctx context.Context, object client.Object, merge string) error {
+	return client.IgnoreNotFound(q.client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(merge))))
 }

@@ -1,20 +1,18 @@
-// Package kueue keeps Kueue's queues as the stack describes them. The operator does this, and not Pulumi, because
-// their sizes change whenever a model wakes or sleeps. It needs none of Kueue's kinds in order to start.
 package kueue
 
 import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueuev1 "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/contract"
-	"gke-gpu-platform/internal/operator/admission"
-	"gke-gpu-platform/internal/operator/job"
 )
 
 const (
@@ -26,84 +24,89 @@ const (
 	quotaResource = "myorg.example.com/gpu-quota"
 )
 
-var groupVersion = schema.GroupVersion{Group: job.KueueGroup, Version: "v1beta2"}
-
 // The kinds that the operator makes, each after those that it refers to.
 var kinds = []string{"WorkloadPriorityClass", "ResourceFlavor", "Cohort", "ClusterQueue", "LocalQueue"}
 
-type fields = map[string]any
-
-func newObject(kind, name string, content fields) *unstructured.Unstructured {
-	object := &unstructured.Unstructured{Object: content}
-	object.SetGroupVersionKind(groupVersion.WithKind(kind))
-	object.SetName(name)
-	object.SetLabels(map[string]string{job.KueueLabel: "true"})
-	return object
-}
-
-// wantedObjects is a flavor for each pool, a queue for each namespace, and one cohort in which they lend to each other.
-func wantedObjects(p *contract.Platform, shares *admission.Shares) []*unstructured.Unstructured {
-	objects := []*unstructured.Unstructured{newObject("ResourceFlavor", otherFlavor, fields{})}
+// wantedObjects has, by kind, a flavor for each pool, a queue for each namespace, and one cohort in which they lend to
+// each other.
+func wantedObjects(p *contract.Platform, all *shares) map[string][]client.Object {
+	objects := map[string][]client.Object{}
+	add := func(kind, name string, object client.Object) {
+		object.GetObjectKind().SetGroupVersionKind(kueuev1.SchemeGroupVersion.WithKind(kind))
+		object.SetName(name)
+		object.SetLabels(map[string]string{ownLabel: "true"})
+		objects[kind] = append(objects[kind], object)
+	}
 	for rank := v1.Low; rank <= v1.High; rank++ {
-		for _, class := range []job.PriorityClass{job.PriorityClassOf(rank, false), job.PriorityClassOf(rank, true)} {
-			objects = append(objects, newObject("WorkloadPriorityClass", class.Name, fields{"value": class.Value}))
+		for _, class := range []priorityClass{priorityClassOf(rank, false), priorityClassOf(rank, true)} {
+			add("WorkloadPriorityClass", class.name, &kueuev1.WorkloadPriorityClass{Value: class.value})
 		}
 	}
-	// A Job that selects no pool gets the first with room, so the default pool comes first.
-	pools, first := slices.Sorted(maps.Keys(p.Pools)), cmp.Or(p.DefaultPool, "gpu")
-	if i := slices.Index(pools, first); i > 0 {
-		pools = slices.Insert(slices.Delete(pools, i, i+1), 0, first)
+	add("ResourceFlavor", otherFlavor, &kueuev1.ResourceFlavor{})
+	for name, pool := range p.Pools {
+		add("ResourceFlavor", cohort+"-"+name, &kueuev1.ResourceFlavor{Spec: kueuev1.ResourceFlavorSpec{NodeLabels: pool.NodeSelector}})
 	}
-	gpus := func(quota func(pool string) fields) fields {
-		var flavors []fields
-		for _, pool := range pools {
-			resource := quota(pool)
-			resource["name"] = contract.GPUResource
-			flavors = append(flavors, fields{"name": cohort + "-" + pool, "resources": []fields{resource}})
-		}
-		return fields{"coveredResources": []string{contract.GPUResource}, "flavors": flavors}
-	}
-	for _, pool := range pools {
-		spec := fields{}
-		if selector := p.Pools[pool].NodeSelector; len(selector) > 0 {
-			spec["nodeLabels"] = selector
-		}
-		objects = append(objects, newObject("ResourceFlavor", cohort+"-"+pool, fields{"spec": spec}))
-	}
-	unowned := gpus(func(pool string) fields { return fields{"nominalQuota": strconv.Itoa(shares.Unowned[pool])} })
-	objects = append(objects, newObject("Cohort", cohort, fields{"spec": fields{"resourceGroups": []fields{unowned}}}))
-
-	for _, namespace := range slices.Sorted(maps.Keys(shares.Namespaces)) {
-		share, name := shares.Namespaces[namespace], cohort+"-"+namespace
-		own := gpus(func(pool string) fields {
-			return fields{"nominalQuota": strconv.Itoa(share.Guaranteed[pool]), "borrowingLimit": strconv.Itoa(share.Most - share.Guaranteed[pool])}
+	unowned := gpuGroup(p, func(pool string) (int, *resource.Quantity) { return all.unowned[pool], nil })
+	add("Cohort", cohort, &kueuev1.Cohort{Spec: kueuev1.CohortSpec{ResourceGroups: []kueuev1.ResourceGroup{unowned}}})
+	for namespace, share := range all.namespaces {
+		name := cohort + "-" + namespace
+		add("ClusterQueue", name, clusterQueue(p, namespace, share))
+		add("LocalQueue", p.Kueue.Queue, &kueuev1.LocalQueue{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace},
+			Spec:       kueuev1.LocalQueueSpec{ClusterQueue: kueuev1.ClusterQueueReference(name)},
 		})
-		local := newObject("LocalQueue", p.Kueue.Queue, fields{"spec": fields{"clusterQueue": name}})
-		local.SetNamespace(namespace)
-		stop := "None"
-		if p.IsRetired(namespace) {
-			stop = "HoldAndDrain" // The team's plain Jobs would otherwise stay admitted, and keep others from their GPUs.
-		}
-		objects = append(objects, newObject("ClusterQueue", name, fields{"spec": fields{
-			"cohortName":        cohort,
-			"namespaceSelector": fields{"matchLabels": fields{"kubernetes.io/metadata.name": namespace}},
-			"resourceGroups":    []fields{own, otherResources(share.Most)},
-			// With StrictFIFO, a run that waits for one pool would keep its team from the GPUs that it is guaranteed in another.
-			"queueingStrategy": "BestEffortFIFO",
-			"preemption":       fields{"reclaimWithinCohort": "Any"},
-			"stopPolicy":       stop,
-		}}), local)
 	}
 	return objects
 }
 
-// otherResources holds the namespace's cap. It also has more CPU, memory and disk than any cluster, since Kueue admits no Job
-// that asks for something which its queue does not mention.
-func otherResources(mostGPUs int) fields {
-	names := []string{quotaResource, "cpu", "memory", "ephemeral-storage"}
-	var resources []fields
-	for i, amount := range []string{strconv.Itoa(mostGPUs), "1G", "1Pi", "10Pi"} {
-		resources = append(resources, fields{"name": names[i], "nominalQuota": amount, "borrowingLimit": "0", "lendingLimit": "0"})
+func clusterQueue(p *contract.Platform, namespace string, share share) *kueuev1.ClusterQueue {
+	own := gpuGroup(p, func(pool string) (int, *resource.Quantity) {
+		return share.guaranteed[pool], count(share.most - share.guaranteed[pool])
+	})
+	stop := kueuev1.None
+	if p.IsRetired(namespace) {
+		stop = kueuev1.HoldAndDrain // The team's plain Jobs would otherwise stay admitted, and keep others from their GPUs.
 	}
-	return fields{"coveredResources": names, "flavors": []fields{{"name": otherFlavor, "resources": resources}}}
+	return &kueuev1.ClusterQueue{Spec: kueuev1.ClusterQueueSpec{
+		CohortName:        cohort,
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
+		ResourceGroups:    []kueuev1.ResourceGroup{own, otherGroup(share.most)},
+		// With StrictFIFO, a run that waits for one pool would keep its team from the GPUs that it is guaranteed in another.
+		QueueingStrategy: kueuev1.BestEffortFIFO,
+		Preemption:       &kueuev1.ClusterQueuePreemption{ReclaimWithinCohort: kueuev1.PreemptionPolicyAny},
+		StopPolicy:       &stop,
+	}}
 }
+
+// gpuGroup has a flavor for each pool. A Job that selects no pool gets the first with room, so the default comes first.
+func gpuGroup(p *contract.Platform, quota func(pool string) (nominal int, borrowing *resource.Quantity)) kueuev1.ResourceGroup {
+	pools, first := slices.Sorted(maps.Keys(p.Pools)), cmp.Or(p.DefaultPool, "gpu")
+	if i := slices.Index(pools, first); i > 0 {
+		pools = slices.Insert(slices.Delete(pools, i, i+1), 0, first)
+	}
+	group := kueuev1.ResourceGroup{CoveredResources: []corev1.ResourceName{contract.GPUResource}}
+	for _, pool := range pools {
+		nominal, borrowing := quota(pool)
+		group.Flavors = append(group.Flavors, kueuev1.FlavorQuotas{
+			Name:      kueuev1.ResourceFlavorReference(cohort + "-" + pool),
+			Resources: []kueuev1.ResourceQuota{{Name: contract.GPUResource, NominalQuota: *count(nominal), BorrowingLimit: borrowing}},
+		})
+	}
+	return group
+}
+
+// otherGroup holds the namespace's cap. It also has more CPU, memory and disk than any cluster, since Kueue admits no
+// Job that asks for something which its queue does not mention.
+func otherGroup(mostGPUs int) kueuev1.ResourceGroup {
+	names := []corev1.ResourceName{quotaResource, corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+	amounts := []resource.Quantity{*count(mostGPUs), resource.MustParse("1G"), resource.MustParse("1Pi"), resource.MustParse("10Pi")}
+	flavor := kueuev1.FlavorQuotas{Name: otherFlavor}
+	for i, name := range names {
+		flavor.Resources = append(flavor.Resources, kueuev1.ResourceQuota{
+			Name: name, NominalQuota: amounts[i], BorrowingLimit: count(0), LendingLimit: count(0),
+		})
+	}
+	return kueuev1.ResourceGroup{CoveredResources: names, Flavors: []kueuev1.FlavorQuotas{flavor}}
+}
+
+func count(gpus int) *resource.Quantity { return resource.NewQuantity(int64(gpus), resource.DecimalSI) }

@@ -12,13 +12,13 @@ import (
 	v1 "gke-gpu-platform/api/v1"
 )
 
-// GiveWayAnnotation on a Job says why its attempt must end, through no fault of the run's.
-const GiveWayAnnotation = "myorg.example.com/gives-way"
+// PreemptionAnnotation on a Job says why its attempt must end, through no fault of the run's.
+const PreemptionAnnotation = "myorg.example.com/gives-way"
 
-// AskToGiveWay has the run's reconciler end the current attempt. Deleting its pods would look like a preemption,
+// Preempt has the run's reconciler end the current attempt. Deleting its pods would look like a preemption,
 // of which a run may have only so many.
-func AskToGiveWay(ctx context.Context, api client.Writer, run *v1.ModelTuning, message string) error {
+func Preempt(ctx context.Context, api client.Writer, run *v1.ModelTuning, message string) error {
 	current := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: run.Namespace, Name: run.Status.Job}}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, GiveWayAnnotation, message)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, PreemptionAnnotation, message)
 	return client.IgnoreNotFound(api.Patch(ctx, current, client.RawPatch(types.MergePatchType, patch)))
 }
