@@ -14,11 +14,12 @@ from datasets.exceptions import DatasetNotFoundError
 from trainer import scratch
 from trainer.cells import Record
 from trainer.checkpoints import Checkpoints
-from trainer.convert import Converter
-from trainer.files import READERS, read_file, read_stream
+from trainer.convert import Converter, Source
+from trainer.files import ENDINGS, SPREADSHEETS, DataFile, ending_of, read_stream, why_unread
 from trainer.parameters import Parameters
+from trainer.record import column_names
 from trainer.report import Failure, quote
-from trainer.rows import LocatedRow, Rows, StoredRows
+from trainer.rows import LocatedRow, Rows, Rules, StoredRows
 from trainer.settings import Settings
 from trainer.splits import held_out_by_earlier_releases, held_out_files, held_out_words, hold_out
 
@@ -35,30 +36,53 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(path for path in paths if path.is_file())
 
 
-def within_limit(rows: Iterable[LocatedRow]) -> Iterator[LocatedRow]:
-    """For a Parquet file or a dataset on Hugging Face, the size is only known as the rows arrive."""
-    size = 0
+def within_limit(rows: Iterable[LocatedRow], room: float) -> Iterator[LocatedRow]:
+    """For a compressed file, a Parquet file or a dataset on Hugging Face, the size is only known as the rows arrive."""
+    size, limit = 0, min(MAX_BYTES, room)
     for count, row in enumerate(rows):
-        if (size := size + len(str(row[1]))) > MAX_BYTES:
-            raise Failure("BadDataset", f"the dataset {TOO_LARGE}; set maxRows to {count} or less")
+        if (size := size + len(str(row[1]))) > limit:
+            problem = (
+                TOO_LARGE if size > MAX_BYTES else "won't fit the node's disk, whose size is the pool's diskSizeGb"
+            )
+            raise Failure("BadDataset", f"the dataset {problem}; set maxRows to {count} or less")
         yield row
 
 
-def read_records(converter: Converter, training: Iterable[Record], held_out: Iterable[Iterable[Record]]) -> None:
+def read_sources(converter: Converter, training: list[Source], held_out: list[Source]) -> None:
     rows = converter.rows
-    rows.train = StoredRows(within_limit(converter.convert(training)))
-    rows.held_out = StoredRows(row for records in held_out for row in converter.convert(records))
+    # A run that an earlier release began has shown that its rows fit.
+    room = shutil.disk_usage(scratch.folder()).free / DISK_PER_BYTE if converter.reader.is_current else MAX_BYTES
+    rows.train = StoredRows(within_limit(converter.convert(training), room))
+    rows.held_out = StoredRows(within_limit((row for one in held_out for row in converter.convert([one])), room))
+    rows.running_text = rows.form == "text" and training[0].are_paragraphs
     if converter.empty_rows:
         rows.note(f"{converter.empty_rows} empty row(s) are skipped")
+    for note in converter.answers.notes(rows):
+        rows.note(note)
 
 
-def data_files(paths: dict[str, Path]) -> list[str]:
-    files = [name for name in paths if paths[name].suffix.lower() in READERS]
-    if not files:
-        found = ", ".join(list(paths)[:10]) or "nothing"
-        raise Failure("BadDataset", f"found {found}, but a data file's name ends in one of {', '.join(READERS)}")
-    # Beside files with columns, a .txt file is a licence or a description.
-    return [name for name in files if paths[name].suffix.lower() != ".txt"] or files
+def data_files(paths: dict[str, Path], parameters: Parameters, rules: Rules, rows: Rows) -> dict[str, DataFile]:
+    """Returns the files that have the rows, and notes why each other file is not read."""
+    is_current = rules is Rules.CURRENT
+    names = column_names(parameters) if is_current else None
+    files, unread = {}, {}
+    for name, path in paths.items():
+        if (ending_of(path) if is_current else path.suffix.lower()) not in ENDINGS:
+            unread[name] = why_unread(path)
+        elif path.suffix.lower() == ".gz" and name[:-3] in paths:
+            unread[name] = f"{name[:-3]} is read in its place"
+        else:
+            files[name] = DataFile(path, names)
+    # Beside files with columns, a text file is a licence or a description.
+    has_sheet = is_current and any(ending_of(path) in SPREADSHEETS for path in paths.values())
+    if has_sheet or any(file.kind != "text" for file in files.values()):
+        unread |= {name: "other files have the rows" for name, file in files.items() if file.kind == "text"}
+    reasons = [f"{name} is not read: {why}" for name, why in unread.items() if paths[name].suffix != ".py"]
+    if paths.keys() <= unread.keys():
+        raise Failure("BadDataset", "\n".join(reasons[:10]) or f"found no data file; {why_unread(Path())}")
+    for reason in reasons:
+        rows.note(reason)
+    return {name: file for name, file in files.items() if name not in unread}
 
 
 def require_room(name: str, size: int, parameters: Parameters) -> None:
@@ -73,28 +97,21 @@ def require_room(name: str, size: int, parameters: Parameters) -> None:
         )
 
 
-def read_path(path: Path, objective: str | None, parameters: Parameters, as_begun: bool = False) -> Rows:
-    """With as_begun, the files are split and their columns tolerated as by the release that began the run."""
+def read_path(path: Path, objective: str | None, parameters: Parameters, rules: Rules = Rules.CURRENT) -> Rows:
     paths = {str(file.relative_to(path)): file for file in visible_files(path)} if path.is_dir() else {path.name: path}
-    files = data_files(paths)
+    rows = Rows()
+    files = data_files(paths, parameters, rules, rows)
     require_room(path.name, sum(paths[name].stat().st_size for name in files), parameters)
-    rows = Rows(running_text=paths[files[0]].suffix.lower() == ".txt")
-    for name in sorted(paths.keys() - files, key=Path):
-        if paths[name].suffix.lower() == ".txt":
-            rows.note(f"{name} is not read, because other files have the rows")
-        elif paths[name].suffix != ".py":
-            rows.note(f"{name} is not read: its name ends in none of {', '.join(READERS)}")
-
-    held_out = held_out_by_earlier_releases(files) if as_begun else held_out_files(files)
+    held_out = (held_out_by_earlier_releases if rules is Rules.FIRST else held_out_files)(list(files))
     training = [name for name in files if name not in held_out]
     for name in files:
         if name in held_out:
             rows.note(f"{name} is held out, not trained on")
         elif len(files) > 1 and held_out_words(name):
             rows.note(f"{name} is trained on, though it is named like a file to hold out")
-    records = (record for name in training for record in read_file(paths[name]))
-    converter = Converter(rows, objective, parameters, trusting=as_begun)
-    read_records(converter, records, (read_file(paths[name]) for name in held_out))
+    sources = {name: Source(file.records(rows.note), file.kind == "text") for name, file in files.items()}
+    converter = Converter(rows, objective, parameters, rules)
+    read_sources(converter, [sources[name] for name in training], [sources[name] for name in held_out])
     if not rows.train:
         raise Failure("BadDataset", f"there are no rows in {', '.join(training)}; add some")
     return rows
@@ -125,13 +142,15 @@ def local_path(settings: Settings) -> Path | None:
     return settings.on_volume(os.path.join("datasets", settings.dataset_name.removeprefix("datasets/")))
 
 
-def read_named(settings: Settings, parameters: Parameters, as_begun: bool = False) -> Rows:
+def read_named(settings: Settings, parameters: Parameters, rules: Rules = Rules.CURRENT) -> Rows:
     name = settings.dataset_name
     if path := local_path(settings):
-        return read_path(path, settings.objective, parameters, as_begun)
-    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and Path(name).suffix.lower() not in READERS:
+        return read_path(path, settings.objective, parameters, rules)
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and ending_of(Path(name)) not in (*ENDINGS, *SPREADSHEETS):
         rows = Rows()
-        read_records(Converter(rows, settings.objective, parameters, as_begun), hub_records(name, parameters), ())
+        read_sources(
+            Converter(rows, settings.objective, parameters, rules), [Source(hub_records(name, parameters))], []
+        )
         if not rows.train:
             raise Failure("BadDataset", f"{name} has no rows in {parameters.datasetSplit}; set another datasetSplit")
         return rows
@@ -145,14 +164,16 @@ def read_named(settings: Settings, parameters: Parameters, as_begun: bool = Fals
 
 
 def rows_of_run(settings: Settings, parameters: Parameters) -> Rows:
-    """A run can only resume on the rows that it began with, so for its checkpoints an earlier reading is tried too."""
+    """A run can only resume on the rows that it began with, so earlier releases' rules are tried too."""
     if Checkpoints(settings.checkpoint_dir, "").complete_steps():
-        for as_begun in (False, True):
+        for rules in reversed(Rules):
             with contextlib.suppress(Failure):
-                rows = read_named(settings, parameters, as_begun)
-                hold_out(rows, parameters, as_begun)
+                rows = read_named(settings, parameters, rules)
+                hold_out(rows, parameters, as_begun=rules is Rules.FIRST)
                 if not Checkpoints(settings.checkpoint_dir, rows.train.fingerprint).trained_on_other_rows():
                     return rows
+                for part in rows.train.parts + rows.held_out.parts:
+                    part.unlink()
     rows = read_named(settings, parameters)
     hold_out(rows, parameters)
     return rows

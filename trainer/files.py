@@ -2,38 +2,44 @@
 
 import csv
 import glob
-from collections.abc import Iterator
-from itertools import zip_longest
+import gzip
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from datasets import ClassLabel, IterableDataset
 
 from trainer import scratch
-from trainer.cells import MAX_ROW_BYTES, Record
-from trainer.jsonfile import read_json
+from trainer.cells import Record
+from trainer.csvfile import HEADER_LINES, find_header, read_csv
+from trainer.jsonfile import STARTS_AS_JSON, read_json
 from trainer.report import Failure, causes
 
+ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".txt")
+# The trainer's image has no library that reads these.
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 # A text file with no blank lines is read in rows of about this many characters.
 PARAGRAPH_CHARACTERS = 2**14
+SNIFFED_CHARACTERS = 2**16
 
 
-def read_csv(path: Path) -> Iterator[Record]:
-    csv.field_size_limit(MAX_ROW_BYTES)
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        first_line = next((line for line in file if line.strip()), "")
-        file.seek(0)
-        separator = max("\t,;" if path.suffix.lower() == ".tsv" else ",;\t", key=first_line.count)
-        table = csv.reader(file, delimiter=separator, skipinitialspace=f"{separator} " in first_line, strict=True)
-        lines = ([cell.replace("\r\n", "\n") for cell in cells] for cells in table)
-        filled = ((number, cells) for number, cells in enumerate(lines, 1) if "".join(cells).strip())
-        _, header = next(filled, (0, []))
-        for number, cells in filled:
-            if cells == header:
-                raise Failure("BadDataset", f"{path.name} row {number} repeats the header; delete it")
-            if len(cells) > len(header):
-                raise csv.Error(f"row {number} has {len(cells)} cells, and the header has {len(header)}")
-            yield f"{path.name} row {number}", list(zip_longest(header, cells, fillvalue=""))
+def ending_of(path: Path) -> str:
+    """Looks through ".gz". A name with no other ending counts as ".txt", whose content says what it is."""
+    if path.suffix.lower() != ".gz":
+        return path.suffix.lower()
+    return Path(path.stem).suffix.lower() or ".txt"
+
+
+def why_unread(path: Path) -> str:
+    if ending_of(path) in SPREADSHEETS:
+        return "it is a spreadsheet; save each sheet as CSV (in Excel: File, Save As, CSV UTF-8)"
+    if ending_of(path) in (".zip", ".tar", ".tgz"):
+        return "it is an archive; unpack it"
+    return f"a data file's name ends in one of {', '.join(ENDINGS)}, and .gz may follow"
 
 
 def read_stream(name: str, stream: Any) -> Iterator[Record]:
@@ -45,56 +51,93 @@ def read_stream(name: str, stream: Any) -> Iterator[Record]:
         yield f"{name} row {number}", list(row.items())
 
 
-def read_parquet(path: Path) -> Iterator[Record]:
-    options = {"batch_size": 1024, "cache_dir": str(scratch.folder())}
-    return read_stream(path.name, IterableDataset.from_parquet(glob.escape(str(path.absolute())), **options))
+def read_paragraphs(file: TextIO, name: str) -> Iterator[Record]:
+    text, start, number = "", 1, 1
+    while True:
+        line = file.readline(PARAGRAPH_CHARACTERS)
+        # Part of a very long line can be blank too, and is then no end of a paragraph.
+        ends = not line or (not line.strip() and text[-1:] in "\n" and line.endswith("\n"))
+        text, number = text if ends else text + line, number + line.endswith("\n")
+        if ends or len(text) >= PARAGRAPH_CHARACTERS:
+            if text.strip():
+                yield f"{name} line {start}", [("text", text.removesuffix("\n"))]
+            text, start = "", number
+        if not line:
+            return
 
 
-def read_paragraphs(path: Path) -> Iterator[Record]:
-    with path.open(encoding="utf-8-sig") as file:
-        text, start, number = "", 1, 1
-        while True:
-            line = file.readline(PARAGRAPH_CHARACTERS)
-            # Part of a very long line can be blank too, and is then no end of a paragraph.
-            ends = not line or (not line.strip() and text[-1:] in "\n" and line.endswith("\n"))
-            text, number = text if ends else text + line, number + line.endswith("\n")
-            if ends or len(text) >= PARAGRAPH_CHARACTERS:
-                if text.strip():
-                    yield f"{path.name} line {start}", [("text", text.removesuffix("\n"))]
-                text, start = "", number
-            if not line:
+@dataclass
+class DataFile:
+    path: Path
+    # The names that mark a row as a table's header. With None, a file is taken to be just what its ending says.
+    column_names: Collection[str] | None
+
+    @cached_property
+    def kind(self) -> str:
+        """Is "json", "table", "parquet" or "text"."""
+        ending = ending_of(self.path)
+        if ending in (".jsonl", ".ndjson", ".json", ".parquet"):
+            return "parquet" if ending == ".parquet" else "json"
+        if self.column_names is not None:
+            # Bytes that are not UTF-8 are refused once the file is read. A licence beside the data never is read.
+            with self.explaining_errors(), self.open("rt", encoding="utf-8-sig", errors="replace") as file:
+                start = file.read(SNIFFED_CHARACTERS)
+            if STARTS_AS_JSON.match(start):
+                return "json"
+            header = find_header(start.split("\n")[:HEADER_LINES], ",;\t", self.column_names)
+            # Further down in a text, a line such as "input, output" is more likely to be a part of it.
+            if header.known_names > 1 and header.known_names * 2 >= header.width and header.line < 3:
+                return "table"
+        return "text" if ending == ".txt" else "table"
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    def open(self, mode: str, **options: Any) -> Any:
+        return (gzip.open if self.is_compressed else open)(self.path, mode, **options)
+
+    def records(self, note: Callable[[str], None]) -> Iterator[Record]:
+        name = self.path.name
+        with self.explaining_errors():
+            if self.kind == "parquet":
+                yield from self.read_parquet() if self.path.stat().st_size else ()
                 return
+            with self.open("rt", encoding="utf-8-sig", newline="" if self.kind == "table" else None) as file:
+                if self.kind == "table":
+                    separators = "\t,;" if ending_of(self.path) == ".tsv" else ",;\t"
+                    yield from read_csv(file, name, separators, self.column_names, note)
+                else:
+                    yield from (read_json if self.kind == "json" else read_paragraphs)(file, name)
 
+    def read_parquet(self) -> Iterator[Record]:
+        path = self.path.absolute()
+        # Parquet is read from its end, which a compressed stream can't jump to.
+        if self.is_compressed:
+            path = scratch.new_file()
+            with self.open("rb") as packed, path.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+        options = {"batch_size": 1024, "cache_dir": str(scratch.folder())}
+        return read_stream(self.path.name, IterableDataset.from_parquet(glob.escape(str(path)), **options))
 
-READERS = {
-    ".jsonl": read_json,
-    ".ndjson": read_json,
-    ".json": read_json,
-    ".csv": read_csv,
-    ".tsv": read_csv,
-    ".parquet": read_parquet,
-    ".txt": read_paragraphs,
-}
-
-
-def read_file(path: Path) -> Iterator[Record]:
-    reader = READERS[path.suffix.lower()]
-    try:
-        yield from reader(path) if path.stat().st_size else ()
-    except Failure:
-        raise
-    except Exception as error:
-        cause = causes(error)[-1]
-        if isinstance(cause, UnicodeError):
-            message = f"is not UTF-8 text ({cause}); save it as UTF-8 (in Excel: CSV UTF-8)"
-        elif isinstance(cause, OSError) and cause.errno:
-            # The volume failed and the file may be fine, so the error passes through and the run is retried.
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure:
             raise
-        elif reader is read_csv:
-            message = (
-                f"is not well-formed CSV ({cause}); the first line must name every column, and a cell that "
-                'holds a separator or a quote must be in quotes, with each " doubled'
-            )
-        else:
-            message = f"can't be read as {path.suffix[1:]} ({cause}); export it again"
-        raise Failure("BadDataset", f"{path.name} {message}") from error
+        except Exception as error:
+            cause = causes(error)[-1]
+            if isinstance(cause, UnicodeError):
+                message = f"is not UTF-8 text ({cause}); save it as UTF-8 (in Excel: CSV UTF-8)"
+            elif isinstance(cause, OSError) and cause.errno:
+                # The volume failed and the file may be fine, so the error passes through and the run is retried.
+                raise
+            elif isinstance(cause, csv.Error):
+                message = (
+                    f"is not well-formed CSV ({cause}); the header must name every column, and a cell that "
+                    'holds a separator or a quote must be in quotes, with each " doubled'
+                )
+            else:
+                message = f"can't be read as {self.path.suffix[1:]} ({cause}); export it again"
+            raise Failure("BadDataset", f"{self.path.name} {message}") from error

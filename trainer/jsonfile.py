@@ -6,7 +6,6 @@ The JSON reader of `datasets` is avoided, because it guesses types and would tur
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, TextIO
 
 from trainer.cells import MAX_ROW_BYTES, JSONNumber, JSONObject, Record
@@ -15,6 +14,8 @@ from trainer.report import Failure, quote
 DECODER = json.JSONDecoder(object_pairs_hook=JSONObject, parse_int=JSONNumber, parse_float=JSONNumber)
 NOT_SPACE = re.compile(r"[^\s\ufeff]")
 READ_SIZE = 2**20
+# An object's first key. Python's quotes match too, so that a printed dict is refused as broken JSON.
+STARTS_AS_JSON = re.compile(r"""\s*(?:\[\s*)?{\s*(?:"[^"\n]*"|'[^'\n]*')\s*:""")
 
 
 class Window:
@@ -82,16 +83,15 @@ def as_pairs(where: str, value: Any) -> list[tuple[str, Any]]:
     return value.pairs
 
 
-def read_json(path: Path) -> Iterator[Record]:
-    with path.open(encoding="utf-8-sig") as file:
-        window = Window(file, path.name)
-        while window.peek():
-            if not window.skip("["):
-                yield window.record()
-                continue
-            index = 0
-            while not window.skip("]"):
-                if index and not window.skip(","):
-                    raise window.broken(window.at, "Expecting ',' or ']'")
-                index += 1
-                yield window.record(f" item {index}")
+def read_json(file: TextIO, name: str) -> Iterator[Record]:
+    window = Window(file, name)
+    while window.peek():
+        if not window.skip("["):
+            yield window.record()
+            continue
+        index = 0
+        while not window.skip("]"):
+            if index and not window.skip(","):
+                raise window.broken(window.at, "Expecting ',' or ']'")
+            index += 1
+            yield window.record(f" item {index}")

@@ -29,6 +29,10 @@ TEXT_PARTS = ("text", "input_text", "output_text")
 LEFT_OUT = "left_out"
 
 
+class Unanswered(ValueError):
+    """A conversation ends before the answer."""
+
+
 def take(cells: Cells, key: str) -> Any:
     return next((cells.pop(name) for name in KEYS[key] if not is_blank(cells.get(name))), None)
 
@@ -113,7 +117,7 @@ def as_messages(turns: Turns, role: str) -> list[Message]:
 def as_answer(name: str, value: Any) -> Turns:
     turns = as_turns(name, value)
     if as_messages(turns, "assistant")[-1]["role"] != "assistant":
-        raise ValueError(f"{name} does not end with the assistant, so its end teaches nothing; add the answer")
+        raise Unanswered(f"{name} does not end with the assistant, so its end teaches nothing; add the answer")
     return turns
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,16 @@ Row = dict[str, Any]
 # A row, after its place in the dataset as error messages give it, such as "a.csv row 3".
 LocatedRow = tuple[str, Row]
 PART_BYTES = 4 * 2**20
+
+
+class Rules(IntEnum):
+    """The ways in which releases have read datasets. A run can only resume on the rows that it began with."""
+
+    # As SECOND, but it left out more columns without asking, and told held-out files by another rule.
+    FIRST = 1
+    # It read no .gz, took each file for what its ending says, and knew no other service's forms.
+    SECOND = 2
+    CURRENT = 3
 
 
 def digest(row: Row, seed: int = 0) -> bytes:

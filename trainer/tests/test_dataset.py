@@ -1,5 +1,7 @@
 """Where a dataset is found, which rows are held out, and the check command."""
 
+import contextlib
+import gzip
 import json
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl, rows_of
 from trainer.check import check_dataset
 from trainer.dataset import read_named, read_path, rows_of_run
 from trainer.parameters import parse
+from trainer.report import Failure
 from trainer.splits import hold_out
 
 
@@ -92,6 +95,44 @@ def test_a_run_that_an_earlier_release_began_on_its_test_file_keeps_its_rows(tmp
     assert rows.notes == ["test.jsonl is trained on, though it is named like a file to hold out"]
 
 
+TRANSCRIPT = "\n\nHuman: Q\n\nAssistant: "
+WITH_CATEGORY = '{"text": "a", "category": "x"}'
+
+
+@pytest.mark.parametrize(
+    ("objective", "files", "began_with"),
+    [
+        ("sft", {"a.txt": '{"text": "a"}'}, [{"text": '{"text": "a"}'}]),
+        ("sft", {"a.txt": "prompt,completion\nQ,A"}, [{"text": "prompt,completion\nQ,A"}]),
+        ("sft", {"a.txt": "User: Q\n\nAssistant: A"}, [{"text": "User: Q"}, {"text": "Assistant: A"}]),
+        ("sft", {"a.txt": "About", "b.xlsx": ""}, [{"text": "About"}]),
+        ("sft", {"a.jsonl": WITH_CATEGORY}, [{"text": "a"}]),
+        ("sft", {"a.csv": "role,text\nuser,Q"}, [{"text": "Q"}]),
+        ("sft", {"a.csv": "text\na", "b.csv.gz": "text\nb", "c.txt": '{"text": "c"}'}, [{"text": "a"}]),
+        # Each release held out other files, and this one refuses the column.
+        ("sft", {"a.jsonl": WITH_CATEGORY, "test.csv": "text\nb"}, [{"text": "a"}]),
+        ("sft", {"a.jsonl": WITH_CATEGORY, "test.csv": "text\nb"}, [{"text": "a"}, {"text": "b"}]),
+        ("sft", {"a.jsonl": jsonl([row := {"prompt": TRANSCRIPT, "completion": " A"}])}, [row]),
+        ("dpo", {"a.jsonl": jsonl([row := {"chosen": TRANSCRIPT + "A", "rejected": TRANSCRIPT + "B"}])}, [row]),
+        ("grpo", {"a.csv": "prompt,reference\nQ,7"}, [{"prompt": "Q"}]),
+    ],
+)
+def test_a_run_resumes_on_the_rows_that_an_earlier_release_read(tmp_path, objective, files, began_with):
+    run = Run(tmp_path, None, dataSetName="set", objective=objective)
+    parameters = parse({"heldOutFraction": "0"}, "lora", objective)
+    (folder := run.volume / "datasets" / "set").mkdir()
+    for name, text in files.items():
+        (folder / name).write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+    with contextlib.suppress(Failure):
+        assert [row for _, row in rows_of_run(run.settings, parameters).train] != began_with
+
+    (checkpoint := run.output / "checkpoints" / "checkpoint-1").mkdir(parents=True)
+    (checkpoint / f"complete-{rows_of(*began_with).train.fingerprint}").touch()
+    rows = rows_of_run(run.settings, parameters)
+    assert [row for _, row in rows.train] == began_with
+    assert rows.running_text == ("a.txt" in files)
+
+
 def test_a_held_out_row_has_no_twin_in_training(tmp_path):
     rows = load(Run(tmp_path, None, rows=[{"text": str(n % 20)} for n in range(100)]))
     assert len(rows.held_out) == 10
@@ -136,7 +177,9 @@ def test_check_prints_the_rows():
     done = subprocess.run([sys.executable, "-m", "trainer", "check", SAMPLE_DATASET], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [json.loads(line) for line in done.stdout.splitlines()] == SAMPLE_ROWS
-    assert done.stderr == "72 rows to train on and 8 held out, in the form prompt\n"
+    labels, summary = done.stderr.splitlines()
+    assert labels.startswith('note: rows for each of the 8 label(s): "Queue: technical. Priority: normal." 15, ')
+    assert summary == "72 rows to train on and 8 held out, in the form prompt"
 
 
 def test_check_with_a_model_finds_long_rows(tiny, capsys):

@@ -103,10 +103,10 @@ def test_the_common_forms_need_no_setting(tmp_path, objective, written, meant):
     ("objective", "written", "message"),
     [
         ("sft", QA | {"label": False}, r'"label".* objective kto'),
-        ("sft", QA | {"is_correct": False}, r'"is_correct".* ignore=is_correct'),
-        ("sft", QA | {"background": "The shop is closed on Sundays."}, r'"background".* input=background'),
+        ("sft", QA | {"is_correct": False}, r'"is_correct".*"ignore=is_correct'),
+        ("sft", QA | {"background": "The shop is closed on Sundays."}, r'"background".*"input=background'),
         ("sft", QA | {"choices": ["x", "y"]}, '"choices"'),
-        ("sft", {"text": "It came bent.", "label": "complaint"}, r'"label".* prompt=text, completion=label'),
+        ("sft", {"text": "It came bent.", "label": "complaint"}, r'"label".*"prompt=text, completion=label'),
         ("sft", {"messages": TALK, "images": ["1.jpg"]}, r'"images".* delete the rows'),
         ("sft", {"messages": [{"role": "user", "content": [{"type": "image_url"}]}, TALK[1]]}, '"image_url"'),
         ("sft", {"messages": [TALK[0] | {"audio": "1.wav"}, TALK[1]]}, 'the key "audio"'),

@@ -79,7 +79,7 @@ def test_an_image_without_pillow_still_saves_the_model(tmp_path, tiny, monkeypat
     assert run.attempt() == 0, run.outcome()
     assert run.weights()
     assert "loss.png is not drawn" in run.outcome()["message"]
-    assert "loss.png is not drawn" in run.read("metrics.json")["notes"][0]
+    assert "loss.png is not drawn" in run.read("metrics.json")["notes"][-1]
 
 
 def test_a_finished_run_does_not_train_again(tmp_path, tiny, capsys):
