@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from trainer.cells import cells_by_column, from_json, is_blank
+from trainer.cells import as_text, cells_by_column, from_json, is_blank
 from trainer.dialects import CHATS
 from trainer.forms import Form
 from trainer.messages import Unanswered
@@ -61,8 +61,14 @@ class Adviser:
             remedies.append(self.with_format("to let the columns decide", "auto"))
         advice = [remedy.words for remedy in remedies if self.reads(remedy, isinstance(problem, NoForm))]
         if isinstance(problem, NoForm) and not advice and not objectives:
-            advice = ["name the columns in a header, or say which is which with the parameter columns"]
+            advice = [self.how_to_reshape(cells)]
         return [remedy.words for remedy in objectives[:1]] + advice
+
+    def how_to_reshape(self, cells: dict[str, Any]) -> str:
+        for column, cell in cells.items():
+            if isinstance(cell, list) and cell and isinstance(cell[0], dict):
+                return f"if the items of {quote(column)} are the rows, save that list alone"
+        return "add a header if there is none, or say which column is which with the parameter columns (prompt=NAME)"
 
     def is_transcript(self, column: str) -> bool:
         return isinstance(from_json(cells_by_column(self.pairs).get(column)), str)
@@ -114,15 +120,18 @@ class Adviser:
         prompt, answer = layout.get("prompt", layout.get("instruction")), layout.get("completion", layout.get("output"))
         if prompt and answer and is_blank(cells[prompt]):
             yield self.with_columns("to learn the answers as plain text", [("text", answer)])
-        if layout and "messages" not in layout:
+        if "text" in layout:
+            yield self.with_columns("to learn it as a chat", [("messages", layout["text"])])
+        # A name that reads like a sentence is more likely a cell of a file with no header.
+        if (layout and "messages" not in layout) or any(map(reads_like_prose, cells)):
             return
         # No form fits, or the messages stop before an answer that may be in another column.
         chats = [("prompt", column) for column in cells if column in CHATS and isinstance(cells[column], list)][:1]
         form = forms_of(None)[SIMPLEST_FORM.get(self.objective or "", "prompt")]
-        needed = Form(dict.fromkeys(("prompt", *form.required), str), ())
+        needed = Form(dict.fromkeys(("prompt", *form.required), as_text), ())
         found = dict(chats) | needed.layout(cells)
         spare = [column for column in cells if column not in found.values() and may_be_a_label(column)]
-        spare = [column for column in spare if not is_blank(cells[column]) and not reads_like_prose(column)]
+        spare = [column for column in spare if not is_blank(cells[column])]
         moves = list(chats)
         if "prompt" not in found and spare:
             spare.remove(longest := max(spare, key=lambda column: len(str(cells[column]))))

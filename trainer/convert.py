@@ -74,7 +74,9 @@ class Converter:
         if not problems:
             return
         (_, pairs), last = problems[-1]
-        advice = Adviser(self.objective, self.parameters, pairs).advise(last, self.reader.form, not self.has_read_a_row)
+        adviser = Adviser(self.objective, self.parameters, pairs)
+        # No user sees a refusal by an earlier release's rules.
+        advice = adviser.advise(last, self.reader.form, not self.has_read_a_row) if self.reader.is_current else []
         lines = "\n".join(f"{where}: {problem}" for (where, _), problem in problems)
         raise Failure("BadDataset", "; ".join([lines, *advice]))
 

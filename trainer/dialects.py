@@ -10,7 +10,7 @@ from trainer.forms import ANSWERS, NAMES
 from trainer.messages import ROLE_NAMED
 from trainer.parts import as_json, fields_of, rewrite_messages, rewrite_tools, text_of
 from trainer.report import quote
-from trainer.transcripts import turns_in, without_end_tokens
+from trainer.transcripts import announces_an_answer, turns_in, without_end_tokens
 
 OTHER_NAMES = {
     "systeminstruction": "system",
@@ -91,7 +91,7 @@ class Translator:
 
         for other, ours in OTHER_NAMES.items():
             rename(other, ours)
-        if isinstance(from_json(cells.get("contents")), list):
+        if isinstance(turns := from_json(cells.get("contents")), list) and turns and isinstance(turns[0], dict):
             rename("contents", "messages")
         # Bedrock lists the tools here. Gemini's key of the same name only says when to call them.
         if "tools" not in cells and (tools := fields_of(from_json(cells.get("toolconfig"))).get("tools")):
@@ -121,7 +121,7 @@ class Translator:
                 return []
         elif column in SIDES:
             prompts = [cell for name, cell in cells.items() if name in PROMPTS or name in CHATS]
-            turns = turns_in(text, known_to_be_a_chat=all(map(is_blank, prompts)))
+            turns = turns_in(text, known_to_be_a_chat=all(map(is_blank, prompts)) and announces_an_answer(text))
             if not turns or not all(is_blank(prompt) or str(prompt).strip() in text for prompt in prompts):
                 return []
         else:
@@ -181,7 +181,9 @@ def split_preference(cells: Cells) -> None:
     if isinstance(candidates := last.get("candidates"), list) and PROMPTS.isdisjoint(cells):
         # Bedrock's last message holds both answers.
         fields = [fields_of(candidate) for candidate in candidates]
-        marked = [(item.get("preferencelabel"), {"content": item.get("content")}) for item in fields]
+        marked: list[tuple[Any, Any]] = [
+            (item.get("preferencelabel"), {"content": item.get("content")}) for item in fields
+        ]
         cells["prompt"] = cells.pop("messages")[:-1]
         cells |= sides("candidates", marked, "preferenceLabel", "preferred", "non-preferred")
     elif PROMPTS.isdisjoint(cells) and speaker(last) in ("user", "tool"):

@@ -14,8 +14,8 @@ from trainer.report import Failure, quote
 DECODER = json.JSONDecoder(object_pairs_hook=JSONObject, parse_int=JSONNumber, parse_float=JSONNumber)
 NOT_SPACE = re.compile(r"[^\s\ufeff]")
 READ_SIZE = 2**20
-# An object's first key. Python's quotes match too, so that a printed dict is refused as broken JSON.
-STARTS_AS_JSON = re.compile(r"""\s*(?:\[\s*)?{\s*(?:"[^"\n]*"|'[^'\n]*')\s*:""")
+# An object's first key, or a list's first two strings. Python's quotes match too, to be refused as broken JSON.
+STARTS_AS_JSON = re.compile(r"""[\s\[]*{\s*(?:"[^"\n]*"|'[^'\n]*')\s*:|\s*\[[\s\[]*"(?:[^"\\\n]|\\.)*"\s*,\s*["{]""")
 
 
 class Window:

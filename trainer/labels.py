@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import chain, combinations, islice
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def are_alike(first: str, second: str) -> bool:
     """Whether two labels differ only in letter case, spacing or one letter. "P1" and "P2" are meant to differ."""
     if re.findall(r"-?\d+", first) != re.findall(r"-?\d+", second):
         return False
-    first, second = (re.sub(r"[\s_.-]+", "", label).casefold() for label in (first, second))
+    first, second = (re.sub(r"[\s_.-]+", "", normalize("NFKC", label)).casefold() for label in (first, second))
     longer = max(len(first), len(second))
     if longer < 3 or abs(len(first) - len(second)) > 1:
         return first == second

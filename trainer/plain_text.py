@@ -27,6 +27,8 @@ TELLING_SHARE = 0.2
 # Prose puts a space after a comma or a semicolon, except within a number.
 LINE_WITH_A_LABEL = re.compile(r"\S\t+\S|__label__")
 LINE_OF_CELLS = re.compile(r'[^\s][,;|](?!\d{3}\b)["\w]')
+# As messengers export it: "[1/2/24, 10:00] Ann: Hello".
+TIMED_MESSAGE = re.compile(r"\[?[\d/.,T -]*\d:\d\d[\d:]*\s?(?:[AP]M)?\]?[ -]+[^:]{1,30}: ")
 
 
 @lru_cache(maxsize=1024)
@@ -66,6 +68,8 @@ class TextSample:
         if STARTS_AS_JSON.match(text) or 2 * sum(bool(STARTS_AS_JSON.match(line)) for line in lines) > len(lines):
             return JSON
         if turns_in(text, known_to_be_a_chat=True) or (self.user_has_spoken and opening_role(text) == "assistant"):
+            return CHAT_LOG
+        if self.paragraphs and len(lines) < 2 * sum(bool(TIMED_MESSAGE.match(line)) for line in lines):
             return CHAT_LOG
         return TABLE if self.paragraphs and is_table(lines) else None
 

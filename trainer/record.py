@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from trainer import first_release
 from trainer.cells import Cells, as_data, as_text, cells_by_column, is_blank
 from trainer.dialects import CHATS, FOREIGN_COLUMNS, Translator
 from trainer.forms import NAMES, Form
@@ -89,8 +90,7 @@ class RecordReader:
         self.forms, self.form = forms_of(objective), ""
         self.mapping = mapping_of(parameters)
         self.passes_columns_on = objective == "grpo" and ".py:" in parameters.rewards
-        self.tolerated = {Kind.HARMLESS, Kind.DOUBTFUL} if rules is Rules.FIRST else {Kind.HARMLESS}
-        self.is_current = rules is Rules.CURRENT
+        self.rules, self.is_current = rules, rules is Rules.CURRENT
         self.translator = Translator(objective, parameters.chatTemplate == "auto", note)
         self.last_layout: tuple[list[str], dict[str, str]] = ([], {})
 
@@ -110,6 +110,8 @@ class RecordReader:
         return kept
 
     def in_own_terms(self, original: Cells) -> Cells:
+        if self.rules is Rules.FIRST:
+            return first_release.cells_it_used(original, self.objective, self.parameters.datasetFormat)
         cells = self.renamed(original) if self.mapping else original
         return self.translator.translate(cells) if self.is_current else cells
 
@@ -170,7 +172,7 @@ class RecordReader:
             # A reward function of the user's own gets every column.
             if self.passes_columns_on:
                 continue
-            matters = kind not in self.tolerated or (is_text and may_be_a_label(column) and not is_blank(cell))
+            matters = kind is not Kind.HARMLESS or (is_text and may_be_a_label(column) and not is_blank(cell))
             if matters and not is_for_graders and not self.passed_over(column, cells):
                 refused.append(column)
         if is_text:

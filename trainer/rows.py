@@ -21,7 +21,7 @@ PART_BYTES = 4 * 2**20
 class Rules(IntEnum):
     """The ways in which releases have read datasets. A run can only resume on the rows that it began with."""
 
-    # As SECOND, but it left out more columns without asking, and told held-out files by another rule.
+    # As SECOND, but it left out every column that it did not know, and told held-out files by another rule.
     FIRST = 1
     # It read no .gz, took each file for what its ending says, and knew no other service's forms.
     SECOND = 2

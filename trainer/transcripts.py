@@ -48,6 +48,12 @@ def without_start_tokens(text: str) -> str:
     return START_TOKENS.sub("", text, count=1)
 
 
+def announces_an_answer(text: str) -> bool:
+    """Is much quicker than a search for every style."""
+    lower = text.lower()
+    return "assistant:" in lower or "response:" in lower or "answer:" in lower or "\na:" in lower
+
+
 def turns_in(text: str, known_to_be_a_chat: bool = False) -> list[Message]:
     """Returns the turns of a transcript, or an empty list for any other text. The last turn may be empty."""
     if not known_to_be_a_chat and not MAY_OPEN_A_TURN.match(text):

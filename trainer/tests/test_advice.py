@@ -45,6 +45,7 @@ RECORDS = [
     {"content": SENTENCE, "label": 1},
     {"text": "User: Q\nAssistant: A"},
     {"text": '{"a": 1}'},
+    {"text": TALK},
     {"text": "Q", "role": "user"},
     {"dialogue": "Customer: Q\nAgent: A", "summary": SENTENCE},
     {"dialogue": "Ann: Q\nBob: A", "summary": SENTENCE},

@@ -96,6 +96,7 @@ def test_a_run_that_an_earlier_release_began_on_its_test_file_keeps_its_rows(tmp
 
 
 TRANSCRIPT = "\n\nHuman: Q\n\nAssistant: "
+ANSWER = {"role": "assistant", "content": "A"}
 WITH_CATEGORY = '{"text": "a", "category": "x"}'
 
 
@@ -114,6 +115,10 @@ WITH_CATEGORY = '{"text": "a", "category": "x"}'
         ("sft", {"a.jsonl": WITH_CATEGORY, "test.csv": "text\nb"}, [{"text": "a"}, {"text": "b"}]),
         ("sft", {"a.jsonl": jsonl([row := {"prompt": TRANSCRIPT, "completion": " A"}])}, [row]),
         ("dpo", {"a.jsonl": jsonl([row := {"chosen": TRANSCRIPT + "A", "rejected": TRANSCRIPT + "B"}])}, [row]),
+        # The first release left out whatever it did not know.
+        ("sft", {"a.csv": "prompt,completion,input,label\nQ,A,I,false"}, [{"prompt": "Q", "completion": "A"}]),
+        ("sft", {"a.json": jsonl([{"messages": [ANSWER | {"thinking": "Hm"}]}])}, [{"messages": [ANSWER]}]),
+        ("sft", {"a.jsonl": '{"text": "a", "parallel_tool_calls": false, "queue": "x"}'}, [{"text": "a"}]),
         ("grpo", {"a.csv": "prompt,reference\nQ,7"}, [{"prompt": "Q"}]),
     ],
 )
@@ -180,6 +185,12 @@ def test_check_prints_the_rows():
     labels, summary = done.stderr.splitlines()
     assert labels.startswith('note: rows for each of the 8 label(s): "Queue: technical. Priority: normal." 15, ')
     assert summary == "72 rows to train on and 8 held out, in the form prompt"
+
+
+def test_check_prints_nothing_but_rows_however_large_the_file(monkeypatch, capsys):
+    monkeypatch.setattr("trainer.rows.PART_BYTES", 100)
+    assert check_dataset(SAMPLE_DATASET, None, None, []) == 0
+    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == SAMPLE_ROWS
 
 
 def test_check_with_a_model_finds_long_rows(tiny, capsys):

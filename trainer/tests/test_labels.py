@@ -32,6 +32,7 @@ def test_labels_are_counted_and_slips_and_conflicts_are_named(tmp_path, as_form)
         ("card_lost", "Card lost.", True),
         ("refund", "refnud", True),
         ("No", "no", True),
+        ("\uff42\uff55\uff47", "bug", True),
         ("level 1", "level 2", False),
         ("-1", "1", False),
         ("A", "B", False),

@@ -46,9 +46,10 @@ def test_a_transcript_keeps_its_system_message(tmp_path, text):
         ("Our rows\n" + f"{json.dumps(QA)}\n" * 3, "JSON"),
         ("It came bent.\t0\nFast, and cheap.\t1\n", "a table"),
         ("ticket,queue\nIt came bent,returns\nCharged twice,billing\n", "a table"),
+        ("[1/2/24, 10:00] Ann: Hello\n[1/2/24, 10:01] Bob: Hi\n", "a chat log"),
         ("__label__returns It came bent\n", "a table"),
     ],
-    ids=["turns", "titled-json", "tabs", "commas", "fasttext"],
+    ids=["turns", "titled-json", "tabs", "commas", "messenger", "fasttext"],
 )
 def test_a_text_file_that_is_no_prose_is_refused(tmp_path, content, look):
     with pytest.raises(Failure, match=f"the text is {look}"):
