@@ -17,7 +17,8 @@ TRANSCRIPTS = [
     "<s>[INST] Q [/INST] A </s>",
     "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\nA<|im_end|>\n",
     "<bos><start_of_turn>user\nQ<end_of_turn>\n<start_of_turn>model\nA<end_of_turn>",
-    "<|start_header_id|>user<|end_header_id|>\n\nQ<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\nA<|eot_id|>",
+    "<|start_header_id|>user<|end_header_id|>\n\nQ<|eot_id|>"
+    "<|start_header_id|>assistant<|end_header_id|>\n\nA<|eot_id|>",
     "<|user|>\nQ</s>\n<|assistant|>\nA</s>",
     "### Instruction:\nQ\n\n### Response:\nA",
     "Q: Q\nA: A",
