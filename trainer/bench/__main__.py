@@ -47,10 +47,13 @@ def data(model: str, folder: Path) -> list[bool]:
 
 def first_step(model: str, folder: Path) -> list[bool]:
     unprepared, prepared = compare(model, 400_000, folder / "volume")
-    for name, times in (("unprepared", unprepared), ("prepared", prepared)):
-        print("400000 rows, {}: {:.1f} s from the pod's start to its first step; {:.1f} s of CPU".format(name, *times))
-    print(f"CPU time to the first step, prepared against unprepared: {prepared[1] / unprepared[1]:.3f}")
-    return [judge("time to the first step, prepared against unprepared", prepared[0] / unprepared[0], most=0.1)]
+    for moment, before, after in zip(("model is at work", "first step"), unprepared, prepared, strict=True):
+        print(
+            f"400000 rows, until the {moment}: {after.clock:.1f} s prepared, {before.clock:.1f} s unprepared "
+            f"({after.clock / before.clock:.3f}); of CPU, {after.cpu:.1f} s and {before.cpu:.1f} s "
+            f"({after.cpu / before.cpu:.3f})"
+        )
+    return [judge("time to the first step, prepared against not", prepared[1].clock / unprepared[1].clock, most=0.1)]
 
 
 def main() -> int:

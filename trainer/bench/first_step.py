@@ -6,10 +6,18 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from trainer.bench.rows import settings_for, write_rows
+
+
+class Times(NamedTuple):
+    """Seconds since before Python started."""
+
+    clock: float
+    cpu: float
 
 
 def start_pod(command: str, model: str, volume: Path, run: str) -> psutil.Popen:
@@ -21,18 +29,22 @@ def start_pod(command: str, model: str, volume: Path, run: str) -> psutil.Popen:
     return psutil.Popen([sys.executable, "-m", "trainer", command], env=environment, text=True, **pipes)
 
 
-def until_first_step(model: str, volume: Path, run: str) -> tuple[float, float]:
-    """Returns the seconds on the clock, and the seconds of CPU, from before Python starts."""
-    start = time.perf_counter()
+def until_first_step(model: str, volume: Path, run: str) -> list[Times]:
+    """Returns the times until the model is at work on the held-out rows, and until it has taken its first step."""
+    start, times = time.perf_counter(), []
     with start_pod("train", model, volume, run) as pod:
-        if not any(line.startswith('TUNING_PROGRESS {"step": 1,') for line in pod.stdout):
-            raise ValueError(f"the pod took no step: {(volume / 'log').read_text()}")
-        seconds, cpu = time.perf_counter() - start, pod.cpu_times()
+        for step in (0, 1):
+            if not any(line.startswith(f'TUNING_PROGRESS {{"step": {step},') for line in pod.stdout):
+                raise ValueError(f"the pod took no step: {(volume / 'log').read_text()}")
+            cpu = pod.cpu_times()
+            times.append(
+                Times(time.perf_counter() - start, cpu.user + cpu.system + cpu.children_user + cpu.children_system)
+            )
         pod.kill()
-    return seconds, cpu.user + cpu.system + cpu.children_user + cpu.children_system
+    return times
 
 
-def compare(model: str, row_count: int, volume: Path) -> tuple[tuple[float, float], tuple[float, float]]:
+def compare(model: str, row_count: int, volume: Path) -> tuple[list[Times], list[Times]]:
     """Returns the times of a pod that reads and tokenizes the rows itself, and of one that finds them prepared."""
     write_rows(volume / "datasets" / "rows.jsonl", row_count)
     # A file in the folder's place keeps the baseline from storing its tokens, which would flatter the ratio.

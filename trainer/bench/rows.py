@@ -25,9 +25,11 @@ def mixed_rows(tickets: list[dict[str, str]], count: int) -> Iterator[LocatedRow
 
 
 def write_rows(path: Path, count: int) -> None:
+    """The rows are numbered, or most would have thousands of duplicates, which are held out along with them."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
-        file.writelines(json.dumps(row) + "\n" for _, row in mixed_rows(TICKETS, count))
+        for number, (_, row) in enumerate(mixed_rows(TICKETS, count)):
+            file.write(json.dumps(row | {"prompt": f"{number}. {row['prompt']}"}) + "\n")
 
 
 def split_rows(count: int) -> Rows:

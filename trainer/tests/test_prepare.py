@@ -126,7 +126,7 @@ def test_what_can_be_known_with_no_gpu_fails_the_preparation(tmp_path, tiny, spe
 
 def test_what_only_the_preparing_pod_lacks_fails_nothing(tmp_path, tiny, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("trainer.merge.host_memory_gib", lambda: 2)
+    monkeypatch.setattr("trainer.merge.require_memory", lambda *_: pytest.fail("this is not the pod that merges"))
     parameters = {"rewards": "judge.py:score", "merge": "true", "sharding": "fsdp", "grpoMaxTokens": 4}
     run = Run(tmp_path, tiny, QUESTIONS, gpus=2, objective="grpo", parameters=parameters)
     (run.volume / "judge.py").write_text("raise RuntimeError('Found no NVIDIA driver on your system')")

@@ -18,8 +18,12 @@ const PreparationLabel = "myorg.example.com/preparation"
 // maxPreparationSeconds is about twice what the largest dataset takes. It also ends a pod whose operator has gone.
 const maxPreparationSeconds int64 = 24 * 3600
 
-// preparationRequest is small, so that the pod fits on a node that is already there. Its limit is a CPU run's.
-var preparationRequest = contract.Amount{MilliCPU: 500, MemoryMiB: 2048}
+// A preparing pod's limit is a CPU run's. Its request is smaller, so that it fits on a node that is already there.
+var (
+	preparationRequest = contract.Amount{MilliCPU: 500, MemoryMiB: 2048}
+	// The pods on a GPU node have requested nearly all of it, and no other node will do for a pinned pod.
+	pinnedRequest = contract.Amount{MilliCPU: 50, MemoryMiB: 128}
+)
 
 // VolumeAccess says how a preparing pod can reach a ReadWriteOnce volume. The zero value suits any other volume.
 type VolumeAccess struct {
@@ -64,6 +68,7 @@ func (b Builder) Preparation(run *v1.ModelTuning, volume VolumeAccess, limits ma
 
 // pinToNode lets a pod onto that node, which may be one of a GPU pool, and onto no other. It can start no node.
 func (b Builder) pinToNode(pod *corev1.PodSpec, node string) {
+	pod.Containers[0].Resources.Requests = resources(pinnedRequest, 0)
 	pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
