@@ -1,14 +1,15 @@
 package settings
 
 import (
-	"strings"
-
-	"gke-gpu-platform/internal/contract"
+	"gke-gpu-platform/settings/google"
+	"gke-gpu-platform/settings/pools"
+	"gke-gpu-platform/settings/serving"
+	"gke-gpu-platform/settings/teams"
 )
 
 // Config has a field for each key in docs/config.md. A field with its zero value is a key that is not set,
 // and gets its default. That is why a field is a pointer wherever 0 or false is a choice of its own.
-// Package decode explains the tags.
+// Package decode explains the tags. The keys inside a section are in the package of the section's subject.
 type Config struct {
 	PoolConfig
 	Pools       map[string]PoolConfig `key:"pools" only:"google"`
@@ -46,91 +47,40 @@ type Config struct {
 	Budget         *BudgetConfig     `key:"budget" only:"google"`
 }
 
-// PoolConfig describes a GPU pool.
-type PoolConfig struct {
-	GPUType      string   `key:"gpuType" as:"name" only:"google"`
-	GPUCount     int      `key:"gpuCount" range:"1,64" only:"google"`
-	MachineType  string   `key:"machineType" as:"name" only:"google"`
-	MinNodes     int      `key:"minNodes" range:"0,1000" only:"google"`
-	MaxNodes     *int     `key:"maxNodes" range:"0,1000" only:"google"`
-	Capacity     string   `key:"capacity" as:"name" only:"google"`
-	Reservation  string   `key:"reservation" as:"name" only:"google"`
-	GPUZones     []string `key:"gpuZones" as:"name" only:"google"`
-	TimeSharing  int      `key:"timeSharing" range:"0,48" as:"off" only:"google"`
-	MIGPartition string   `key:"migPartition" as:"off" only:"google"`
-	DiskSizeGB   int      `key:"diskSizeGb" range:"50,65536" only:"google"`
-
-	FallbackPool    string `key:"fallbackPool" as:"name" only:"google"`
-	FallbackSeconds int    `key:"fallbackSeconds" range:"10,86400" only:"google"`
-}
-
-// NamespaceConfig has the keys that the main namespace and each team share.
-type NamespaceConfig struct {
-	GPUQuota     *int           `key:"gpuQuota" range:"0,1000000"`
-	GPUGuarantee map[string]int `key:"gpuGuarantee" range:"0,1000000" alone:"*"`
-	Bucket       string         `key:"bucket" as:"name" only:"google"`
-}
-
-// TeamConfig is one entry of teams.
-type TeamConfig struct {
-	NamespaceConfig
-	Members      []string `key:"members"`
-	Retired      bool     `key:"retired"`
-	HFToken      string   `key:"hfToken" secret:"kept"`
-	RegistryAuth string   `key:"registryAuth" secret:"kept"`
-
-	APIKeys         map[string]string `key:"apiKeys" secret:"kept"`
-	TokensPerMinute int               `key:"tokensPerMinute" range:"1,1000000000"`
-}
-
-// Names with a meaning of their own.
-const (
-	// MainPool is the pool that the top-level keys describe.
-	MainPool = "gpu"
-	// SystemPool runs everything that needs no GPU.
-	SystemPool = "system"
-	// OperatorNamespace holds the ModelTuning operator.
-	OperatorNamespace = contract.OperatorNamespace
-)
-
-// These limits are well above real use.
-const (
-	maxPools      = 100
-	maxTotalNodes = 4000
-)
-
-func (c *Config) setDefaults() {
+// SetDefaults gives each key its default.
+func (c *Config) SetDefaults() {
 	c.Namespace, c.DefaultPool, c.DeletionProtection = "llm", MainPool, new(true)
-	c.PoolConfig.setDefaults()
-	c.Tuning.setDefaults()
-	c.Gateway.setDefaults()
-	c.Maintenance.setDefaults()
-	c.Monitoring.setDefaults()
+	c.PoolConfig.SetDefaults()
+	c.Tuning.SetDefaults()
+	c.Gateway.SetDefaults()
+	c.Maintenance.SetDefaults()
+	c.Monitoring.SetDefaults()
 	for _, section := range c.workloadSections() {
-		section.setDefaults()
+		section.SetDefaults()
 	}
 }
 
-func (c *PoolConfig) setDefaults() {
-	c.GPUType, c.GPUCount, c.MaxNodes, c.Capacity = "nvidia-l4", 1, new(2), string(OnDemand)
-	c.FallbackSeconds = 600
+func (c *Config) googleKeys() google.Config {
+	return google.Config{
+		AuthorizedNetworks: c.AuthorizedNetworks, Network: c.Network,
+		ClusterName: c.ClusterName, ReleaseChannel: c.ReleaseChannel, SecurityGroup: c.SecurityGroup,
+		Maintenance: c.Maintenance, Monitoring: c.Monitoring, Budget: c.Budget,
+	}
 }
 
-// adviceOn explains the keys that people know from GKE's own tools, for which a spelling suggestion would mislead.
-func (*PoolConfig) adviceOn(name string) string {
-	switch strings.ToLower(name) {
-	case "disktype":
-		return "the disk's type follows from the GPU, as docs/gpus.md lists; remove it. diskSizeGb sets the size"
-	case "imagetype":
-		return "every node runs Container-Optimized OS; remove it"
-	case "spot", "preemptible":
-		return "set capacity to spot instead"
-	case "nodecount", "numnodes", "initialnodecount":
-		return "pools scale by themselves; set minNodes and maxNodes instead"
-	case "zone", "zones", "region", "location", "nodelocations":
-		return "gcp:zone or gcp:region places the cluster, and gpuZones a pool; set one of those instead"
-	case "project", "projectid":
-		return "set gcp:project instead"
+func (c *Config) poolKeys() pools.Config {
+	return pools.Config{Main: c.PoolConfig, Others: c.Pools, Default: c.DefaultPool}
+}
+
+func (c *Config) servingKeys() serving.Config {
+	return serving.Config{
+		LLM: c.LLM, Models: c.Models, Gateway: c.Gateway, Teams: c.Teams, Bucket: c.Bucket, HFToken: c.HFToken,
 	}
-	return ""
+}
+
+func (c *Config) teamKeys() teams.Config {
+	return teams.Config{
+		Namespace: c.Namespace, NamespaceConfig: c.NamespaceConfig, HFToken: c.HFToken, RegistryAuth: c.RegistryAuth,
+		Teams: c.Teams, Queue: c.Queue,
+	}
 }

@@ -2,24 +2,19 @@ package settings
 
 import (
 	"gke-gpu-platform/settings/internal/cost"
+	"gke-gpu-platform/settings/internal/decode"
 	"gke-gpu-platform/settings/internal/words"
+	"gke-gpu-platform/settings/workload"
 )
 
 // Cost is an estimate in whole US dollars a month. It is all zero on an existing cluster.
 type Cost = cost.Estimate
 
-// NodeHourly is what one of the pool's nodes costs an hour, in US dollars, or 0 when that is unknown.
-func (p Pool) NodeHourly() float64 { return p.priced().NodeHourly() }
-
-func (p Pool) priced() cost.Pool {
-	return cost.Pool{
-		Name: p.Name, Machine: p.Machine, GPU: p.GPU, Capacity: string(p.Capacity), IsSpot: p.Capacity == Spot,
-		DiskType: p.DiskType, DiskSizeGB: p.DiskSizeGB, MinNodes: p.MinNodes, MaxNodes: p.MaxNodes,
+// estimateCost gives the plan's Cost, OtherHourly and RequiredQuota.
+func estimateCost(plan *Plan) (estimate Cost, otherHourly float64, quota map[string]int) {
+	if plan.Google == nil {
+		return Cost{Basis: "Not estimated on an existing cluster.", Unpriced: []string{"the existing cluster"}}, 0, nil
 	}
-}
-
-func (r onGKE) estimateCost() {
-	plan, loadBalancers := &r.plan, 0
 	gateway := ListedWorkload{Workload: &Workload{}}
 	if plan.Gateway != nil {
 		gateway.Replicas, gateway.Requests, gateway.HasLoadBalancer = plan.Gateway.Replicas, plan.Gateway.Requests, plan.Gateway.Expose != InCluster
@@ -30,24 +25,29 @@ func (r onGKE) estimateCost() {
 	}
 	var pools []cost.Pool
 	for _, pool := range plan.poolsWithSystem() {
-		priced := pool.priced()
+		priced := pool.Priced()
 		nodesFor := func(deployments []ListedWorkload) int {
-			return min(max(pool.MinNodes, plan.nodesNeeded(pool, append(deployments, gateway, kueue))), pool.MaxNodes)
+			needed := workload.NodesNeeded(pool, append(deployments, gateway, kueue), plan.Storage)
+			return min(max(pool.MinNodes, needed), pool.MaxNodes)
 		}
 		priced.RunningNodes, priced.AwakeNodes = nodesFor(plan.Deployments()), nodesFor(plan.awake(everyOne))
 		pools = append(pools, priced)
 	}
-	for _, workload := range append(plan.Workloads(), gateway) {
-		if workload.HasLoadBalancer {
+	loadBalancers, hasNAT := 0, !plan.Google.Network.WithoutNAT
+	for _, listed := range append(plan.Workloads(), gateway) {
+		if listed.HasLoadBalancer {
 			loadBalancers++
 		}
 	}
-	plan.Cost, plan.RequiredQuota = cost.Of(pools, loadBalancers, !plan.Google.Network.WithoutNAT), cost.RequiredQuota(pools)
-	plan.OtherHourly = cost.BesidesNodes(pools, loadBalancers, !plan.Google.Network.WithoutNAT)
+	quota = cost.RequiredQuota(pools)
 	if plan.Gateway.IsPublic() {
-		plan.RequiredQuota["SSL_CERTIFICATES"], plan.RequiredQuota["TARGET_HTTPS_PROXIES"], plan.RequiredQuota["URL_MAPS"] = 1, 1, 1
+		quota["SSL_CERTIFICATES"], quota["TARGET_HTTPS_PROXIES"], quota["URL_MAPS"] = 1, 1, 1
 	}
+	return cost.Of(pools, loadBalancers, hasNAT), cost.BesidesNodes(pools, loadBalancers, hasNAT), quota
+}
 
+// checkBudgets compares the estimate with budget.monthly and maxMonthlyCost.
+func checkBudgets(r *decode.Report, plan *Plan, maxMonthlyCost *int) {
 	if budget := plan.Google.Budget; budget != nil && budget.Monthly < plan.Cost.Running {
 		r.Warn("budget.monthly", "$%d is less than the $%d that the stack is estimated to cost, so it will warn every month", budget.Monthly, plan.Cost.Running)
 	}
@@ -58,7 +58,7 @@ func (r onGKE) estimateCost() {
 			r.Warn(key, format+". Until then, the stack can't be unpaused", args...)
 		}
 	}
-	switch budget := r.config.MaxMonthlyCost; {
+	switch budget := maxMonthlyCost; {
 	case budget == nil:
 	case len(plan.Cost.Unpriced) > 0:
 		complain("maxMonthlyCost", "$%d cannot be checked: the catalog has no price for %s; remove the key, or use a machine that has one",

@@ -16,8 +16,8 @@ import (
 
 // keysWithDefaults lists every key as the manual writes it. Pools' keys are the top-level ones again, models' are llm's, and the sample's are the CRD's.
 func keysWithDefaults(prefix string, section reflect.Value, into map[string]string) {
-	if defaulted, ok := section.Addr().Interface().(interface{ setDefaults() }); ok {
-		defaulted.setDefaults()
+	if defaulted, ok := section.Addr().Interface().(interface{ SetDefaults() }); ok {
+		defaulted.SetDefaults()
 	}
 	for name, field := range decode.Fields(section.Type()) {
 		value := section.FieldByIndex(field.Index)

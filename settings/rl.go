@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"gke-gpu-platform/settings/internal/check"
+	"gke-gpu-platform/settings/internal/decode"
 	"gke-gpu-platform/settings/internal/words"
+	"gke-gpu-platform/settings/workload"
 )
-
-// DefaultRLImage has the PyTorch that the built-in agent needs.
-const DefaultRLImage = "pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime"
 
 // rlEnvironments are those of Gymnasium that need no further package, each with whether its actions are continuous.
 // The agent's tests check them against the pinned Gymnasium.
@@ -42,23 +42,30 @@ type RL struct {
 	Steps                  int // 0 leaves it to the agent
 }
 
-func (c *RLConfig) setDefaults() {
+// SetDefaults gives each key its default.
+func (c *RLConfig) SetDefaults() {
 	c.Enabled, c.Image, c.GPUs, c.Replicas = new(true), DefaultRLImage, new(0), new(1)
 	c.Environment, c.Algorithm = "CartPole-v1", "ppo"
 }
 
-func (*RLConfig) minimum() Resources { return Resources{MilliCPU: 500, MemoryMiB: 2048} }
+// Minimum is the least CPU and memory that its container can work with.
+func (*RLConfig) Minimum() Resources { return Resources{MilliCPU: 500, MemoryMiB: 2048} }
 
-func (c *RLConfig) resolve(r *resolver) {
-	rl := &RL{BuiltIn: c.Image == DefaultRLImage && len(c.Command) == 0, AllowedCIDRs: r.cidrs("rl.allowedCidrs", c.AllowedCIDRs)}
+// resolveRL returns nil if the agent is off, or can't be placed on a pool.
+func resolveRL(r *decode.Report, c RLConfig, cluster workload.Cluster) *RL {
+	if !*c.Enabled {
+		return nil
+	}
+	rl := &RL{BuiltIn: c.Image == DefaultRLImage && len(c.Command) == 0}
+	rl.AllowedCIDRs = check.CIDRs(r, "rl.allowedCidrs", c.AllowedCIDRs)
 	rl.Command, rl.HasLoadBalancer = c.Command, true
 	// A ReadWriteOnce volume would be tied to the agent's node, and no run could mount it.
-	rl.MountsModels = r.plan.Storage.AccessMode == ReadWriteMany
-	minimum := c.minimum()
+	rl.MountsModels = cluster.Storage.AccessMode == ReadWriteMany
+	minimum := c.Minimum()
 	if rl.BuiltIn {
 		c.resolveTask(r, rl)
 		// The built-in agent needs less than the minimum, so the volume's sidecar takes no more room on the node.
-		minimum = minimum.minus(r.plan.sidecarOf(&rl.Workload))
+		minimum = minimum.Minus(cluster.Storage.SidecarOf(&rl.Workload))
 	}
 	for _, key := range rlTaskKeys {
 		if !rl.BuiltIn && r.GivenKeys[key] {
@@ -68,15 +75,16 @@ func (c *RLConfig) resolve(r *resolver) {
 	if *c.GPUs == 0 && r.GivenKeys["rl.pool"] {
 		r.Warn("rl.pool", "has no effect while rl.gpus is 0")
 	}
-	if _, placed := r.placeDeployment("rl", c.DeploymentConfig, &rl.Workload, minimum); placed {
-		r.plan.RL = rl
+	if _, placed := cluster.PlaceDeployment(r, "rl", c.DeploymentConfig, &rl.Workload, minimum); placed {
+		return rl
 	}
+	return nil
 }
 
 var rlTaskKeys = []string{"rl.environment", "rl.algorithm", "rl.steps"}
 
 // resolveTask checks what the built-in agent is to learn.
-func (c *RLConfig) resolveTask(r *resolver, rl *RL) {
+func (c *RLConfig) resolveTask(r *decode.Report, rl *RL) {
 	rl.Environment, rl.Algorithm, rl.Steps = c.Environment, c.Algorithm, c.Steps
 	// A single agent on the default task learns it again in seconds, which is not worth a warning.
 	if !rl.MountsModels && (*c.Replicas > 1 || slices.ContainsFunc(rlTaskKeys, func(key string) bool { return r.GivenKeys[key] })) {

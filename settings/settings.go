@@ -1,29 +1,19 @@
 // Package settings turns a stack's config into one checked, resolved Plan. It calls no cloud.
+// Each subject has a package below this one, with its keys, defaults, checks and result. Resolve shows their order.
 package settings
 
 import (
-	"maps"
-	"reflect"
-	"slices"
 	"strings"
 
-	"gke-gpu-platform/internal/hub"
+	"gke-gpu-platform/settings/existing"
+	"gke-gpu-platform/settings/google"
 	"gke-gpu-platform/settings/internal/decode"
+	"gke-gpu-platform/settings/pools"
+	"gke-gpu-platform/settings/serving"
+	"gke-gpu-platform/settings/teams"
+	"gke-gpu-platform/settings/tuning"
+	"gke-gpu-platform/settings/workload"
 )
-
-// Source is a stack's config as the Pulumi engine hands it over.
-type Source struct {
-	Project, Stack string
-	Values         map[string]string // by full key, such as "gcp:zone"
-	SecretKeys     []string
-
-	// OwnKeys are the top-level keys that the calling program reads itself, which are not refused as unknown.
-	OwnKeys []string
-	// Typed, unless nil, takes the place of the project's keys in Values. The gcp: keys still come from there.
-	Typed *Config
-	// Hub, unless nil, is asked for the served models' sizes, so that one which can't fit its GPUs is refused.
-	Hub func(hub.Query) hub.Model
-}
 
 type (
 	// Problem is one thing wrong with the config.
@@ -32,102 +22,90 @@ type (
 	Problems = decode.Problems
 )
 
-// resolver carries a config through the checks, which fill in the plan as they go.
-type resolver struct {
-	*decode.Report
-	config Config
-	target target
-	plan   Plan
-
-	fitQuestions []fitQuestion
-}
-
-// Resolve checks the whole config. Its error is always Problems.
+// Resolve checks the whole config, one subject after another. Its error is always Problems.
 func Resolve(source Source) (*Plan, error) {
-	r := &resolver{Report: &decode.Report{SecretKeys: map[string]bool{}, GivenKeys: map[string]bool{}}}
-	googleKeys := r.decode(source)
-	r.plan.Paused, r.plan.DeletionProtection = r.config.Paused, *r.config.DeletionProtection
-	r.target = onGKE{r, source}
-	if r.config.ExistingCluster != nil {
-		r.target = onExistingCluster{r, googleKeys}
+	r := &decode.Report{SecretKeys: map[string]bool{}, GivenKeys: map[string]bool{}}
+	config, googleKeys := source.read(r)
+	plan := &Plan{Paused: config.Paused, DeletionProtection: *config.DeletionProtection}
+
+	var cluster workload.Cluster
+	onGKE := config.ExistingCluster == nil
+	if onGKE {
+		plan.Google, cluster = resolveGKE(r, config, source)
+	} else {
+		warnOfGoogleKeys(r, googleKeys)
+		plan.Existing, cluster = existing.Resolve(r, *config.ExistingCluster, config.Namespace)
+	}
+	plan.DefaultPool, plan.CPU, plan.Storage = cluster.Pools.Default(), cluster.CPU, cluster.Storage
+	warnNearSizeLimit(r, source)
+	plan.Labels = google.ResolveLabels(r, config.Labels)
+
+	hasOperator := config.Tuning.HasOperator(onGKE)
+	served := serving.Resolve(r, config.servingKeys(), serving.Inputs{
+		Google: plan.Google, Cluster: cluster, HasOperator: hasOperator,
+		PinsOperator: config.Tuning.OperatorImage != "",
+	})
+	plan.Gateway, plan.Models = served.Gateway, served.Models
+	plan.GPUPod = resolveGPUPod(r, config.GPUPod, cluster)
+	plan.RL = resolveRL(r, config.RL, cluster)
+	plan.Others = resolveOthers(r, config, cluster)
+	cluster.Pools.All = withReservedUnits(cluster.Pools.All, plan.Deployments())
+	plan.Pools = cluster.Pools.All
+	// The size of an existing cluster's nodes is unknown, so there is nothing to check against.
+	if onGKE {
+		checkCapacity(r, plan, hasOperator)
 	}
 
-	r.target.resolveCluster()
-	r.plan.DefaultPool = r.config.DefaultPool
-	r.warnNearSizeLimit(source)
-	r.resolveSecrets()
-	r.resolveLabels()
-	r.resolveGateway()
-	r.resolveWorkloads()
-	r.checkNamesDiffer()
-	r.target.checkCapacity()
-	r.resolveNamespaces()
-	r.checkRoomToWake()
-	r.resolveTuning()
-	r.checkFallbacksHold()
-	r.resolveQueue()
-	r.retireTeams()
-	r.checkFit(source.Hub)
+	tenants := teams.Resolve(r, config.teamKeys(), teams.Inputs{
+		Google: plan.Google, MetricsNamespace: plan.Target().MetricsNamespace,
+		Pools: cluster.Pools, Workloads: plan.Workloads(), Deployments: plan.Deployments(),
+		HasOperator: hasOperator, KueueImage: config.Tuning.KueueImage,
+		ClusterHasKueue: !onGKE && config.ExistingCluster.HasKueue,
+	})
+	plan.Namespaces, plan.Kueue = tenants.Namespaces, tenants.Kueue
+	plan.HFToken, plan.RegistryAuth, plan.RegistryLogins = tenants.HFToken, tenants.RegistryAuth, tenants.RegistryLogins
+	checkRoomToWake(r, plan)
+
+	plan.Tuning = tuning.Resolve(r, config.Tuning, tuning.Inputs{
+		OnGKE: onGKE, Cluster: cluster, Main: plan.Namespaces[0],
+	})
+	checkFallbacksHold(r, plan)
+	served.CheckFit(r, source.Hub, plan.Paused)
+
 	// Pausing comes after those checks, so that a stack which can be paused can also be unpaused.
-	if r.plan.Paused {
-		r.plan.pause()
+	if plan.Paused {
+		plan.pause()
 	}
-	r.target.estimateCost()
+	plan.Cost, plan.OtherHourly, plan.RequiredQuota = estimateCost(plan)
+	if onGKE {
+		checkBudgets(r, plan, config.MaxMonthlyCost)
+	}
 	if len(r.Problems) > 0 {
 		return nil, r.Problems
 	}
-	r.plan.Warnings = r.Warnings
-	return &r.plan, nil
+	plan.Warnings = r.Warnings
+	return plan, nil
 }
 
-// decode fills r.config, and returns the given keys that only mean something on Google Cloud.
-func (r *resolver) decode(source Source) []string {
-	ours := decode.Fields(reflect.TypeFor[Config]())
-	values, d := map[string]any{}, decode.Decoder{Report: r.Report, SetDefaults: setDefaults, AdviceOn: adviceOn}
-	for _, key := range slices.Sorted(maps.Keys(source.Values)) {
-		namespace, name, _ := strings.Cut(key, ":")
-		_, isOurs := ours[name]
-		secret := slices.Contains(source.SecretKeys, key)
-		switch {
-		case namespace != source.Project:
-			r.SecretKeys[key] = secret
-			if namespace == "gcp" {
-				d.GoogleKeys = append(d.GoogleKeys, key)
-			}
-			if isOurs && namespace != "kubernetes" {
-				r.Fail(key, "would be ignored, since its prefix is not this project's name; call it %s", name)
-			}
-		case slices.Contains(source.OwnKeys, name):
-			r.SecretKeys[name] = secret
-		case source.Typed == nil:
-			values[name], r.SecretKeys[name] = source.Values[key], secret
-		case isOurs:
-			r.Fail(name, "would be ignored, since the program gives its config in Go; remove it, or have the program read it and name it as a key of its own")
+// resolveGKE checks a cluster that the stack builds, with its pools.
+func resolveGKE(r *decode.Report, config *Config, source Source) (*Google, workload.Cluster) {
+	stack := google.Stack{Project: source.Project, Name: source.Stack, Values: source.Values}
+	gke, storage := google.Resolve(r, config.googleKeys(), stack), google.BucketStorage()
+	set := pools.Resolve(r, config.poolKeys(), pools.Inputs{
+		Region: gke.Region, Location: gke.Location,
+		MinimumsOn: func(pool string) []pools.PodSize { return config.minimumsOn(pool, storage.Sidecar) },
+	})
+	gke.CheckRanges(r, pools.MaxNodes(set.All))
+	storage.FileCacheMiB = pools.FileCacheMiB(set.All)
+	return gke, workload.Cluster{Pools: set, CPU: Placement{NodeSelector: gke.System.Labels}, Storage: storage}
+}
+
+func warnOfGoogleKeys(r *decode.Report, keys []string) {
+	for _, key := range keys {
+		if key == "monitoring" {
+			r.Warn(key, "has no effect on an existing cluster; give the files in monitoring/ to its own Prometheus and Grafana")
+		} else if !strings.HasPrefix(key, "pools.") {
+			r.Warn(key, "has no effect on an existing cluster")
 		}
 	}
-	if source.Typed != nil {
-		values = decode.Encode(source.Typed)
-		// Go has no --secret, so the keys that hold credentials are always treated as if they had it.
-		r.SecretKeys["hfToken"], r.SecretKeys["registryAuth"], r.SecretKeys["existingCluster"] = true, true, true
-		r.SecretKeys["gateway"] = len(source.Typed.Gateway.APIKeys) > 0
-		for _, team := range source.Typed.Teams {
-			r.SecretKeys["teams"] = r.SecretKeys["teams"] || team.HFToken+team.RegistryAuth != "" || len(team.APIKeys) > 0
-		}
-	}
-	d.Decode(values, &r.config)
-	r.warnOfSecretsThatShow(d.KeptSecret)
-	return d.GoogleKeys
-}
-
-func setDefaults(section any) {
-	if section, ok := section.(interface{ setDefaults() }); ok {
-		section.setDefaults()
-	}
-}
-
-func adviceOn(section any, name string) string {
-	if section, ok := section.(interface{ adviceOn(name string) string }); ok {
-		return section.adviceOn(name)
-	}
-	return ""
 }

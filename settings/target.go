@@ -27,16 +27,3 @@ func (p *Plan) Target() Target {
 	internal := map[string]string{"networking.gke.io/load-balancer-type": "Internal"}
 	return Target{Kind: GKE, MetricsNamespace: "gmp-system", InternalLoadBalancer: internal, NodeRanges: []string{p.Google.Network.Ranges().Nodes}}
 }
-
-// target has the steps of Resolve that differ between the kinds of target.
-type target interface {
-	// resolveCluster fills in the plan's Google or Existing, and its pools and storage.
-	resolveCluster()
-	// checkCapacity refuses workloads that the cluster could never hold together.
-	checkCapacity()
-	// completeNamespace sets a namespace's GPU limits, and its bucket if it has one.
-	completeNamespace(namespace *Namespace, keyPrefix string, given NamespaceConfig)
-	// memberAddress gives the name by which the cluster knows a team's member.
-	memberAddress(kind, given string) (address string, valid bool)
-	estimateCost()
-}

@@ -14,7 +14,9 @@ import (
 )
 
 func TestLocalImagesAreTheProgramsDefaults(t *testing.T) {
-	for file, image := range map[string]string{"tuning.go": Trainer, "rl.go": RL, "llm.go": LLM} {
+	for image, file := range map[string]string{
+		Trainer: "tuning/tuning.go", RL: "workload/place.go", LLM: "workload/place.go",
+	} {
 		config, err := os.ReadFile(filepath.Join("../../settings", file))
 		require.NoError(t, err)
 		assert.Contains(t, string(config), strconv.Quote(image), "pods with the program's default would no longer run")
