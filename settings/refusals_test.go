@@ -138,6 +138,8 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 		{`tuning: {sampleSpec: {env: [{name: PET_NNODES}]}}`, "tuning.sampleSpec.env[0].name", "the operator sets"},
 		{`tuning: {sampleSpec: {env: [{name: A, valueFrom: {secretKeyRef: {name: s}}}]}}`, "tuning.sampleSpec.env[0]", "a name and a key"},
 		{`tuning: {sampleSpec: {envFrom: [{prefix: A}]}}`, "tuning.sampleSpec.envFrom[0]", "one secretRef or configMapRef"},
+		{"rl: {image: a@sha256:" + strings.Repeat("0", 63) + "}", "rl.image", "not an image"},
+		{"rl: {image: example.com/" + strings.Repeat("a", 256) + "}", "rl.image", "not an image"},
 		{`rl: {image: a//b}`, "rl.image", "not an image"},
 		{`gpuPod: {image: "example.com/a..b:1"}`, "gpuPod.image", "not an image"},
 		{`tuning: {trainerImage: "-.com/a"}`, "tuning.trainerImage", "not an image"},

@@ -2,25 +2,18 @@
 package check
 
 import (
+	_ "crypto/sha256" // Package reference reads only digests whose hash is linked.
 	"regexp"
 	"strings"
+
+	"github.com/distribution/reference"
 
 	"gke-gpu-platform/settings/internal/decode"
 )
 
-// The grammar by which a kubelet reads an image's name.
-const (
-	hostLabel = `[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?`
-	imagePart = `[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*`
-)
+const domain = `([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?\.)+[a-z][a-z0-9-]*[a-z0-9]`
 
-var (
-	imagePattern = regexp.MustCompile(`^(` + hostLabel + `(\.` + hostLabel + `)*(:[0-9]+)?/)?` +
-		imagePart + `(/` + imagePart + `)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
-	notInNames = regexp.MustCompile(`[^a-z0-9]+`)
-)
-
-const domain = `(` + hostLabel + `\.)+[a-z][a-z0-9-]*[a-z0-9]`
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
 // Each of these reports whether a text is of its kind.
 var (
@@ -38,7 +31,7 @@ func Slug(text string) string {
 
 // Image refuses an image's name that a kubelet could not read. It passes over an empty name.
 func Image(r *decode.Report, key, image string) {
-	if image != "" && !imagePattern.MatchString(image) {
+	if _, err := reference.ParseNormalizedNamed(image); image != "" && err != nil {
 		r.Fail(key, "%q is not an image; write it as REGISTRY/NAME:TAG, with the name in lower case and no empty part", image)
 	}
 }
