@@ -12,11 +12,11 @@ import (
 
 const longKey = "0123456789abcdef"
 
-func TestTheGatewayIsOnWhereTheStackBuildsTheOperator(t *testing.T) {
+func TestTheGatewayIsOnWhereTheStackRunsTheOperator(t *testing.T) {
 	const pinned = "tuning: {operatorImage: example.com/operator:1}\n"
 	for config, on := range map[string]bool{
 		``: true, `gateway: {enabled: false}`: false, `tuning: {enabled: false}`: false,
-		pinned: false, pinned + "gateway: {enabled: true}": true,
+		pinned: true, pinned + "gateway: {enabled: false}": false, stacktest.Existing("") + pinned: true,
 		stacktest.Existing(""): false, stacktest.Existing("") + "tuning: {imageRepository: example.com/operator}": true,
 	} {
 		assert.Equal(t, on, stacktest.Plan(t, config).Gateway != nil, config)

@@ -43,7 +43,6 @@ func Resolve(source Source) (*Plan, error) {
 	hasOperator := config.Tuning.HasOperator(onGKE)
 	served := serving.Resolve(r, config.servingKeys(), serving.Inputs{
 		Google: plan.Google, Cluster: cluster, HasOperator: hasOperator,
-		PinsOperator: config.Tuning.OperatorImage != "",
 	})
 	plan.Gateway, plan.Models = served.Gateway, served.Models
 	plan.GPUPod = resolveGPUPod(r, config.GPUPod, cluster)

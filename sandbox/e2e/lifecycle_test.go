@@ -147,7 +147,8 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 	})
 
 	s.step("a pause does not succeed while the new operator cannot start", func(t *testing.T) {
-		s.Set("paused", "true", "tuning.operatorImage", "registry.invalid/operator:1")
+		// The gateway has the same image, and would stop the update before it came to the operator.
+		s.Set("paused", "true", "tuning.operatorImage", "registry.invalid/operator:1", "gateway.enabled", "false")
 		update := s.Start("up", "--yes", "--skip-preview")
 		// It would fail by itself, after five minutes.
 		require.Eventually(t, func() bool { return strings.Contains(update.Output(), "ImagePull") }, 4*time.Minute, 100*time.Millisecond)
@@ -155,7 +156,7 @@ func TestDefaultStackFromPreviewToDestroy(t *testing.T) {
 		output, err := update.Wait()
 		require.Error(t, err, output)
 		assert.NotContains(t, output, "Deployment operator updated")
-		s.pulumi("config", "rm", "tuning")
+		s.pulumi("config", "rm-all", "tuning", "gateway")
 	})
 
 	s.step("a pause has stopped every run when the update ends, though Jobs fill the system pool", func(t *testing.T) {

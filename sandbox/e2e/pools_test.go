@@ -24,7 +24,7 @@ func TestPoolsTeamsAndPausing(t *testing.T) {
 		"pools.shared.timeSharing", "3", "pools.shared.maxNodes", "1",
 		"teams.research.gpuQuota", "4", "teams.research.members", "user:member@example.com", "teams.other.gpuQuota", "0",
 		"gpuPod.pool", "train", "minNodes", "1", "llm.env.TYPED", typed,
-		"tuning.operatorImage", "example.com/operator:1",
+		"tuning.operatorImage", "example.com/operator:1", "gateway.enabled", "false",
 	)
 	s.pulumi("config", "set", "--secret", "hfToken", token)
 	s.pulumi("config", "set", "--secret", "--path", "tuning.trainerImage", trainerImage)

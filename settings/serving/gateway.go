@@ -60,8 +60,7 @@ func (c *GatewayConfig) SetDefaults() {
 // resolveGateway returns nil when the gateway is off.
 func (r *resolver) resolveGateway() *Gateway {
 	given := r.config.Gateway
-	// A pinned image may be of a release that has no gateway in it.
-	if !*cmp.Or(given.Enabled, new(r.HasOperator && !r.PinsOperator)) {
+	if !*cmp.Or(given.Enabled, &r.HasOperator) {
 		for _, key := range append([]string{"gateway.apiKeys", "gateway.expose"}, r.teamsGatewayKeys()...) {
 			if r.GivenKeys[key] && given.Enabled == nil {
 				r.failWithoutGateway(key)
@@ -85,7 +84,8 @@ func (r *resolver) resolveGateway() *Gateway {
 }
 
 func (r *resolver) failWithoutGateway(key string) {
-	r.Fail(key, "needs the gateway, which is off; set gateway.enabled to true. It is on by default only where the stack builds the operator's image")
+	r.Fail(key, "needs the gateway, which is off; set gateway.enabled to true. "+
+		"It is on by default only where the stack runs the operator")
 }
 
 func (r *resolver) resolveExposure(gateway *Gateway, given GatewayConfig) {

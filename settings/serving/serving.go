@@ -23,10 +23,9 @@ type Config struct {
 
 // Inputs is what the models and the gateway must know of the rest of the stack.
 type Inputs struct {
-	Google       *google.Google // nil on an existing cluster
-	Cluster      workload.Cluster
-	HasOperator  bool
-	PinsOperator bool
+	Google      *google.Google // nil on an existing cluster
+	Cluster     workload.Cluster
+	HasOperator bool
 }
 
 // Serving is the models, and the gateway in front of them.
