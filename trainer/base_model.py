@@ -89,6 +89,15 @@ def load_config(name: str) -> Any:
     return config
 
 
+def empty_model(config: Any) -> Any:
+    """Builds a model from its config alone. On PyTorch's meta device, its weights have shapes and take no memory."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(config)
+
+
 def load_weights(name: str, **options: Any) -> Any:
     from transformers import AutoModelForCausalLM
 
@@ -102,6 +111,9 @@ def load_weights(name: str, **options: Any) -> Any:
             raise Failure("ModelNotFound", f"{name} has no weights: {error} Use a whole model") from error
         cause = error.__cause__ or "Hugging Face is busy or can't be reached"
         raise Failure("Error", f"the weights of {name} could not be downloaded ({cause}); try again") from error
+    # The text halves of Llama 4 and Llama 3.2 Vision give a wrong name for their blocks, which is how TRL finds them.
+    if model.base_model is model and hasattr(model, "model"):
+        model.base_model_prefix = "model"
     # On a CPU with AVX-512 BF16, bitsandbytes repacks a 4-bit layer at its first evaluation, for a kernel that is meant
     # for inference. Training would go on with that kernel, which has no gradient.
     for layer in model.modules():

@@ -2,11 +2,27 @@
 
 from typing import Any
 
+import torch
+
 from trainer.base_model import load_weights
 from trainer.hardware import Hardware
 from trainer.multimodal import freeze_non_text
 from trainer.settings import world_size
 from trainer.strategy import Strategy, Weights
+
+
+class ResumingMixin:
+    """Makes a TRL trainer read all of a fully tuned model's checkpoint.
+
+    transformers saves a mixture of experts or a multimodal model under other names than it has in memory. Its trainer
+    does not translate them back, and would go on with the base model's weights in those layers.
+    """
+
+    def _load_from_checkpoint(self: Any, folder: str, *args: Any) -> None:
+        if hasattr(self.model, "peft_config"):
+            super()._load_from_checkpoint(folder, *args)  # type: ignore[misc]
+        else:
+            self.model.load_state_dict(load_weights(folder, dtype=torch.float32).state_dict())
 
 
 class DDP(Strategy):
@@ -28,7 +44,7 @@ class DDP(Strategy):
         return model
 
     def make_trainer(self, trl_class: Any, hardware: Hardware) -> Any:
-        return trl_class
+        return type(trl_class.__name__, (ResumingMixin, trl_class), {})
 
     def whole_weights(self, trainer: Any) -> None:
         return None

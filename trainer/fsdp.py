@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
 from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
@@ -16,9 +17,10 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, register_fsdp_forward_method
 from torch.distributed.tensor import DTensor
 
-from trainer.base_model import load_weights
+from trainer import experts
+from trainer.base_model import empty_model, load_config, load_weights
 from trainer.checkpoints import SHARDS
-from trainer.hardware import Hardware
+from trainer.hardware import Hardware, require_host_memory
 from trainer.multimodal import ADAPTER_CONFIG, ADAPTER_WEIGHTS, freeze_non_text
 from trainer.settings import rank, world_size
 from trainer.strategy import Strategy, Weights
@@ -33,14 +35,30 @@ def blocks_of(model: Any) -> list[Any]:
     return [module for module in reversed(list(model.modules())) if type(module).__name__ in kinds]
 
 
+def take_from_rank_0(tensor: Any, device: str, dtype: torch.dtype) -> None:
+    values = torch.empty(tensor.shape, device=device, dtype=dtype)
+    if rank() == 0:
+        values.copy_(tensor.data)
+    dist.broadcast(values, src=0)
+    tensor.data = values
+
+
+def host_bytes(model: Any, method: str) -> int:
+    """Returns what rank 0 holds in its pod's own memory: copied experts, or a fully tuned model while it is saved."""
+    copied = experts.copied_weights(model)
+    return int(4 * (model.num_parameters() + copied) if method == "full" else model.dtype.itemsize * copied)
+
+
 def shard(model: Any, hardware: Hardware, dtype: torch.dtype) -> None:
-    """Converts the weights and moves them to the GPU block by block, so that the whole model is never there."""
+    """Sends rank 0's weights to the GPUs block by block, so that the whole model is never on one."""
     mesh = init_device_mesh(hardware.device.partition(":")[0], (world_size(),))
     policy = MixedPrecisionPolicy(param_dtype=hardware.dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
+    for _, buffer in model.named_buffers(remove_duplicate=False):
+        take_from_rank_0(buffer, hardware.device, buffer.dtype)
     for module in [*blocks_of(model), model]:
         for weight in module.parameters():
             if not isinstance(weight, DTensor):
-                weight.data = weight.data.to(torch.float32 if weight.requires_grad else dtype)
+                take_from_rank_0(weight, hardware.device, torch.float32 if weight.requires_grad else dtype)
         fully_shard(module, mesh=mesh, mp_policy=policy, reshard_after_forward=True)
     register_fsdp_forward_method(model, "generate")
 
@@ -112,8 +130,19 @@ class FSDP(Strategy):
         return (16 + frozen_bytes * with_reference) * count / ranks + (3 * frozen_bytes + 4) * gathered
 
     def load(self, name: str, method: str, hardware: Hardware) -> Any:
-        # In the files' own precision the weights are only mapped into memory, and a node's ranks share that copy.
-        model = load_weights(name, dtype="auto")
+        if hardware.device != "cpu":
+            needed = host_bytes(empty_model(load_config(name)), method)
+            require_host_memory(needed, "ModelTooLarge", "sharding this model", "a smaller model")
+        # In the files' own precision most weights are only mapped into memory. A mixture's experts are copied, and a
+        # copy for each rank would not fit, so rank 0 alone reads the weights.
+        model = load_weights(name, dtype="auto", device_map="cpu" if rank() == 0 else "meta")
+        # Only the files' values tell whether weights are tied, and every rank must list the same weights.
+        ties = [model.all_tied_weights_keys]
+        dist.broadcast_object_list(ties, src=0)
+        if rank() != 0:
+            # This takes no memory, since nothing is written there before shard() replaces the weights.
+            model.to_empty(device="cpu").all_tied_weights_keys = ties[0]
+            model.tie_weights(recompute_mapping=False)
         freeze_non_text(model)
         return model
 

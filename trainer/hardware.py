@@ -9,10 +9,12 @@ import psutil
 import torch
 from transformers import BitsAndBytesConfig
 
-from trainer.report import Failure, say
+from trainer.report import Failure, Reason, say
 from trainer.settings import Settings
 
 GIB = 2**30
+# What the trainer's processes hold besides the model.
+PROCESSES_GIB = 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Hardware:
     device: str
     precision: str
     memory_gib: float
+    # The first number of the GPU's compute capability: 7 for a T4, 8 for an L4, 9 for an H100. It is 0 for a CPU.
+    generation: int = 0
 
     @property
     def dtype(self) -> torch.dtype:
@@ -44,6 +48,16 @@ def host_memory_gib() -> float:
     return float(int(text) if text.isdecimal() else psutil.virtual_memory().total) / GIB
 
 
+def require_host_memory(model_bytes: int, reason: Reason, action: str, alternative: str) -> None:
+    needed = model_bytes / GIB + PROCESSES_GIB
+    if needed > host_memory_gib():
+        raise Failure(
+            reason,
+            f"{action} needs about {needed:.0f} GiB of the pod's own memory, and it has {host_memory_gib():.0f}; use a "
+            f"pool with a larger machineType, or {alternative}",
+        )
+
+
 def detect(settings: Settings) -> Hardware:
     if settings.gpus and os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         say("note: CUDA_VISIBLE_DEVICES is empty, so this run trains on the CPU")
@@ -59,5 +73,5 @@ def detect(settings: Settings) -> Hardware:
         # A time-shared GPU reports all of its memory, though only a share is ours.
         memory = min(gpu.total_memory / GIB, settings.gpu_memory_gib or float("inf"))
         # The GPU's generation decides, because is_bf16_supported() is also true on a T4, which only emulates bf16.
-        return Hardware(f"cuda:{index}", "bf16" if gpu.major >= 8 else "fp16", memory)
+        return Hardware(f"cuda:{index}", "bf16" if gpu.major >= 8 else "fp16", memory, gpu.major)
     return Hardware("cpu", "fp32", host_memory_gib())

@@ -33,7 +33,8 @@ def with_mismatched_answers(batch: list[Example]) -> list[Example]:
 
 class KTO(Objective):
     forms: ClassVar = {"feedback": FEEDBACK}
-    sequences_per_example = 2
+    # The mismatched answers go through the model apart and with no gradient, so they count as no second sequence.
+    sequences_per_example = 1
     needs_reference_model = True
     splits_batches = False
 
@@ -52,7 +53,8 @@ class KTO(Objective):
         return example | {"completion_ids": example["completion_ids"][:left]} if left > 0 else None
 
     def loss_bytes(self, tokens: int, vocabulary: int, width: int) -> int:
-        return vocabulary * 16 * tokens
+        # Measured. TRL holds four sets of logits at once, and works out their entropy 128 tokens at a time.
+        return vocabulary * (16 * tokens + 12 * 128)
 
     def trl_setup(self, settings: Settings, parameters: Parameters, options: dict[str, Any]) -> tuple[Any, Any]:
         from trl import KTOConfig, KTOTrainer

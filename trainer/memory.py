@@ -3,17 +3,16 @@
 from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoModelForCausalLM
-from transformers.pytorch_utils import Conv1D
 
-from trainer import unpadded
+from trainer import experts, kernels, unpadded
+from trainer.base_model import empty_model
+from trainer.checkpoints import Checkpoints
 from trainer.ddp import DDP
 from trainer.fsdp import FSDP, blocks_of
 from trainer.hardware import GIB, Hardware
-from trainer.multimodal import non_text_names
+from trainer.lora_layers import adapted_layers, linear_layers
 from trainer.objective import objective_named
 from trainer.parameters import Parameters
-from trainer.report import Failure
 from trainer.settings import Settings
 from trainer.strategy import Strategy, Weights
 
@@ -26,6 +25,8 @@ USABLE_SHARE = 0.8
 PASS_TOKENS = 4096
 # On a CPU and with padding, a smaller pass gains more than it loses.
 PADDED_CPU_PASS_TOKENS = 160
+# About what was measured for each token, with Qwen3.5's heads of 128 numbers.
+DELTA_RULE_BYTES_PER_HEAD = 15_000
 
 
 class BatchSplit(NamedTuple):
@@ -47,25 +48,16 @@ class ModelShape:
     """The sizes of the model and its rows, and how it is tuned: everything that the estimate depends on."""
 
     def __init__(self, config: Any, settings: Settings, parameters: Parameters, longest: int, mean: float) -> None:
-        # On PyTorch's meta device, a model is built from its config alone and takes no memory.
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config)
-        linear = {
-            name: module.weight
-            for name, module in model.named_modules()
-            if isinstance(module, torch.nn.Linear | Conv1D) and module is not model.get_output_embeddings()
-        }
-        untuned = non_text_names(model, linear)
-        adapted = {name: weight for name, weight in linear.items() if name not in untuned}
-        if settings.method != "full" and (targets := parameters.lora_targets()):
-            known = sorted({name.rpartition(".")[2] for name in adapted})
-            adapted = {name: weight for name, weight in adapted.items() if name.rpartition(".")[2] in targets}
-            if unknown := [target for target in targets if target not in known]:
-                raise Failure("BadParameter", f"loraTargets: the model has no {unknown[0]}; it has {', '.join(known)}")
+        model = empty_model(config)
+        linear = linear_layers(model)
+        adapted = [] if settings.method == "full" else adapted_layers(model, parameters)
+        # A run with a checkpoint keeps the layers that it began with.
+        if adapted and experts.count(config) > 1 and not Checkpoints(settings.checkpoint_dir, "").complete_steps():
+            experts.require_experts_left_alone(model, parameters.lora_targets())
         text = config.get_text_config()
         self.weights: int = model.num_parameters()
         in_linear = sum(weight.numel() for weight in linear.values())
-        in_adapter = parameters.loraRank * sum(sum(weight.shape) for weight in adapted.values())
+        in_adapter = parameters.loraRank * sum(sum(linear[name].shape) for name in adapted)
         blocks = blocks_of(model)
         largest_block = max((sum(weight.numel() for weight in block.parameters()) for block in blocks), default=0)
         outside = self.weights - sum(weight.numel() for weight in torch.nn.ModuleList(blocks).parameters())
@@ -73,7 +65,10 @@ class ModelShape:
         self.layers = text.num_hidden_layers
         self.width = text.hidden_size
         inner_width = max(max(weight.shape) for weight in linear.values())
-        self.layer_bytes_per_token = 4 * (12 * self.width + 4 * inner_width)
+        self.layer_bytes_per_token = 4 * (12 * self.width + 4 * inner_width) + experts.bytes_per_token(model)
+        # What a layer of linear attention keeps besides, if it has to do without fla's kernel.
+        delta_heads = max((layer.num_v_heads for layer in kernels.delta_rule_layers(model)), default=0)
+        self.delta_rule_bytes_per_token = delta_heads * DELTA_RULE_BYTES_PER_HEAD
         self.vocabulary = text.vocab_size
         self.longest_row, self.mean_row = longest, mean
         self.objective = objective_named(settings.objective)
@@ -83,20 +78,25 @@ class ModelShape:
         # A whole step's answers are written at once, and every token of theirs keeps a key and a value in each layer.
         self.answers_at_once = self.batch * parameters.gradientAccumulationSteps * self.objective.generates
         heads = getattr(text, "num_attention_heads", 1)
+        # A family with an attention of its own, such as gpt-oss, keeps each head's score for each pair of tokens.
+        self.bytes_per_token_pair = 6 * heads if model.config._attn_implementation == "eager" else 0
         head_width = getattr(text, "head_dim", None) or self.width // heads
         self.cache_bytes_per_token = (
             4 * self.layers * (getattr(text, "num_key_value_heads", None) or heads) * head_width
         )
 
-    def gib(self, way: Way, rows: int, length: int, checkpointing: bool = True, frozen_bytes: int = 2) -> float:
+    def gib(self, way: Way, rows: int, length: int, checkpointing: bool = True, on: Hardware | None = None) -> float:
         """Estimates what one GPU needs for a pass over `rows` rows that are padded to `length` tokens."""
-        with_reference = self.objective.needs_reference_model
+        with_reference, frozen_bytes = self.objective.needs_reference_model, on.dtype.itemsize if on else 2
         model = way.strategy.model_bytes(self.counts, way.method, frozen_bytes, with_reference, way.ranks)
         tokens = rows * length * self.objective.sequences_per_example
+        layer_bytes = self.layer_bytes_per_token + length * self.bytes_per_token_pair
+        if on and not kernels.uses_fla(on):
+            layer_bytes += self.delta_rule_bytes_per_token
         if checkpointing:
-            activations = tokens * (4 * self.width * self.layers + 2 * self.layer_bytes_per_token)
+            activations = tokens * (4 * self.width * self.layers + 2 * layer_bytes)
         else:
-            activations = tokens * self.layers * self.layer_bytes_per_token
+            activations = tokens * self.layers * layer_bytes
         training = activations + self.objective.loss_bytes(tokens, self.vocabulary, self.width)
         writing = self.answers_at_once * length * (self.cache_bytes_per_token + self.layer_bytes_per_token // 2)
         return float(RUNTIME_BYTES + model + max(training, writing)) / GIB
@@ -129,7 +129,7 @@ def choose_split(shape: ModelShape, way: Way, parameters: Parameters, hardware: 
         splits.insert(0, BatchSplit(fastest, gradient_checkpointing=False))
     for split in splits:
         rows = batch // split.passes
-        needed = shape.gib(way, rows, shape.longest_row, split.gradient_checkpointing, hardware.dtype.itemsize)
+        needed = shape.gib(way, rows, shape.longest_row, split.gradient_checkpointing, hardware)
         if needed <= USABLE_SHARE * hardware.memory_gib:
             return split
     return splits[-1]

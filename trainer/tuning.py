@@ -1,6 +1,7 @@
 """Sets up TRL's trainer for the run's method, objective and strategy."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,10 +9,12 @@ import torch
 from peft import LoraConfig, PeftModel
 from transformers import PrinterCallback, set_seed
 
-from trainer import multimodal
+from trainer import kernels, multimodal
+from trainer.checkpoints import Checkpoints
 from trainer.encoder import Encoder
 from trainer.examples import Examples
 from trainer.hardware import Hardware
+from trainer.lora_layers import adapted_layers
 from trainer.memory import BatchSplit
 from trainer.objective import objective_named
 from trainer.parameters import Parameters
@@ -47,6 +50,9 @@ def training_options(parameters: Parameters, hardware: Hardware, batch: int, spl
         "max_grad_norm": parameters.maxGradNorm,
         "seed": parameters.seed,
         "max_length": None,
+        # TRL would add a loss that balances a mixture's experts. It depends on how the batch is split into passes, and
+        # would count in the held-out loss.
+        "router_aux_loss_coef": 0.0,
         "bf16": hardware.precision == "bf16",
         "fp16": hardware.precision == "fp16",
         "use_cpu": hardware.device == "cpu",
@@ -61,15 +67,32 @@ def training_options(parameters: Parameters, hardware: Hardware, batch: int, spl
     }
 
 
-def lora_config(parameters: Parameters, exclude_modules: str | None = None) -> LoraConfig:
+def lora_config(
+    parameters: Parameters, layers: list[str] | None = None, exclude_modules: str | None = None
+) -> LoraConfig:
     return LoraConfig(
         task_type="CAUSAL_LM",
         r=parameters.loraRank,
         lora_alpha=parameters.loraAlpha,
         lora_dropout=parameters.loraDropout,
-        target_modules=parameters.lora_targets() or "all-linear",
+        target_modules=parameters.lora_targets() or layers or "all-linear",
         exclude_modules=exclude_modules,
     )
+
+
+def adapter_config(settings: Settings, parameters: Parameters, model: Any, adapt_non_text: bool) -> LoraConfig:
+    """A run keeps the layers that it began with, even if an earlier release chose them."""
+    checkpoints = Checkpoints(settings.checkpoint_dir, "")
+    if steps := checkpoints.complete_steps():
+        return replace(LoraConfig.from_pretrained(checkpoints.path(steps[-1])), inference_mode=False)
+    non_text = None if adapt_non_text else multimodal.non_text_pattern(model)
+    return lora_config(parameters, adapted_layers(model, parameters), non_text)
+
+
+def load_model(settings: Settings, plan: Plan) -> Any:
+    model = plan.strategy.load(plan.start.base, settings.method, plan.hardware)
+    kernels.choose(model, plan.hardware)
+    return model
 
 
 def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_non_text: bool = False) -> Any:
@@ -81,7 +104,7 @@ def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_
     # Making the config connects to the other ranks and selects this rank's GPU, so it comes before loading the model.
     options["output_dir"] = str(settings.checkpoint_dir)
     trl_class, args = objective.trl_setup(settings, parameters, options)
-    model = strategy.load(start.base, settings.method, hardware)
+    model = load_model(settings, plan)
     parts = {"train_dataset": examples.train, "eval_dataset": examples.held_out, "processing_class": encoder.tokenizer}
     if start.adapter:
         model = PeftModel.from_pretrained(model, start.adapter, is_trainable=True, torch_device="cpu")
@@ -90,9 +113,9 @@ def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_
         # from the copy alone, and lose what has been learnt.
         model.save_pretrained = partial(model.save_pretrained, selected_adapters=["default"])
     elif settings.method != "full":
-        parts["peft_config"] = lora_config(parameters, None if adapt_non_text else multimodal.non_text_pattern(model))
+        parts["peft_config"] = adapter_config(settings, parameters, model, adapt_non_text)
     elif objective.needs_reference_model:
-        parts["ref_model"] = strategy.load(start.base, settings.method, hardware)
+        parts["ref_model"] = load_model(settings, plan)
     # TRL sets the seed only after it has drawn the adapter's random initial weights.
     set_seed(parameters.seed)
     with multimodal.expose_logit_settings(model.config):

@@ -23,6 +23,8 @@ from trainer.tuning import build_trainer, training_options
 LLAMA = {"model_type": "llama", "vocab_size": 128256, "num_key_value_heads": 8, "num_attention_heads": 32}
 LLAMA_8B = LLAMA | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
 LLAMA_70B = LLAMA | {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80}
+QWEN3_SMALLEST = {"model_type": "qwen3", "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28}
+QWEN3_SMALLEST |= {"num_attention_heads": 16, "num_key_value_heads": 8, "tie_word_embeddings": True}
 DEFAULTS = parse({}, "lora", "sft")
 FAST = memory.BatchSplit(1, gradient_checkpointing=False)
 
@@ -84,6 +86,11 @@ def test_on_eight_a100s_a_model_is_sharded_only_if_it_must_be(tmp_path, monkeypa
     assert shape.gib(way, 8 // split.passes, 2048, split.gradient_checkpointing) < memory.USABLE_SHARE * 79
 
 
+def test_kto_of_the_default_model_fits_an_l4_with_rows_of_512_tokens(tmp_path):
+    settings = Run(tmp_path, None, objective="kto").settings
+    assert fit.choose_way(shape_of(QWEN3_SMALLEST, settings, length=512), settings, "auto", 22).strategy.name == "none"
+
+
 def test_the_memory_that_is_asked_for_is_rounded_up(tmp_path, monkeypatch):
     settings = Run(tmp_path, None, method="qlora").settings
     monkeypatch.setattr("trainer.memory.ModelShape.gib", lambda *_: 48.01)
@@ -126,7 +133,7 @@ def test_precision_and_memory_follow_the_gpu(tmp_path, monkeypatch, major, share
         "torch.cuda.get_device_properties", lambda _: SimpleNamespace(major=major, total_memory=40 * GIB)
     )
     hardware = detect(Run(tmp_path, None, gpus=2, gpuMemoryGiB=share).settings)
-    assert hardware == Hardware("cuda:1", precision, gib)
+    assert hardware == Hardware("cuda:1", precision, gib, major)
     options = training_options(DEFAULTS, hardware, 8, FAST)
     assert (options["bf16"], options["fp16"], options["use_cpu"]) == (major >= 8, major < 8, False)
     loaded = []

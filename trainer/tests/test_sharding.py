@@ -5,6 +5,7 @@ import signal
 import pytest
 import torch
 from peft import AutoPeftModelForCausalLM
+from safetensors.torch import load, save_file
 from torch.distributed.checkpoint import FileSystemReader
 from transformers import AutoModelForCausalLM
 
@@ -58,6 +59,17 @@ def test_one_rank_can_start_from_a_sharded_checkpoint(tmp_path, tiny, method):
         assert second.attempt() == 0, second.outcome()
         results.append(second.weights())
     torch.testing.assert_close(*results, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_all_ranks_agree_on_a_tied_weight_that_the_files_hold_twice(tmp_path, tiny, scale):
+    """transformers ties the two only if they are equal, and rank 0 alone reads them."""
+    run = Run(tmp_path, tiny, method="full", parameters=SHARDED | {"maxSteps": 2})
+    file = run.volume / "base" / "model.safetensors"
+    weights = load(file.read_bytes())
+    save_file(weights | {"lm_head.weight": scale * weights["model.embed_tokens.weight"]}, file, {"format": "pt"})
+    assert attempt(run, None, None) == [0, 0], run.outcome()
+    assert ("lm_head.weight" in run.weights()) == (scale != 1)
 
 
 def test_a_sharded_model_writes_answers_for_grpo(tmp_path, tiny):

@@ -13,8 +13,10 @@ MAX_SLOTS, MAX_TOTAL_SLOT_RANK = 8, 256
 # The pod caches adapters in memory up to this total size, and reads the others from disk when they are requested.
 MAX_CACHED_BYTES, MAX_CACHED_ADAPTERS = 4 * 2**30, 512
 # In a mixture of experts, a slot for all layers would have an adapter for every expert, and take many GiB.
+# The trainer's experts.py has the same list. It lacks DeepSeek's kv_b_proj, whose weight vLLM reads directly.
 ATTENTION_LAYERS = (
     *("q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj"),
+    *("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa"),
     *("in_proj_qkv", "in_proj_z", "in_proj_a", "in_proj_b", "out_proj"),
 )
 
