@@ -66,7 +66,8 @@ class Encoder:
         if not self.chat:
             raise ValueError(
                 "messages need a chat template, and the model has none or chatTemplate is false; use an "
-                "instruction-tuned baseModel, or rows of plain text"
+                "instruction-tuned baseModel, or rows of plain text. To learn a transcript as text, set chatTemplate "
+                "to false"
             )
         opening, rest = as_messages(prompt, "user") if prompt else [], as_messages(answer, "assistant")
         # Many preference datasets repeat the prompt at the start of each answer.

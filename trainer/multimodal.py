@@ -47,12 +47,6 @@ def freeze_non_text(model: Any) -> None:
         model.get_parameter(name).requires_grad = False
 
 
-def adapts_non_text_layers(checkpoint: Path) -> bool:
-    """Earlier releases adapted every layer. Their optimizer state can only be loaded for an equally large adapter."""
-    config = checkpoint / ADAPTER_CONFIG
-    return config.exists() and not json.loads(config.read_bytes()).get("exclude_modules")
-
-
 @contextmanager
 def expose_logit_settings(config: Any) -> Iterator[None]:
     """Copies these settings to the outer config for a while. TRL looks only there, and would compute a wrong loss."""

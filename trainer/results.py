@@ -8,7 +8,7 @@ from typing import Any
 
 from trainer import card, merge
 from trainer.examples import RowSummary
-from trainer.multimodal import name_adapter_for_whole_model
+from trainer.multimodal import name_adapter_for_whole_model, save_whole
 from trainer.parameters import Parameters
 from trainer.settings import Settings
 from trainer.supervisor import latest_figures
@@ -57,7 +57,10 @@ def write_curve(
 def write_models(settings: Settings, parameters: Parameters, plan: Plan, model: Any, weights: Any) -> list[Path]:
     """Returns the folders that hold a model."""
     folders = [settings.model_dir]
-    model.save_pretrained(settings.model_dir, state_dict=weights)
+    if settings.method == "full":
+        save_whole(model, weights, plan.start.base, settings.model_dir)
+    else:
+        model.save_pretrained(settings.model_dir, state_dict=weights)
     plan.encoder.tokenizer.save_pretrained(settings.model_dir)
     if settings.method != "full":
         if parameters.merge == "true":

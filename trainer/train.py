@@ -73,9 +73,7 @@ def train(settings: Settings, parameters: Parameters, rows: Rows | None, start: 
     used |= {"gradientCheckpointing": plan.split.gradient_checkpointing}
     say(f"{summary.training} rows to train on and {summary.held_out} held out; {used}")
 
-    # Only a single rank can have written such a checkpoint, because several ranks failed on such an adapter.
-    adapt_non_text = world_size() == 1 and newest > 0 and multimodal.adapts_non_text_layers(checkpoints.path(newest))
-    trainer = build_trainer(settings, parameters, plan, adapt_non_text)
+    trainer = build_trainer(settings, parameters, plan)
     if rank() == 0:
         checkpoints.prune()
         results.write_settings(settings, asdict(parameters), used | {"chatTemplate": plan.encoder.chat})

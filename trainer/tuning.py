@@ -80,13 +80,12 @@ def lora_config(
     )
 
 
-def adapter_config(settings: Settings, parameters: Parameters, model: Any, adapt_non_text: bool) -> LoraConfig:
+def adapter_config(settings: Settings, parameters: Parameters, model: Any) -> LoraConfig:
     """A run keeps the layers that it began with, even if an earlier release chose them."""
     checkpoints = Checkpoints(settings.checkpoint_dir, "")
     if steps := checkpoints.complete_steps():
         return replace(LoraConfig.from_pretrained(checkpoints.path(steps[-1])), inference_mode=False)
-    non_text = None if adapt_non_text else multimodal.non_text_pattern(model)
-    return lora_config(parameters, adapted_layers(model, parameters), non_text)
+    return lora_config(parameters, adapted_layers(model, parameters), multimodal.non_text_pattern(model))
 
 
 def load_model(settings: Settings, plan: Plan) -> Any:
@@ -95,7 +94,7 @@ def load_model(settings: Settings, plan: Plan) -> Any:
     return model
 
 
-def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_non_text: bool = False) -> Any:
+def build_trainer(settings: Settings, parameters: Parameters, plan: Plan) -> Any:
     objective, (start, encoder, examples, hardware, strategy, split) = objective_named(settings.objective), plan
     options = training_options(parameters, hardware, objective.examples_per_batch(parameters), split)
     if hardware.device == "cpu":
@@ -113,7 +112,7 @@ def build_trainer(settings: Settings, parameters: Parameters, plan: Plan, adapt_
         # from the copy alone, and lose what has been learnt.
         model.save_pretrained = partial(model.save_pretrained, selected_adapters=["default"])
     elif settings.method != "full":
-        parts["peft_config"] = adapter_config(settings, parameters, model, adapt_non_text)
+        parts["peft_config"] = adapter_config(settings, parameters, model)
     elif objective.needs_reference_model:
         parts["ref_model"] = load_model(settings, plan)
     # TRL sets the seed only after it has drawn the adapter's random initial weights.

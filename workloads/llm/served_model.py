@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 POOLING_ARCHITECTURE = re.compile(r"Classification|MaskedLM|bert", re.IGNORECASE)
-EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
+EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 
 
 @dataclass(frozen=True)

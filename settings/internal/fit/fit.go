@@ -48,6 +48,7 @@ type Model struct {
 	Experts       int `json:"num_experts"`
 	LocalExperts  int `json:"num_local_experts"`
 	RoutedExperts int `json:"n_routed_experts"`
+	MoEExperts    int `json:"moe_num_experts"`
 	ExpertWidth   int `json:"moe_intermediate_size"`
 	// These may let a request be longer than Positions.
 	StatedLength   int  `json:"model_max_length"`

@@ -18,7 +18,7 @@ func (m Model) loraValues(s Setup) float64 {
 	}
 	hidden, gpus, headSize := float64(m.Hidden), float64(s.Tensor), cmp.Or(m.HeadSize, m.Hidden/m.Heads)
 	width := 4*hidden + float64(2*headSize*(m.Heads+cmp.Or(m.KVHeads, m.Heads)))/gpus
-	switch experts := cmp.Or(m.Experts, m.LocalExperts, m.RoutedExperts); {
+	switch experts := cmp.Or(m.Experts, m.LocalExperts, m.RoutedExperts, m.MoEExperts); {
 	case experts <= 1:
 		width += 3 * (hidden + float64(m.Intermediate)/gpus)
 	case s.LoRA.AllLayers:
