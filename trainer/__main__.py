@@ -21,7 +21,9 @@ def main() -> int:
     commands.add_parser("prepare", help="check and tokenize the data of the run that $TUNING_SETTINGS describes")
     commands.add_parser("train", help="run the tuning that the JSON file $TUNING_SETTINGS describes")
     check = commands.add_parser("check", help="print a dataset's rows as the trainer reads them")
-    check.add_argument("file", type=Path, help="a JSON Lines, JSON, CSV, Parquet, text or .gz file, or a folder of them")
+    check.add_argument(
+        "file", type=Path, help="a JSON Lines, JSON, CSV, Parquet, text or .gz file, or a folder of them"
+    )
     check.add_argument("--objective", choices=list(OBJECTIVES), help="default: whichever the columns fit")
     check.add_argument("--model", help="also check the rows against this model's chat template and maxLength")
     check.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a run's parameter")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from trainer.loop.start import ADAPTER_CONFIG, base_of, copy_weights, find_weights
 from trainer.report import Failure, quote
 from trainer.settings import Settings
-from trainer.start import ADAPTER_CONFIG, base_of, copy_weights, find_weights
 
 
 def adopt(settings: Settings) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def adopt(settings: Settings) -> dict[str, Any]:
     base = base_of(source, settings)
     # A checkpoint may be in shards, and its run deletes it if it goes on.
     if source.name.startswith("checkpoint-"):
-        from trainer.base_model import load_config
-        from trainer.multimodal import name_adapter_for_whole_model
+        from trainer.model.base_model import load_config
+        from trainer.model.multimodal import name_adapter_for_whole_model
 
         copy_weights(source, settings.model_dir, settings)
         name_adapter_for_whole_model(settings.model_dir, load_config(base).model_type)

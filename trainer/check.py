@@ -7,11 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from trainer import base_model, dataset, parameters
-from trainer.encoder import Encoder
-from trainer.objective import objective_named, objective_taking
+from trainer import parameters
+from trainer.data import dataset
+from trainer.data.forms import objective_taking
+from trainer.data.splits import hold_out
+from trainer.model import base_model
+from trainer.model.encoder import Encoder
+from trainer.objectives.objective import objective_named
 from trainer.report import Failure, say
-from trainer.splits import hold_out
 
 
 def print_rows(path: Path, objective: str | None, model: str | None, assignments: list[str], out: TextIO) -> None:
@@ -26,7 +29,7 @@ def print_rows(path: Path, objective: str | None, model: str | None, assignments
     say(f"{len(rows.train)} rows to train on and {len(rows.held_out)} held out, in the form {rows.form}")
     if model:
         # This imports PyTorch, which takes seconds.
-        from trainer.examples import encode_rows
+        from trainer.objectives.examples import encode_rows
 
         base_model.require(model)
         fitting = objective_named(objective or objective_taking(rows.form))

@@ -16,6 +16,8 @@ class Checkpoints:
     folder: Path
     # A hash of the training rows. It is in the marker's name, because a run can only resume on the same rows.
     fingerprint: str
+    # The number of the rules by which those rows were read, which each new checkpoint records.
+    format_number: int = 0
 
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
@@ -40,7 +42,13 @@ class Checkpoints:
             )
         return step
 
+    def newest_format(self) -> int:
+        """Returns 0 if the newest checkpoint has no number."""
+        markers = self.path(self.complete_steps()[-1]).glob("format-*")
+        return max((int(marker.name.removeprefix("format-")) for marker in markers), default=0)
+
     def mark_complete(self, step: int) -> None:
+        (self.path(step) / f"format-{self.format_number:d}").touch()
         (self.path(step) / f"complete-{self.fingerprint}").touch()
         self.prune()
 

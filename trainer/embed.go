@@ -3,9 +3,9 @@ package trainer
 
 import "embed"
 
-// Source is the Python package: flat files, since a ConfigMap has no folders.
+// Source is the Python package, without its tests and benchmarks.
 //
-//go:embed *.py parameters.json
+//go:embed *.py parameters.json data/*.py model/*.py objectives/*.py strategies/*.py loop/*.py results/*.py
 var Source embed.FS
 
 // Parameters is the one source of the parameters' names, ranges and defaults.

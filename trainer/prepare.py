@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from trainer import base_model, dataset, scratch, trackers
-from trainer.objective import objective_named
+from trainer import scratch
+from trainer.data import dataset
+from trainer.loop import trackers
+from trainer.loop.start import Start, find_origin, with_adapters_shape
+from trainer.model import base_model
+from trainer.objectives.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.report import Failure, causes, say
 from trainer.settings import Settings
-from trainer.start import Start, find_origin, with_adapters_shape
 
 
 @contextmanager
@@ -43,7 +46,7 @@ def require_weights(model: str) -> None:
 
 def require_fit(settings: Settings, parameters: Parameters, start: Start, config: Any, examples: Any) -> None:
     """Goes by the GPU's nominal size. An attempt checks again, with what its GPU really has."""
-    from trainer import fit, memory
+    from trainer.strategies import fit, memory
 
     parameters = with_adapters_shape(parameters, start)
     shape = memory.ModelShape(config, settings, parameters, examples.longest, examples.lengths.mean())
@@ -56,9 +59,9 @@ def check_and_store(settings: Settings, parameters: Parameters) -> dict[str, Any
     base_model.require(start.base)
 
     # These import PyTorch, which takes seconds.
-    from trainer import tokens
-    from trainer.encoder import Encoder
-    from trainer.examples import encode_rows
+    from trainer.loop import tokens
+    from trainer.model.encoder import Encoder
+    from trainer.objectives.examples import encode_rows
 
     encoder = Encoder(start.base, parameters)
     examples = encode_rows(objective_named(settings.objective), rows, encoder)

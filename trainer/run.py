@@ -43,9 +43,11 @@ def attempt(settings: Settings, sigterm: Sigterm) -> dict[str, Any]:
         return adopt(settings)
     chosen = checked_parameters(settings, world_size())
 
-    from trainer import base_model, dataset, trackers
-    from trainer.objective import objective_named
-    from trainer.start import find_start
+    from trainer.data import dataset
+    from trainer.loop import trackers
+    from trainer.loop.start import find_start
+    from trainer.model import base_model
+    from trainer.objectives.objective import objective_named
 
     trackers.check(chosen)
     objective_named(settings.objective).check(settings, chosen)

@@ -7,21 +7,26 @@ from typing import Any
 
 import torch.distributed as dist
 
-from trainer import dataset, fit, hardware, memory, merge, multimodal, results, scratch, tokens
+from trainer import scratch
 from trainer.checkpoints import SHARDS, Checkpoints
-from trainer.encoder import Encoder
-from trainer.examples import Examples, encode_rows
-from trainer.objective import objective_named
+from trainer.data import dataset
+from trainer.data.rows import Rows
+from trainer.loop import tokens
+from trainer.loop.start import Start, with_adapters_shape
+from trainer.loop.supervisor import Supervisor, diverged, highest_of_all_ranks
+from trainer.loop.tracking import tracked
+from trainer.loop.tuning import Plan, build_trainer
+from trainer.model import hardware, merge
+from trainer.model.encoder import Encoder
+from trainer.objectives.examples import Examples, encode_rows
+from trainer.objectives.objective import objective_named
 from trainer.parameters import Parameters
 from trainer.report import say
-from trainer.results import Outcome
-from trainer.rows import Rows
+from trainer.results import outputs
+from trainer.results.outputs import Outcome
 from trainer.settings import Settings, rank, world_size
 from trainer.sigterm import Sigterm
-from trainer.start import Start, with_adapters_shape
-from trainer.supervisor import Supervisor, diverged, highest_of_all_ranks
-from trainer.tracking import tracked
-from trainer.tuning import Plan, build_trainer
+from trainer.strategies import fit, memory
 
 
 def find_examples(settings: Settings, rows: Rows | None, encoder: Encoder) -> Examples:
@@ -64,7 +69,7 @@ def train(settings: Settings, parameters: Parameters, rows: Rows | None, start: 
     parameters = with_adapters_shape(parameters, start)
     plan = make_plan(settings, parameters, rows, start)
     summary = plan.examples.rows
-    checkpoints = Checkpoints(settings.checkpoint_dir, summary.fingerprint)
+    checkpoints = Checkpoints(settings.checkpoint_dir, summary.fingerprint, summary.format_number)
     newest = checkpoints.newest_step() if rank() == 0 else 0
     if start.adapter and (given := [name for name in settings.parameters if name.startswith("lora")]):
         summary.note(f"{', '.join(given)} has no effect: the adapter of startFrom keeps its own")
@@ -76,7 +81,7 @@ def train(settings: Settings, parameters: Parameters, rows: Rows | None, start: 
     trainer = build_trainer(settings, parameters, plan)
     if rank() == 0:
         checkpoints.prune()
-        results.write_settings(settings, asdict(parameters), used | {"chatTemplate": plan.encoder.chat})
+        outputs.write_settings(settings, asdict(parameters), used | {"chatTemplate": plan.encoder.chat})
     # All ranks resume from the step that rank 0 found, because another node's view of a bucket can be out of date.
     [resumed] = highest_of_all_ranks([newest], trainer.args.device)
     if resumed:
@@ -103,9 +108,9 @@ def finish(settings: Settings, parameters: Parameters, plan: Plan, trainer: Any,
         dist.destroy_process_group()
     if rank() != 0:
         return {"reason": "Succeeded"}
-    folders = results.write_models(settings, parameters, plan, trainer.model, weights)
+    folders = outputs.write_models(settings, parameters, plan, trainer.model, weights)
     base = settings.as_base_model(plan.start.base)
-    outcome = results.write_figures(settings, base, folders, trainer.state, plan.examples.rows, resumed)
+    outcome = outputs.write_figures(settings, base, folders, trainer.state, plan.examples.rows, resumed)
     for spent in (settings.checkpoint_dir, settings.tokens_dir, settings.scratch_dir):
         shutil.rmtree(spent, ignore_errors=True)
     # An adapter that was tuned on top of the copy needs it as its base.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from trainer import parameters
 from trainer.bench.rows import settings_for, split_rows
-from trainer.start import Start
+from trainer.loop.start import Start
+from trainer.loop.tuning import build_trainer
 from trainer.train import make_plan
-from trainer.tuning import build_trainer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

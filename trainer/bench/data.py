@@ -3,11 +3,13 @@
 import time
 from pathlib import Path
 
-from trainer import dataset, parameters, scratch, sft
+from trainer import parameters, scratch
 from trainer.bench.rows import write_rows
-from trainer.encoder import Encoder
-from trainer.examples import encode_rows
-from trainer.splits import hold_out
+from trainer.data import dataset
+from trainer.data.splits import hold_out
+from trainer.model.encoder import Encoder
+from trainer.objectives import sft
+from trainer.objectives.examples import encode_rows
 
 
 def prepare(model: str, row_count: int, folder: Path) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainer.rows import LocatedRow, Rows, StoredRows
+from trainer.data.rows import LocatedRow, Rows, StoredRows
 from trainer.settings import Settings
 from trainer.tests.tiny_model import SAMPLE_DATASET, make_tiny_model
 

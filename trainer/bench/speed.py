@@ -10,13 +10,14 @@ import transformers
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from trainer import parameters, sft
+from trainer import parameters
 from trainer.bench.rows import settings_for, split_rows
-from trainer.messages import as_messages
-from trainer.rows import Rows
-from trainer.start import Start
+from trainer.data.messages import as_messages
+from trainer.data.rows import Rows
+from trainer.loop.start import Start
+from trainer.loop.tuning import build_trainer, lora_config
+from trainer.objectives.objective import NOT_LEARNT
 from trainer.train import make_plan
-from trainer.tuning import build_trainer, lora_config
 
 PARAMETERS = parameters.parse({"learningRate": "2e-3", "numberOfEpochs": "1", "warmupRatio": "0"}, "lora", "sft")
 
@@ -52,7 +53,7 @@ def held_out_loss(trainer: Any, examples: Any) -> float:
         labels = torch.tensor(example["labels"][1:])
         logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0, :-1]
         total += float(torch.nn.functional.cross_entropy(logits, labels, reduction="sum"))
-        count += int((labels != sft.NOT_LEARNT).sum())
+        count += int((labels != NOT_LEARNT).sum())
     return total / count
 
 

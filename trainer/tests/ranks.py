@@ -7,9 +7,9 @@ import pkgutil
 import socket
 import sys
 
+from trainer.loop.supervisor import Supervisor
 from trainer.run import run as run_trainer
 from trainer.sigterm import Sigterm
-from trainer.supervisor import Supervisor
 
 processes = multiprocessing.get_context("forkserver")
 # TRL and PEFT import these modules on first use, which would cost each rank seconds.
@@ -52,7 +52,7 @@ def child(settings, environment, fault):
 
 
 def at_step(step, signal_number):
-    return ("trainer.supervisor:Supervisor", "on_step_begin", step, signal_number)
+    return ("trainer.loop.supervisor:Supervisor", "on_step_begin", step, signal_number)
 
 
 def free_port():

@@ -6,7 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from trainer.rows import Rows, StoredRows
+from trainer.data.rows import Rows, StoredRows
 from trainer.run import attempt, preparation, run
 from trainer.settings import Settings
 from trainer.sigterm import Sigterm

@@ -9,13 +9,13 @@ from runs import jsonl
 from test_dialects import FORMS
 from test_meaning import PAIR, QA, TALK, read, rows_in
 from test_tokens import encoder_for
-from trainer import dataset
-from trainer.dataset import read_path
-from trainer.examples import encode_rows
-from trainer.objective import objective_named
+from trainer.data import dataset
+from trainer.data.dataset import read_path
+from trainer.data.splits import hold_out
+from trainer.objectives.examples import encode_rows
+from trainer.objectives.objective import objective_named
 from trainer.parameters import OBJECTIVES, parse
 from trainer.report import Failure
-from trainer.splits import hold_out
 
 ADVICE = re.compile(
     r'(?:need|use) (objective) (\w+)|set (columns) to "([^"]*)"|(?:set|raise) (\w+) to (\w+)(?: or (drop))?'

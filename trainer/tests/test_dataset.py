@@ -5,15 +5,17 @@ import gzip
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from runs import SAMPLE_DATASET, SAMPLE_ROWS, Run, jsonl, rows_of
 from trainer.check import check_dataset
-from trainer.dataset import read_named, read_path, rows_of_run
+from trainer.checkpoints import Checkpoints
+from trainer.data.dataset import read_named, read_path, rows_of_run
+from trainer.data.splits import hold_out
 from trainer.parameters import parse
 from trainer.report import Failure
-from trainer.splits import hold_out
 
 
 def load(run, **given):
@@ -137,6 +139,13 @@ def test_a_run_resumes_on_the_rows_that_an_earlier_release_read(tmp_path, object
     assert [row for _, row in rows.train] == began_with
     assert rows.running_text == ("a.txt" in files)
 
+    # Its next checkpoint records the rules, so that no others are tried.
+    Checkpoints(checkpoint.parent, rows.train.fingerprint, rows.rules).path(2).mkdir()
+    Checkpoints(checkpoint.parent, rows.train.fingerprint, rows.rules).mark_complete(2)
+    with mock.patch("trainer.data.dataset.read_named", wraps=read_named) as read:
+        assert [row for _, row in rows_of_run(run.settings, parameters).train] == began_with
+    assert read.call_count == 1
+
 
 def test_a_held_out_row_has_no_twin_in_training(tmp_path):
     rows = load(Run(tmp_path, None, rows=[{"text": str(n % 20)} for n in range(100)]))
@@ -188,7 +197,7 @@ def test_check_prints_the_rows():
 
 
 def test_check_prints_nothing_but_rows_however_large_the_file(monkeypatch, capsys):
-    monkeypatch.setattr("trainer.rows.PART_BYTES", 100)
+    monkeypatch.setattr("trainer.data.rows.PART_BYTES", 100)
     assert check_dataset(SAMPLE_DATASET, None, None, []) == 0
     assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == SAMPLE_ROWS
 

@@ -10,8 +10,8 @@ import pytest
 
 from test_meaning import QA, TALK, WITH_REASONING, chat, read, rows_in
 from test_tokens import encoder_for
-from trainer import dpo
-from trainer.dataset import read_path
+from trainer.data.dataset import read_path
+from trainer.objectives import dpo
 from trainer.parameters import parse
 from trainer.report import Failure
 

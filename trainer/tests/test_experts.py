@@ -15,11 +15,11 @@ from other_models import make_mixture
 from ranks import at_step, attempt
 from runs import PREFERENCES, SAMPLE_ROWS, Run
 from test_resume import assert_same_end
-from trainer import experts
-from trainer.fsdp import FSDP
-from trainer.hardware import Hardware
+from trainer.loop.supervisor import Supervisor
+from trainer.model import experts
+from trainer.model.hardware import Hardware
 from trainer.report import Failure
-from trainer.supervisor import Supervisor
+from trainer.strategies.fsdp import FSDP
 
 PARAMETERS = {"learningRate": 0.01, "maxSteps": 3, "batchSize": 2, "maxRows": 10}
 QWEN3_30B = {"model_type": "qwen3_moe", "hidden_size": 2048, "num_hidden_layers": 48, "head_dim": 128}
@@ -75,9 +75,9 @@ def test_a_run_of_an_earlier_release_keeps_the_layers_that_it_began_with(
     run, unbroken = (Run(tmp_path / name, model, parameters=parameters) for name in ("run", "unbroken"))
     targets = given.split(",") if "," in given else given
     with monkeypatch.context() as earlier:
-        earlier.setattr("trainer.experts.require_experts_left_alone", lambda *_: None)
+        earlier.setattr("trainer.model.experts.require_experts_left_alone", lambda *_: None)
         config = {"task_type": "CAUSAL_LM", "r": 16, "lora_alpha": 16, "target_modules": targets}
-        earlier.setattr("trainer.tuning.adapter_config", lambda *_: LoraConfig(**config))
+        earlier.setattr("trainer.loop.tuning.adapter_config", lambda *_: LoraConfig(**config))
         assert unbroken.attempt() == 0, unbroken.outcome()
         stop_after_one_step(run, monkeypatch)
     assert run.attempt() == 0, run.outcome()
@@ -98,7 +98,7 @@ def test_a_name_that_peft_takes_for_the_experts_is_refused_before_the_weights_ar
 def test_the_loss_does_not_depend_on_the_passes(tmp_path: Path, mixture: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     runs = [Run(tmp_path / name, mixture, parameters=PARAMETERS) for name in ("one", "two")]
     for run, tokens in zip(runs, (10**6, 1), strict=True):
-        monkeypatch.setattr("trainer.memory.PADDED_CPU_PASS_TOKENS", tokens)
+        monkeypatch.setattr("trainer.strategies.memory.PADDED_CPU_PASS_TOKENS", tokens)
         assert run.attempt() == 0, run.outcome()
     assert [run.read("settings.json")["used"]["passesPerBatch"] for run in runs] == [1, 2]
     assert_same_end(*runs, 0, tolerance=1e-4)
@@ -145,6 +145,6 @@ def test_a_pod_too_small_for_one_copy_is_refused_before_the_weights_are_needed(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch, method: str, host_gib: int, expected: str
 ) -> None:
     (tmp_path / "config.json").write_text(json.dumps(QWEN3_30B))
-    monkeypatch.setattr("trainer.hardware.host_memory_gib", lambda: host_gib)
+    monkeypatch.setattr("trainer.model.hardware.host_memory_gib", lambda: host_gib)
     with pytest.raises(Failure, match=expected):
         FSDP().load(str(tmp_path), method, Hardware("cuda:0", "bf16", 22, 8))

@@ -4,25 +4,25 @@ import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any
 
 import pytest
 
 from runs import REPOSITORY, SAMPLE_ROWS, Run
-from trainer import memory, parameters
-from trainer.cells import as_text
-from trainer.ddp import DDP
-from trainer.forms import Form
-from trainer.hardware import GIB, Hardware
-from trainer.objective import forms_of
-from trainer.rows import Row
-from trainer.sft import SFT
+from trainer import parameters
+from trainer.data.cells import as_text
+from trainer.data.forms import FORMS, Form, forms_of
+from trainer.data.rows import Row
+from trainer.model.hardware import GIB, Hardware
+from trainer.objectives.sft import SFT
+from trainer.strategies import memory
+from trainer.strategies.ddp import DDP
 
 
 def test_the_crd_and_the_parameters_name_exactly_the_trainers_objectives_and_forms() -> None:
     spec = (REPOSITORY / "api" / "v1" / "modeltuning.go").read_text()
     [allowed] = re.findall(r"Enum=(\S+)\n(?:\s*//.*\n)*\s*Objective ", spec)
-    assert set(allowed.split(";")) == set(parameters.OBJECTIVES)
+    assert set(allowed.split(";")) == set(parameters.OBJECTIVES) == set(FORMS)
     assert set(parameters.RULES["datasetFormat"]["choices"]) == {"auto", *forms_of(None)}
 
 
@@ -33,13 +33,14 @@ class RiddleForm(Form):
 
 
 class QUIZ(SFT):
-    forms: ClassVar = {"riddle": RiddleForm({"riddle": as_text, "key": as_text})}
+    """A new objective, which learns as SFT does."""
 
 
 def test_a_new_objective_brings_its_own_columns_and_default(
     tmp_path: Path, tiny: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setitem(sys.modules, "trainer.quiz", SimpleNamespace(QUIZ=QUIZ))
+    monkeypatch.setitem(sys.modules, "trainer.objectives.quiz", SimpleNamespace(QUIZ=QUIZ))
+    monkeypatch.setitem(FORMS, "quiz", {"riddle": RiddleForm({"riddle": as_text, "key": as_text})})
     monkeypatch.setitem(parameters.OBJECTIVES, "quiz", {"full": 1e-4, "lora": 3e-3})
     rows = [{"riddle": row["prompt"], "key": row["completion"]} for row in SAMPLE_ROWS]
     run = Run(tmp_path / "quiz", tiny, rows, objective="quiz", parameters={"maxSteps": 4})

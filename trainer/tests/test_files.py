@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from runs import jsonl
-from trainer.dataset import read_path
+from trainer.data.dataset import read_path
 from trainer.parameters import parse
 from trainer.report import Failure
 
@@ -122,7 +122,7 @@ def test_the_description_beside_a_spreadsheet_is_not_taken_for_the_data(tmp_path
 @pytest.mark.parametrize("content", [jsonl(ROWS), json.dumps(ROWS, indent=2)])
 def test_json_is_read_the_same_wherever_a_read_ends(tmp_path, monkeypatch, content):
     for size in range(1, 40):
-        monkeypatch.setattr("trainer.jsonfile.READ_SIZE", size)
+        monkeypatch.setattr("trainer.data.jsonfile.READ_SIZE", size)
         assert read(tmp_path, "a.json", content) == ROWS
         with pytest.raises(Failure, match="starts on line 3 is broken at line 3, column 22"):
             read(tmp_path, "a.json", '{"text": "a"}\n\n{"text": "b"} {"text"}')

@@ -9,16 +9,16 @@ import torch
 from transformers import AutoConfig
 
 from runs import Run, rows_of
-from trainer import fit, memory
-from trainer.base_model import load_config
-from trainer.ddp import DDP
-from trainer.hardware import GIB, Hardware, detect
+from trainer.loop.start import Start
+from trainer.loop.tuning import build_trainer, training_options
+from trainer.model.base_model import load_config
+from trainer.model.hardware import GIB, Hardware, detect
 from trainer.parameters import parse
 from trainer.report import Failure
 from trainer.settings import Settings
-from trainer.start import Start
+from trainer.strategies import fit, memory
+from trainer.strategies.ddp import DDP
 from trainer.train import make_plan
-from trainer.tuning import build_trainer, training_options
 
 LLAMA = {"model_type": "llama", "vocab_size": 128256, "num_key_value_heads": 8, "num_attention_heads": 32}
 LLAMA_8B = LLAMA | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
@@ -93,13 +93,13 @@ def test_kto_of_the_default_model_fits_an_l4_with_rows_of_512_tokens(tmp_path):
 
 def test_the_memory_that_is_asked_for_is_rounded_up(tmp_path, monkeypatch):
     settings = Run(tmp_path, None, method="qlora").settings
-    monkeypatch.setattr("trainer.memory.ModelShape.gib", lambda *_: 48.01)
+    monkeypatch.setattr("trainer.strategies.memory.ModelShape.gib", lambda *_: 48.01)
     with pytest.raises(Failure, match=r"needs about 48\.1 GiB.* a GPU of 54 GiB"):
         fit.choose_way(shape_of(LLAMA_8B, settings), settings, "auto", 48)
 
 
 def test_the_card_decides_where_the_pools_memory_is_unknown(tmp_path, tiny, monkeypatch):
-    monkeypatch.setattr("trainer.hardware.detect", lambda _: Hardware("cuda:0", "fp16", 14.6))
+    monkeypatch.setattr("trainer.model.hardware.detect", lambda _: Hardware("cuda:0", "fp16", 14.6))
     run = Run(tmp_path, tiny, gpus=1, gpuMemoryGiB=0)
     (run.volume / "base" / "config.json").write_text(json.dumps(LLAMA_8B))
     assert "(8.0 billion weights)" in run.failure("ModelTooLarge")
@@ -137,7 +137,7 @@ def test_precision_and_memory_follow_the_gpu(tmp_path, monkeypatch, major, share
     options = training_options(DEFAULTS, hardware, 8, FAST)
     assert (options["bf16"], options["fp16"], options["use_cpu"]) == (major >= 8, major < 8, False)
     loaded = []
-    monkeypatch.setattr("trainer.ddp.load_weights", lambda _, **options: loaded.append(options))
+    monkeypatch.setattr("trainer.strategies.ddp.load_weights", lambda _, **options: loaded.append(options))
     for method in ("full", "qlora"):
         DDP().load("model", method, hardware)
     assert loaded[0] == {"dtype": torch.float32, "device_map": {"": "cuda:1"}}

@@ -14,20 +14,20 @@ from transformers.integrations import sdpa_attention
 
 from other_models import make_mixture, make_multimodal, with_tokenizer
 from runs import FEEDBACK, SAMPLE_ROWS, Run
-from trainer import memory
-from trainer.ddp import DDP
-from trainer.hardware import GIB, Hardware
-from trainer.kto import KTO
-from trainer.lora_layers import adapted_layers
+from trainer.loop.tuning import lora_config
+from trainer.model.hardware import GIB, Hardware
+from trainer.model.lora_layers import adapted_layers
+from trainer.objectives.kto import KTO
 from trainer.parameters import parse
-from trainer.tuning import lora_config
+from trainer.strategies import memory
+from trainer.strategies.ddp import DDP
 
 ONE_STEP = {"maxSteps": 1, "maxRows": 4, "batchSize": 4, "heldOutFraction": 0}
 DEFAULTS = parse({}, "lora", "sft")
 
 
 def stand_in_gpu(monkeypatch: pytest.MonkeyPatch, generation: int, precision: str = "fp32") -> None:
-    monkeypatch.setattr("trainer.hardware.detect", lambda _: Hardware("cpu", precision, 80, generation))
+    monkeypatch.setattr("trainer.model.hardware.detect", lambda _: Hardware("cpu", precision, 80, generation))
     # A run on an old GPU replaces this function. With this line, it is put back after the test.
     monkeypatch.setattr(sdpa_attention, "use_gqa_in_sdpa", sdpa_attention.use_gqa_in_sdpa)
 
@@ -86,8 +86,8 @@ def test_flas_kernel_is_used_only_where_its_gradients_are_right(
 
     # This is the name under which transformers imports fla's kernel.
     monkeypatch.setattr(family, "chunk_gated_delta_rule", fla_stand_in)
-    monkeypatch.setattr("trainer.kernels.is_flash_linear_attention_available", lambda: True)
-    monkeypatch.setattr("trainer.kernels.version", {"triton": triton}.get)
+    monkeypatch.setattr("trainer.model.kernels.is_flash_linear_attention_available", lambda: True)
+    monkeypatch.setattr("trainer.model.kernels.version", {"triton": triton}.get)
     stand_in_gpu(monkeypatch, generation)
     assert run.attempt() == 0, run.outcome()
     assert bool(calls) == expected

@@ -3,7 +3,7 @@
 import pytest
 
 from test_meaning import QA, chat, read
-from trainer import labels
+from trainer.data import labels
 
 
 def tickets(*queues):

@@ -12,12 +12,13 @@ from tokenizers.processors import TemplateProcessing
 
 from runs import jsonl, rows_of
 from test_tokens import encoder_for, shown_and_learnt
-from trainer import dataset, sft
-from trainer.dataset import read_path
-from trainer.examples import encode_rows
+from trainer.data import dataset
+from trainer.data.dataset import read_path
+from trainer.data.splits import hold_out
+from trainer.objectives import sft
+from trainer.objectives.examples import encode_rows
 from trainer.parameters import parse
 from trainer.report import Failure
-from trainer.splits import hold_out
 
 
 def chat(*turns):
@@ -246,9 +247,9 @@ def test_a_large_file_is_never_in_memory(tmp_path, name):
 def test_rows_tokenized_side_by_side_keep_their_order(tiny, monkeypatch):
     rows = [{"text": f"row {number}"} for number in range(60)]
     whole = encode_rows(sft.SFT(), rows_of(*rows), encoder_for(tiny))
-    monkeypatch.setattr("trainer.rows.PART_BYTES", 200)
+    monkeypatch.setattr("trainer.data.rows.PART_BYTES", 200)
     monkeypatch.setattr("os.cpu_count", lambda: 3)
-    monkeypatch.setattr("trainer.examples.GIB_PER_WORKER", 0.1)
+    monkeypatch.setattr("trainer.objectives.examples.GIB_PER_WORKER", 0.1)
     assert list(encode_rows(sft.SFT(), rows_of(*rows), encoder_for(tiny)).train) == list(whole.train)
     with pytest.raises(Failure, match=r"line 61: .* no place for tools"):
         encode_rows(sft.SFT(), rows_of(*rows, {"messages": TALK, "tools": [TOOL]}), encoder_for(tiny))

@@ -24,13 +24,13 @@ from runs import FEEDBACK, PREFERENCES, QUESTIONS, SAMPLE_ROWS, Run
 from served_model import read_model
 from test_experts import stop_after_one_step
 from test_resume import assert_same_end
-from trainer import sft
-from trainer.dataset import read_named
-from trainer.encoder import Encoder
-from trainer.examples import encode_rows
+from trainer.data.dataset import read_named
+from trainer.data.splits import hold_out
+from trainer.model.encoder import Encoder
+from trainer.objectives import sft
+from trainer.objectives.examples import encode_rows
+from trainer.objectives.objective import NOT_LEARNT
 from trainer.parameters import parse
-from trainer.sft import NOT_LEARNT
-from trainer.splits import hold_out
 
 PARAMETERS = {"learningRate": 0.01, "maxSteps": 3, "batchSize": 2, "maxRows": 10}
 Maker = Callable[[str], Path]
@@ -149,7 +149,7 @@ def test_an_adapter_with_the_text_models_names_is_served_as_a_new_one_is(
     new, old = (Run(tmp_path / name, family("qwen3_5"), parameters=PARAMETERS) for name in ("new", "old"))
     assert attempt(new, at_step(2, signal.SIGTERM)) == [143]
     assert new.attempt() == 0
-    monkeypatch.setattr("trainer.results.name_adapter_for_whole_model", lambda *_: None)
+    monkeypatch.setattr("trainer.results.outputs.name_adapter_for_whole_model", lambda *_: None)
     assert old.attempt() == 0
     assert not old.weights().keys() & new.weights().keys()
     given = launch.read_flags([str(old.volume / "base")])
@@ -184,9 +184,9 @@ def test_a_checkpoint_that_adapts_the_image_layers_too_is_resumed(
     """Earlier releases wrote such checkpoints."""
     run, unbroken = (Run(tmp_path / name, family("gemma3"), parameters=PARAMETERS) for name in ("run", "unbroken"))
     with monkeypatch.context() as earlier:
-        earlier.setattr("trainer.multimodal.non_text_pattern", lambda _: None)
+        earlier.setattr("trainer.model.multimodal.non_text_pattern", lambda _: None)
         assert unbroken.attempt() == 0
-        earlier.setattr("trainer.supervisor.highest_of_all_ranks", lambda values, _: [1] * len(values))
+        earlier.setattr("trainer.loop.supervisor.highest_of_all_ranks", lambda values, _: [1] * len(values))
         assert run.attempt() == 143
     assert any("vision_tower" in name for name in unbroken.weights())
     assert run.attempt() == 0, run.outcome()

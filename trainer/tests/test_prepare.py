@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from runs import FEEDBACK, PREFERENCES, QUESTIONS, SAMPLE_ROWS, Run, jsonl
-from trainer.supervisor import Supervisor
+from trainer.loop.supervisor import Supervisor
 
 SHORT = {"maxSteps": 2, "maxRows": 12, "batchSize": 2}
 
@@ -21,8 +21,8 @@ def forbid_reading(monkeypatch):
     def refuse(*_):
         raise AssertionError("the data was read or tokenized again")
 
-    monkeypatch.setattr("trainer.dataset.rows_of_run", refuse)
-    monkeypatch.setattr("trainer.examples.encode_parts", refuse)
+    monkeypatch.setattr("trainer.data.dataset.rows_of_run", refuse)
+    monkeypatch.setattr("trainer.objectives.examples.encode_parts", refuse)
 
 
 def prepared(folder, model, rows=SAMPLE_ROWS, **spec):
@@ -41,7 +41,7 @@ def test_a_prepared_run_ends_as_an_unprepared_one_does(tmp_path, tiny, monkeypat
     unprepared = Run(tmp_path / "unprepared", tiny, rows, **spec)
     assert unprepared.attempt() == 0, unprepared.outcome()
     # Small parts, so that their order counts.
-    monkeypatch.setattr("trainer.rows.PART_BYTES", 1)
+    monkeypatch.setattr("trainer.data.rows.PART_BYTES", 1)
     run = prepared(tmp_path / "run", tiny, rows, **spec)
     forbid_reading(monkeypatch)
 
@@ -126,7 +126,7 @@ def test_what_can_be_known_with_no_gpu_fails_the_preparation(tmp_path, tiny, spe
 
 def test_what_only_the_preparing_pod_lacks_fails_nothing(tmp_path, tiny, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("trainer.merge.require_memory", lambda *_: pytest.fail("this is not the pod that merges"))
+    monkeypatch.setattr("trainer.model.merge.require_memory", lambda *_: pytest.fail("this is not the pod that merges"))
     parameters = {"rewards": "judge.py:score", "merge": "true", "sharding": "fsdp", "grpoMaxTokens": 4}
     run = Run(tmp_path, tiny, QUESTIONS, gpus=2, objective="grpo", parameters=parameters)
     (run.volume / "judge.py").write_text("raise RuntimeError('Found no NVIDIA driver on your system')")

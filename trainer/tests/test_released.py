@@ -22,7 +22,7 @@ def test_a_released_checkpoint_is_resumed_and_ends_as_the_released_trainer_would
     shutil.copy(RELEASED / "rows.jsonl", run.dataset)
     shutil.copytree(RELEASED / "checkpoints", run.output / "checkpoints")
     if padded:
-        monkeypatch.setattr("trainer.unpadded.FAMILIES", ())
+        monkeypatch.setattr("trainer.objectives.unpadded.FAMILIES", ())
 
     assert run.attempt() == 0, run.outcome()
 

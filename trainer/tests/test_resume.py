@@ -14,7 +14,7 @@ import torch
 from ranks import at_step, attempt, free_port
 from runs import PREFERENCES, SAMPLE_ROWS, Run, jsonl
 from trainer.checkpoints import Checkpoints
-from trainer.supervisor import Supervisor
+from trainer.loop.supervisor import Supervisor
 
 # Nine steps an epoch on one rank, so that runs resume both inside an epoch and between two.
 PARAMETERS = {"learningRate": 0.003, "maxSteps": 14, "checkpointSteps": 3, "loraDropout": 0.1}
@@ -42,7 +42,7 @@ def unbroken(tmp_path_factory, tiny):
         (at_step(2, signal.SIGKILL), 0),
         (("transformers:Trainer", "_save_optimizer_and_scheduler", 3, signal.SIGKILL), 6),
         (("trainer.checkpoints:Checkpoints", "mark_complete", 2, signal.SIGKILL), 3),
-        (("trainer.results", "summary", 1, signal.SIGKILL), 12),
+        (("trainer.results.outputs", "summary", 1, signal.SIGKILL), 12),
     ],
     ids=["between-epochs", "before-any-checkpoint", "mid-checkpoint", "before-the-mark", "writing-results"],
 )
@@ -68,7 +68,7 @@ def test_sigterm_saves_and_does_not_look_like_success(tmp_path, tiny, method, ob
 
 def test_sigterm_before_training_ends_the_attempt_at_once(tmp_path, tiny):
     run = Run(tmp_path, tiny)
-    assert attempt(run, ("trainer.ddp:DDP", "load", 1, signal.SIGTERM)) == [143]
+    assert attempt(run, ("trainer.strategies.ddp:DDP", "load", 1, signal.SIGTERM)) == [143]
     assert run.outcome()["reason"] == "Interrupted"
     assert [path.name for path in run.output.iterdir()] == ["tokens"]
 
@@ -94,7 +94,7 @@ def test_checkpoints_go_by_the_clock_and_slow_ones_are_spaced_out(
             owner, name, lambda *args, **parts: (now.append(now[-1] + seconds), original(*args, **parts))[1]
         )
 
-    monkeypatch.setattr("trainer.supervisor.time", SimpleNamespace(monotonic=lambda: now[-1]))
+    monkeypatch.setattr("trainer.loop.supervisor.time", SimpleNamespace(monotonic=lambda: now[-1]))
     lasts(Supervisor, "on_step_begin", 100)
     lasts(Checkpoints, "mark_complete", save_seconds)
     assert Run(tmp_path, tiny, parameters={"maxSteps": 10} | given).attempt() == 0

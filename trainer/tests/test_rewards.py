@@ -11,7 +11,7 @@ from peft import AutoPeftModelForCausalLM
 from ranks import at_step, attempt
 from runs import FEEDBACK, QUESTIONS, Run, jsonl
 from test_tokens import encoder_for
-from trainer import rewards
+from trainer.objectives import rewards
 from trainer.parameters import parse
 
 SHORT = {"grpoMaxTokens": 4, "batchSize": 2, "learningRate": 0.01}

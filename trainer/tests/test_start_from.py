@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ranks import at_step, attempt
 from runs import PREFERENCES, REPOSITORY, Run
-from trainer.start import DEFAULT_BASE_MODEL
+from trainer.loop.start import DEFAULT_BASE_MODEL
 
 LEARN = {"learningRate": 0.01, "maxSteps": 6}
 INPUT = torch.arange(3, 30)[None]
@@ -101,7 +101,7 @@ def test_a_merged_model_answers_as_the_adapter_does_and_each_has_a_card(tmp_path
 
 
 def test_a_pod_that_is_too_small_to_merge_is_refused_before_it_trains(tmp_path, tiny, monkeypatch):
-    monkeypatch.setattr("trainer.hardware.host_memory_gib", lambda: 2)
+    monkeypatch.setattr("trainer.model.hardware.host_memory_gib", lambda: 2)
     run = Run(tmp_path, tiny, parameters={"merge": "true"})
     assert "merge needs about 3 GiB" in run.failure("BadParameter")
     assert not (run.output / "settings.json").exists()

@@ -5,13 +5,13 @@ from importlib.resources import files
 import pytest
 
 from runs import rows_of
-from trainer import dpo, sft
-from trainer.batches import SortedSteps
-from trainer.encoder import Encoder
-from trainer.examples import encode_rows
+from trainer.model.encoder import Encoder
+from trainer.objectives import dpo, sft
+from trainer.objectives.batches import SortedSteps
+from trainer.objectives.examples import encode_rows
+from trainer.objectives.objective import NOT_LEARNT
 from trainer.parameters import parse
 from trainer.report import Failure
-from trainer.sft import NOT_LEARNT
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]
 SHORT, LONG = {"prompt": "a", "completion": "b"}, {"prompt": "a", "completion": "word " * 100}

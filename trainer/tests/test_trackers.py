@@ -93,8 +93,8 @@ def test_a_tracker_that_fails_for_a_while_stops_nothing_and_misses_nothing(tmp_p
             raise OSError("down")
         steps.extend([step] * ("loss" in figures))
 
-    monkeypatch.setattr("trainer.trackers.TensorBoard.log", log)
-    monkeypatch.setattr("trainer.tracking.RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("trainer.loop.trackers.TensorBoard.log", log)
+    monkeypatch.setattr("trainer.loop.tracking.RETRY_SECONDS", 0.1)
     assert Run(tmp_path, tiny, parameters={"maxSteps": 5, "reportTo": "tensorboard"}).attempt() == 0
     assert steps == [1, 2, 3, 4, 5]
 

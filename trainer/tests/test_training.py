@@ -14,8 +14,8 @@ from adapter_effect import answers
 from fixed_adapters import servable
 from runs import PREFERENCES, SAMPLE_ROWS, Run
 from served_model import read_model
-from trainer import unpadded
-from trainer.memory import BatchSplit
+from trainer.objectives import unpadded
+from trainer.strategies.memory import BatchSplit
 
 
 @pytest.mark.parametrize("method", ["lora", "qlora", "full"])
@@ -74,7 +74,7 @@ def test_a_run_reports_its_progress_and_leaves_its_results(tmp_path, tiny, capsy
 
 def test_an_image_without_pillow_still_saves_the_model(tmp_path, tiny, monkeypatch):
     # Importing it now fails, as it does without Pillow, which the libraries in this process have already found.
-    monkeypatch.setitem(sys.modules, "trainer.curve", None)
+    monkeypatch.setitem(sys.modules, "trainer.results.curve", None)
     run = Run(tmp_path, tiny, parameters={"maxSteps": 1})
     assert run.attempt() == 0, run.outcome()
     assert run.weights()
@@ -102,9 +102,13 @@ def test_success_says_so_when_the_model_got_worse(tmp_path, tiny):
 def test_a_lean_split_trains_the_same_weights_as_a_fast_one(tmp_path, tiny, monkeypatch, objective, rows):
     spec = {"objective": objective, "parameters": {"learningRate": 1e-3, "maxSteps": 4}}
     fast, lean = (Run(tmp_path / name, tiny, rows, **spec) for name in ("fast", "lean"))
-    monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=1, gradient_checkpointing=False))
+    monkeypatch.setattr(
+        "trainer.strategies.memory.choose_split", lambda *_: BatchSplit(passes=1, gradient_checkpointing=False)
+    )
     assert fast.attempt() == 0
-    monkeypatch.setattr("trainer.memory.choose_split", lambda *_: BatchSplit(passes=4, gradient_checkpointing=True))
+    monkeypatch.setattr(
+        "trainer.strategies.memory.choose_split", lambda *_: BatchSplit(passes=4, gradient_checkpointing=True)
+    )
     assert lean.attempt() == 0
     torch.testing.assert_close(lean.weights(), fast.weights(), atol=1e-4, rtol=0)
 

@@ -1,5 +1,6 @@
 """Checks that vLLM can serve an adapter, and that it would then answer as the adapter was tuned to."""
 
+import contextlib
 import json
 import os
 import re
@@ -31,8 +32,6 @@ TEXT_LAYERS = {
     "qwen3_5_moe": "model.language_model.",
     "llama4": "language_model.model.",
 }
-# The table of an adapter for a large mixture of experts is under 20 MB. It is read into memory.
-MAX_HEADER_BYTES = 32 * 2**20
 MAX_MESSAGE_LENGTH = 400
 
 
@@ -54,17 +53,15 @@ def describe(error: BaseException) -> str:
     return text.encode(errors="backslashreplace").decode()[:MAX_MESSAGE_LENGTH]
 
 
-def read_header(path: Path) -> dict[str, Any]:
-    """Returns the table of tensors that a safetensors file starts with."""
-    with path.open("rb") as file:
-        header_bytes = int.from_bytes(file.read(8), "little")
-        data_bytes = path.stat().st_size - 8 - header_bytes
-        is_whole = data_bytes > 0 and header_bytes <= MAX_HEADER_BYTES
-        header: dict[str, Any] = json.loads(file.read(header_bytes)) if is_whole else {}
-    header.pop("__metadata__", None)
-    if not header or max(tensor["data_offsets"][1] for tensor in header.values()) != data_bytes:
-        raise ValueError(f"{path.name} is cut short or damaged; copy it again")
-    return header
+def tensor_names(path: Path) -> list[str]:
+    """The library checks that the file is whole, and reads no tensor."""
+    # An image of the user's own needs the library only if it is given adapters.
+    from safetensors import SafetensorError, safe_open
+
+    with contextlib.suppress(SafetensorError), safe_open(path, "numpy") as file:
+        if names := file.keys():
+            return list(names)
+    raise ValueError(f"{path.name} is cut short or damaged; copy it again")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -85,19 +82,20 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def use_served_names(folder: Path, header: dict[str, Any], model: ServedModel) -> None:
+def use_served_names(folder: Path, names: list[str], model: ServedModel) -> None:
     """Renames the layers of an adapter that was tuned on a multimodal model's text layers alone.
 
     Otherwise vLLM would find none of its layers, and answer with the base model and no error.
     """
     text_only = re.compile(r"^(base_model\.model\.)?model\.(?=layers\.|embed_tokens\.)")
-    if not any(map(text_only.match, header)) or not (prefix := TEXT_LAYERS.get(model.type)):
+    if not any(map(text_only.match, names)) or not (prefix := TEXT_LAYERS.get(model.type)):
         return
-    table = json.dumps({text_only.sub(rf"\g<1>{prefix}", name): tensor for name, tensor in header.items()}).encode()
-    # The tensors must start at a multiple of 8 bytes.
-    table += b" " * (-len(table) % 8)
+    # Only the table of names is rewritten, since the library would hold the whole file in memory twice.
     with (folder / WEIGHTS).open("rb") as old, (folder / "renamed").open("wb") as new:
-        old.seek(8 + int.from_bytes(old.read(8), "little"))
+        header = json.loads(old.read(int.from_bytes(old.read(8), "little")))
+        table = json.dumps({text_only.sub(rf"\g<1>{prefix}", name): entry for name, entry in header.items()}).encode()
+        # The tensors must start at a multiple of 8 bytes.
+        table += b" " * (-len(table) % 8)
         new.write(len(table).to_bytes(8, "little") + table)
         shutil.copyfileobj(old, new)
     (folder / "renamed").replace(folder / WEIGHTS)
@@ -118,11 +116,11 @@ def check_files(folder: Path, model: ServedModel, max_rank: int) -> Adapter:
     rank = int(config["r"])
     if not 1 <= rank <= max_rank:
         raise ValueError(f"its rank is {rank}, and --max-lora-rank allows 1 to {max_rank}")
-    header = read_header(folder / WEIGHTS)
-    if others := [name for name in header if len(name) > 500 or not SERVED_TENSOR.fullmatch(name)]:
+    names = tensor_names(folder / WEIGHTS)
+    if others := [name for name in names if len(name) > 500 or not SERVED_TENSOR.fullmatch(name)]:
         raise ValueError(f"it holds {others[0][:100]}, and vLLM takes only LoRA's own two matrices")
-    use_served_names(folder, header, model)
-    layers = frozenset(name.partition(".lora_")[0].rpartition(".")[2] for name in header if ".lora_" in name)
+    use_served_names(folder, names, model)
+    layers = frozenset(name.partition(".lora_")[0].rpartition(".")[2] for name in names if ".lora_" in name)
     return Adapter(folder, rank, (folder / WEIGHTS).stat().st_size, layers)
 
 

@@ -2,7 +2,11 @@ package job
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,20 +27,23 @@ const (
 	settingsAnnotation = "myorg.example.com/settings"
 )
 
+// folderSeparator stands for a slash, which a ConfigMap's key can't have. No Python module has it in its name.
+const folderSeparator = "-"
+
 // TrainerConfigMap holds the trainer's files. It is named by its content, so that a new operator
 // never changes the code under a running pod. The namespace is left to the caller.
 func TrainerConfigMap(source fs.FS) (*corev1.ConfigMap, error) {
-	names, err := fs.Glob(source, "*")
-	if err != nil {
-		return nil, err
-	}
 	files := map[string]string{}
-	for _, name := range names {
-		content, err := fs.ReadFile(source, name)
-		if err != nil {
-			return nil, err
+	err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
 		}
-		files[name] = string(content)
+		content, err := fs.ReadFile(source, name)
+		files[strings.ReplaceAll(name, "/", folderSeparator)] = string(content)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the trainer's files: %w", err)
 	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "modeltuning-trainer-" + digest(files)},
@@ -106,7 +113,12 @@ func (b Builder) volumes(run *v1.ModelTuning) (volumes []corev1.Volume, mounts [
 	mount("models", volumeDir, corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: contract.ClaimName},
 	})
-	mount("trainer", pythonPath+"/trainer", configMap(b.Trainer.Name, false))
+	source := configMap(b.Trainer.Name, false)
+	for _, key := range slices.Sorted(maps.Keys(b.Trainer.Data)) {
+		item := corev1.KeyToPath{Key: key, Path: strings.ReplaceAll(key, folderSeparator, "/")}
+		source.ConfigMap.Items = append(source.ConfigMap.Items, item)
+	}
+	mount("trainer", pythonPath+"/trainer", source)
 	mount("settings", settingsDir, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
 		Items: []corev1.DownwardAPIVolumeFile{{Path: settingsFile, FieldRef: annotationField(settingsAnnotation)}},
 	}})

@@ -9,11 +9,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from trainer.supervisor import Supervisor
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from runs import SAMPLE_ROWS, Run
 from tiny_model import make_tiny_model
-from trainer.supervisor import Supervisor
 
 PARAMETERS = {"learningRate": 0.01, "maxSteps": 8, "batchSize": 4, "loraRank": 2, "loraDropout": 0.1}
 begin_step = Supervisor.on_step_begin

@@ -1,0 +1,1 @@
+"""Reads a dataset into rows of one form. It imports no PyTorch, so that a bad file is refused quickly."""

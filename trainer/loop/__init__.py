@@ -1,0 +1,1 @@
+"""What a training loop starts from, and what watches it while it runs."""

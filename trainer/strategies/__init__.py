@@ -1,0 +1,1 @@
+"""The ways to spread a model over GPUs, and the estimate of memory that chooses among them."""
