@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-//go:generate go run ../hack/gencatalog ../docs/gpus.md
+//go:generate go run ../hack/gencatalog ../docs/reference/gpus.md
 
 // Date is the month in which the data was collected.
 const Date = "2026-12"

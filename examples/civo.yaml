@@ -1,4 +1,4 @@
-# A cluster on Civo; docs/existing-clusters.md says how to prepare it.
+# A cluster on Civo; docs/administrators/existing-clusters.md says how to prepare it.
 config:
   existingCluster:
     kubeconfig: ~/.kube/civo-gpu.yaml

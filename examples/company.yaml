@@ -1,4 +1,4 @@
-# A stack in a company's own network, with its labels, groups, alerts and budget. docs/network.md says what must exist first.
+# A stack in a company's own network, with its labels, groups, alerts and budget. docs/administrators/network.md says what must exist first.
 config:
   gcp:zone: us-central1-a
   clusterName: ml-platform

@@ -7,7 +7,7 @@ import (
 	"gke-gpu-platform/settings/teams"
 )
 
-// Config has a field for each key in docs/config.md. A field with its zero value is a key that is not set,
+// Config has a field for each key in docs/reference/config.md. A field with its zero value is a key that is not set,
 // and gets its default. That is why a field is a pointer wherever 0 or false is a choice of its own.
 // Package decode explains the tags. The keys inside a section are in the package of the section's subject.
 type Config struct {

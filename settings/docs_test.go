@@ -43,7 +43,7 @@ func keysWithDefaults(prefix string, section reflect.Value, into map[string]stri
 }
 
 func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
-	page, err := os.ReadFile("../docs/config.md")
+	page, err := os.ReadFile("../docs/reference/config.md")
 	require.NoError(t, err)
 	keysPart, _, _ := strings.Cut(string(page), "\n## Outputs")
 	documented := map[string]string{}

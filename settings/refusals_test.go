@@ -183,7 +183,7 @@ func TestOneMistakeGivesOneProblemWithKeyCauseAndFix(t *testing.T) {
 func TestAllProblemsComeAtOnce(t *testing.T) {
 	assert.EqualError(t, problemsOf(t, "gpuType: nvidia-tesla-k80\npools: {train: {gpuType: a100, gpuCount: 3}}\npasued: true"),
 		`3 problems in the stack's config:
-  pasued: is not a known key; did you mean paused? docs/config.md lists the keys
+  pasued: is not a known key; did you mean paused? docs/reference/config.md lists the keys
   gpuType: "nvidia-tesla-k80" was retired on 2024-05-01; use nvidia-l4
   pools.train.gpuCount: nvidia-tesla-a100 comes 1, 2, 4, 8 or 16 to a node, not 3`)
 }

@@ -98,7 +98,7 @@ func (c *RLConfig) resolveTask(r *decode.Report, rl *RL) {
 	switch continuous, known := rlEnvironments[rl.Environment]; {
 	case ownEnvironmentPattern.MatchString(rl.Environment):
 	case !known:
-		r.Fail("rl.environment", "%q is not among the environments that the built-in agent can run; %s (docs/rl.md says how to bring your own)",
+		r.Fail("rl.environment", "%q is not among the environments that the built-in agent can run; %s (docs/administrators/rl.md says how to bring your own)",
 			c.Environment, words.Suggest(c.Environment, names))
 	case continuous && c.Algorithm == "dqn":
 		r.Fail("rl.algorithm", "dqn picks one of a few actions, and those of %s are continuous; use ppo, a2c, sac or td3", rl.Environment)

@@ -64,7 +64,7 @@ func TestAKeyThatATypedConfigWouldHideIsRefusedUnlessTheProgramReadsIt(t *testin
 func TestAnUnknownKeyGetsOneSpellingUnlessItIsTheProgramsOwn(t *testing.T) {
 	source := stacktest.Source(t, "reportDays: 30", "reportDays")
 	_, err := settings.Resolve(source)
-	assert.Regexp(t, `reportDays: is not a known key; did you mean \w+\? docs/config.md lists the keys$`, err)
+	assert.Regexp(t, `reportDays: is not a known key; did you mean \w+\? docs/reference/config.md lists the keys$`, err)
 
 	source.OwnKeys = []string{"reportDays"}
 	plan, err := settings.Resolve(source)

@@ -119,7 +119,7 @@ func topLevelKey(key string) string {
 
 // A test in settings holds the manual to the code, so a new key fails here until it is known what --secret does to it.
 func TestEveryKeyIsEitherKeptSecretOrKnownToShow(t *testing.T) {
-	page, err := os.ReadFile("docs/config.md")
+	page, err := os.ReadFile("docs/reference/config.md")
 	require.NoError(t, err)
 	keysPart, _, _ := strings.Cut(string(page), "\n## Outputs")
 	var documented []string

@@ -121,7 +121,7 @@ func TestOutputs(t *testing.T) {
 }
 
 func TestManualListsEveryOutput(t *testing.T) {
-	page, err := os.ReadFile("docs/config.md")
+	page, err := os.ReadFile("docs/reference/config.md")
 	require.NoError(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## Outputs")
 	var documented []string

@@ -1,4 +1,4 @@
-"""Tunes a language model as one ModelTuning asks. See docs/trainer.md."""
+"""Tunes a language model as one ModelTuning asks. See docs/reference/trainer.md."""
 
 import os
 

@@ -38,7 +38,7 @@ def main() -> int:
         return check_dataset(args.file, args.objective, args.model, args.set)
 
     if "TUNING_SETTINGS" not in os.environ:
-        parser.error("TUNING_SETTINGS is not set; it names the run's settings file (see docs/trainer.md)")
+        parser.error("TUNING_SETTINGS is not set; it names the run's settings file (see docs/members/own-trainer.md)")
     settings = Settings(json.loads(Path(os.environ["TUNING_SETTINGS"]).read_bytes()))
     sigterm = Sigterm(settings.termination_log)
     sigterm.watch_from_a_thread()

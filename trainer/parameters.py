@@ -76,7 +76,7 @@ def nearest_name(name: str) -> str:
     typed = "".join(filter(str.isalnum, name.lower()))
     if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.55):
         return f"did you mean {names[close[0]]}?"
-    return "docs/parameters.md lists them"
+    return "docs/reference/parameters.md lists them"
 
 
 def convert(name: str, text: str) -> float | str:

@@ -61,7 +61,7 @@ func (b *builder) internalLoadBalancer() error {
 // publicLoadBalancer uses GKE's Gateway, with HTTPS only. It comes after the gateway's rollout, when every pod asks for a key.
 func (b *builder) publicLoadBalancer(service pulumi.Resource) error {
 	if b.Public == nil {
-		return errors.New("gateway.expose: public needs a program that calls stack.Run; see docs/extending.md")
+		return errors.New("gateway.expose: public needs a program that calls stack.Run; see docs/develop/extending.md")
 	}
 	type object = map[string]any
 	gateway, needs := b.plan.Gateway, append([]pulumi.Resource{service}, b.gatewayReady...)

@@ -22,7 +22,7 @@ func TestTheManualsRecipeAddsAWorkload(t *testing.T) {
 		return string(text)
 	}
 	lineGoesBefore := map[string]string{"settings/config.go": "\tLLM ", "workloads/workloads.go": "\t\"llm\":"}
-	steps := regexp.MustCompile("(?s)`(\\w+/\\w+\\.go)`[^`]*:\n\n```go\n(.*?)```").FindAllStringSubmatch(read("docs/extending.md"), -1)
+	steps := regexp.MustCompile("(?s)`(\\w+/\\w+\\.go)`[^`]*:\n\n```go\n(.*?)```").FindAllStringSubmatch(read("docs/develop/extending.md"), -1)
 	require.Len(t, steps, 4, "a file and a line in each of two packages")
 
 	overlay, scratch := map[string]string{}, t.TempDir()

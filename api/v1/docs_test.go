@@ -12,7 +12,7 @@ import (
 )
 
 func TestManualNamesEveryFieldAndReason(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/modeltuning.md")
+	manual, err := os.ReadFile("../../docs/reference/modeltuning.md")
 	require.NoError(t, err)
 	source, err := os.ReadFile("reasons.go")
 	require.NoError(t, err)
@@ -29,6 +29,6 @@ func TestManualNamesEveryFieldAndReason(t *testing.T) {
 		}
 	}
 	for _, name := range names {
-		assert.Truef(t, strings.Contains(string(manual), "`"+name+"`"), "docs/modeltuning.md lacks %s", name)
+		assert.Truef(t, strings.Contains(string(manual), "`"+name+"`"), "docs/reference/modeltuning.md lacks %s", name)
 	}
 }

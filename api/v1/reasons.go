@@ -1,6 +1,6 @@
 package v1
 
-// Values of status.reason. docs/modeltuning.md gives each one's state and remedy.
+// Values of status.reason. docs/reference/modeltuning.md gives each one's state and remedy.
 const (
 	ReasonNamespaceNotManaged = "NamespaceNotManaged"
 	ReasonWaitingForRun       = "WaitingForRun"

@@ -3,7 +3,7 @@ package v1
 // Served is the condition of a run that has spec.serveAs.
 const Served = "Served"
 
-// Its reasons. docs/serving.md gives each one's remedy.
+// Its reasons. docs/reference/gateway.md gives each one's remedy.
 const (
 	ReasonServing = "Serving"
 	ReasonAsleep  = "Asleep"

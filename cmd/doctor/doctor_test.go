@@ -196,7 +196,7 @@ func TestEachFindingComesWithItsRemedy(t *testing.T) {
 }
 
 func TestTheManualListsEveryRoleThatIsChecked(t *testing.T) {
-	page, err := os.ReadFile("../../docs/google-cloud.md")
+	page, err := os.ReadFile("../../docs/administrators/google-cloud.md")
 	require.NoError(t, err)
 	for _, role := range (&doctor{Google: stacktest.Plan(t, "").Google}).neededRoles() {
 		assert.Contains(t, string(page), "`"+role+"`")

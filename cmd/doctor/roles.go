@@ -101,7 +101,7 @@ func (d *doctor) requireOwn(in policy, project string, roles ...string) {
 	}
 }
 
-// neededRoles are those that docs/google-cloud.md lists.
+// neededRoles are those that docs/administrators/google-cloud.md lists.
 func (d *doctor) neededRoles() []string {
 	roles := []string{
 		"serviceusage.serviceUsageAdmin", "compute.networkAdmin", "container.admin", "iam.serviceAccountAdmin", "iam.serviceAccountUser",
@@ -119,7 +119,7 @@ func (d *doctor) neededRoles() []string {
 func (d *doctor) checkRoles() {
 	if project, err := policyOf(d.Project); err != nil {
 		// The stack has to read and change this very policy.
-		d.fail(fmt.Sprintf("the roles on %s can't be read: %v", d.Project, err), "ask an owner for the roles in docs/google-cloud.md")
+		d.fail(fmt.Sprintf("the roles on %s can't be read: %v", d.Project, err), "ask an owner for the roles in docs/administrators/google-cloud.md")
 	} else {
 		d.requireOwn(project, d.Project, d.neededRoles()...)
 	}

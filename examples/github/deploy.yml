@@ -1,4 +1,4 @@
-# Runs the stack `prod` from GitHub Actions. Copy this to .github/workflows/; docs/ci.md has the one-time set-up.
+# Runs the stack `prod` from GitHub Actions. Copy this to .github/workflows/; docs/administrators/ci.md has the one-time set-up.
 name: Deploy
 on:
   pull_request:

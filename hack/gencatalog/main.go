@@ -24,7 +24,7 @@ func page() string {
 # GPU catalog
 
 As of %s. Prices are list prices in US dollars for one node and one hour in %s.
-[Pools and cost](pools-and-cost.md) says how they are used, and how to run a GPU or machine that is not listed.
+[Pools and cost](../administrators/pools-and-cost.md) says how they are used, and how to run a GPU or machine that is not listed.
 K80 and P100 are retired, and the Arm machines (GB200, GB300) are not supported.
 For today's zones, run `+"`gcloud compute accelerator-types list`.\n", catalog.Date, catalog.PriceRegion)
 	for _, gpu := range catalog.GPUs {

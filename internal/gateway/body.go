@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Limits of one replica. docs/serving.md states them.
+// Limits of one replica. docs/reference/gateway.md states them.
 const (
 	maxBodyBytes = 32 << 20
 	// A body is kept until its answer begins, in case another replica must get it.

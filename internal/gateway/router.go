@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Limits of one replica on the requests that wait for a model. One caller gets half of each. docs/serving.md states them.
+	// Limits of one replica on the requests that wait for a model. One caller gets half of each. docs/reference/gateway.md states them.
 	maxHeld, maxHeldBytes = 4000, 256 << 20
 	retryAfterSeconds     = 30
 

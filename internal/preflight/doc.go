@@ -4,6 +4,6 @@ package preflight
 
 import "gke-gpu-platform/trainer"
 
-//go:generate go run ../../hack/genparameters ../../docs/parameters.md
+//go:generate go run ../../hack/genparameters ../../docs/reference/parameters.md
 
 var document = trainer.Parameters

@@ -140,7 +140,7 @@ func nearestName(name string, rules []Rule) string {
 		}
 	}
 	if best == "" {
-		return "docs/parameters.md lists them"
+		return "docs/reference/parameters.md lists them"
 	}
 	return "did you mean " + best + "?"
 }

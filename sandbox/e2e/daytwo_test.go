@@ -62,7 +62,7 @@ func TestDayTwoOnABusyProtectedStack(t *testing.T) {
 	const member = "member@example.com"
 	s := newStack(t, "deletionProtection", "true", "maxNodes", "4", "maxMonthlyCost", "3000", "gpuPod.enabled", "false", "tuning.sample", "false",
 		"teams.research.gpuQuota", "2", "teams.research.members", "user:"+member, "teams.search.gpuQuota", "1")
-	page, err := os.ReadFile("../../docs/operating.md")
+	page, err := os.ReadFile("../../docs/administrators/operating.md")
 	require.NoError(t, err)
 	removal := strings.Split(regexp.MustCompile("(?s)## Removing a team.*?```sh\n(.*?)\n```").FindStringSubmatch(string(page))[1], "\n")
 	follow := func(commands []string) string {

@@ -89,7 +89,7 @@ func TestInterruptionsAndStockouts(t *testing.T) {
 		assert.Equal(t, llm, s.get(llmPods, ".metadata.uid"))
 		assert.Equal(t, []string{"Running"}, s.get(llmPods, ".status.phase"))
 
-		// The way out in docs/google-cloud.md: what Google lists and the state lacks is deleted.
+		// The way out in docs/administrators/google-cloud.md: what Google lists and the state lacks is deleted.
 		const billed = "nodes -l cloud.google.com/gke-accelerator=nvidia-a100-80gb"
 		require.Len(t, s.cloudIDs(cloud.NodePool), len(pools)+1)
 		assert.Len(t, s.get(billed, ".metadata.name"), 1)

@@ -133,7 +133,7 @@ func TestDefaultsLoseNoWorkAndWasteNoGPU(t *testing.T) {
 		s.Set("namespace", "llm", "gcp:zone", "us-central1-b")
 		assert.Contains(t, s.pulumi("preview"), "Every ModelTuning goes with the old one")
 
-		page, err := os.ReadFile("../../docs/operating.md")
+		page, err := os.ReadFile("../../docs/administrators/operating.md")
 		require.NoError(t, err)
 		writeOut := regexp.MustCompile("(?s)## Rebuilding the cluster.*?```sh\n(.*?)\n```").FindStringSubmatch(string(page))[1]
 		s.kubectl("patch", "mt", "done", "--subresource=status", "--type=merge", "-p", `{"status": {"output": "runs/done/model"}}`)

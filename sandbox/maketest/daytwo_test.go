@@ -77,7 +77,7 @@ func (u user) changeGPU(t *testing.T) {
 		kubectl wait mt/waits -n research --for=jsonpath={.status.reason}=WaitingForPool`)
 	before := u.statusOf(t, "long")
 
-	_, section, _ := strings.Cut(u.read(t, "docs/operating.md"), "## Changing the GPU")
+	_, section, _ := strings.Cut(u.read(t, "docs/administrators/operating.md"), "## Changing the GPU")
 	section, _, _ = strings.Cut(section, "\n## ")
 	u.withoutLoss(t, appKey+" tuned", "export PULUMI_SKIP_CONFIRMATIONS=true\n"+commandsOf(section))
 

@@ -89,7 +89,7 @@ func (u user) showsResults(t *testing.T) {
 func (u user) followManual(t *testing.T) {
 	// The next steps need a third GPU.
 	script := shell + "pulumi config set-all --plaintext maxNodes=3 --plaintext gpuQuota=3\npulumi up --yes --skip-preview\n" +
-		"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + commandsOf(u.read(t, "docs/tune-and-serve.md"))
+		"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + commandsOf(u.read(t, "docs/administrators/tune-and-serve.md"))
 	file := filepath.Join(t.TempDir(), "manual.sh")
 	require.NoError(t, os.WriteFile(file, []byte(script), 0o600))
 	out := u.sh(t, "timeout 15m bash -e "+file)

@@ -98,7 +98,7 @@ def test_reasoning_is_kept_out_of_the_content(gateway, model, question, reasonin
 
 
 def test_the_manuals_examples_run(gateway, needs_vllm, capsys):
-    section = Path("docs/calling-models.md").read_text().partition("## Tools")[2].partition("## Reasoning")[0]
+    section = Path("docs/members/calling-models.md").read_text().partition("## Tools")[2].partition("## Reasoning")[0]
     examples = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     assert len(examples) == 2
     with needs_vllm():

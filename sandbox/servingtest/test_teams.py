@@ -116,7 +116,7 @@ def test_only_a_token_of_the_stacks_for_the_gateway_is_taken(gateway):
 
 
 def test_the_manuals_pod_and_laptop_call_as_their_team():
-    [pod] = re.findall(r"```yaml\n(.*?)```", Path("docs/teams-and-names.md").read_text(), re.DOTALL)
+    [pod] = re.findall(r"```yaml\n(.*?)```", Path("docs/members/teams-and-names.md").read_text(), re.DOTALL)
     # The sandbox runs only the stack's own images. The model's has Python too.
     pod = pod.replace("python:3.13-slim", pods("llm")[0]["spec"]["containers"][0]["image"])
     kubectl("create", "--filename=-", namespace="research", input=pod)

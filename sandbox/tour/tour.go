@@ -34,7 +34,7 @@ const nextSteps = `Next:
   kubectl get nodes,pods,mt -o wide
   kubectl logs deployment/llm
   pulumi config set gpuType a100 && pulumi up --yes   # move to another GPU
-  less docs/tune-and-serve.md                         # tune on your own data, and serve the result
+  less docs/administrators/tune-and-serve.md                         # tune on your own data, and serve the result
   make down
 `
 

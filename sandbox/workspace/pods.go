@@ -44,7 +44,7 @@ func (w Workspace) CheckRealPods() error {
 	cmd.SysProcAttr = podnet.UserNamespace()
 	if _, err := process.Output(cmd); err != nil {
 		return fmt.Errorf("this machine can't run the sandbox's pods, which need bubblewrap and unprivileged user and network namespaces "+
-			"(see docs/sandbox.md). Use %s=simulated, with which nothing is served or trained.\nThe cause: %w", PodsVariable, err)
+			"(see docs/develop/sandbox.md). Use %s=simulated, with which nothing is served or trained.\nThe cause: %w", PodsVariable, err)
 	}
 	return nil
 }

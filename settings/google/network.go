@@ -83,7 +83,7 @@ func resolveOwnNetwork(r *decode.Report, given NetworkConfig, network *Network) 
 		r.Warn("network.nat", "is false, so nodes reach neither Docker Hub nor Hugging Face; keep images in Artifact Registry and models in the bucket")
 	}
 	if given.PrivateEndpoint {
-		r.Warn("network.privateEndpoint", "is in a VPC of the stack's own, so Pulumi must run there too, and a first update from elsewhere fails at the Kubernetes objects; see docs/network.md")
+		r.Warn("network.privateEndpoint", "is in a VPC of the stack's own, so Pulumi must run there too, and a first update from elsewhere fails at the Kubernetes objects; see docs/administrators/network.md")
 	}
 }
 

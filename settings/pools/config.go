@@ -49,7 +49,7 @@ func (c *PoolConfig) SetDefaults() {
 func (*PoolConfig) AdviceOn(name string) string {
 	switch strings.ToLower(name) {
 	case "disktype":
-		return "the disk's type follows from the GPU, as docs/gpus.md lists; remove it. diskSizeGb sets the size"
+		return "the disk's type follows from the GPU, as docs/reference/gpus.md lists; remove it. diskSizeGb sets the size"
 	case "imagetype":
 		return "every node runs Container-Optimized OS; remove it"
 	case "spot", "preemptible":

@@ -61,7 +61,7 @@ func (p *poolResolver) takeGPUsFromMachine() bool {
 		p.Fail(key, "%q comes with no GPU of its own; add %s", name, describeChoices(gpus))
 		return false
 	default:
-		p.Fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/gpus.md, or remove the key. %s", name, unlistedMachineHint)
+		p.Fail(key, "%q is not in the catalog of machines with GPUs; use one from docs/reference/gpus.md, or remove the key. %s", name, unlistedMachineHint)
 		return false
 	}
 	return true

@@ -122,6 +122,6 @@ func (r *resolver) resolvePublic(gateway *Gateway, domain string) {
 		r.Fail("gateway.domain", "%q is not a name that Google's managed certificates take: up to 63 characters, with no wildcard, port or path", domain)
 	}
 	if existing := r.Google.Network.Existing; existing != nil && existing.Shared {
-		r.Warn("gateway.expose", "is public in a Shared VPC, where an administrator may have to let Google's load balancer through the firewall; see docs/serving.md")
+		r.Warn("gateway.expose", "is public in a Shared VPC, where an administrator may have to let Google's load balancer through the firewall; see docs/administrators/serving.md")
 	}
 }

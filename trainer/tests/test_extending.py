@@ -1,4 +1,4 @@
-"""The recipes in docs/trainer.md: a new objective or strategy needs only its own file and one line in a table."""
+"""The recipes in docs/develop/extending.md: an objective or strategy needs only its own file and a line in a table."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Chooses the parsers that turn a model's text into tool calls and reasoning. docs/calling-models.md has the table.
+"""Chooses the parsers that turn a model's text into tool calls and reasoning. docs/reference/gateway.md has the table.
 
 One architecture has several formats: Qwen3, Qwen3-Coder and Qwen3-Instruct share a config, and SmolLM2 has Llama's.
 So the chat template decides, since it shows the format that the model was taught.

@@ -1,4 +1,7 @@
-"""The built-in RL agent: learns a Gymnasium environment, and serves its best policy meanwhile. See docs/rl.md."""
+"""The built-in RL agent: learns a Gymnasium environment, and serves its best policy meanwhile.
+
+See docs/administrators/rl.md.
+"""
 
 import argparse
 import os

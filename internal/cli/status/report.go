@@ -10,7 +10,7 @@ import (
 	"gke-gpu-platform/internal/contract"
 )
 
-// report is what is shown, and the form of -o json. docs/operating.md describes it. A figure that is not known is null.
+// report is what is shown, and the form of -o json. docs/administrators/operating.md describes it. A figure that is not known is null.
 type report struct {
 	Context        string   `json:"context"`
 	Paused         *bool    `json:"paused"`

@@ -139,7 +139,7 @@ func (c *claim) findModel(p *contract.Platform, models []kube.Model) {
 		switch model := &models[i]; {
 		case !isBaseOf(model.Base, c.run, p):
 		case !model.LiveAdapters:
-			c.refuse(v1.ReasonAdaptersFixed, "The model %s takes no adapter while it runs; see docs/serving.md for the images and arguments that allow it.", model.Names[0])
+			c.refuse(v1.ReasonAdaptersFixed, "The model %s takes no adapter while it runs; see docs/reference/gateway.md for the images and arguments that allow it.", model.Names[0])
 		case rank > model.MaxRank && !spec.OwnTrainer() && spec.StartFrom == "":
 			c.refuse(v1.ReasonRankTooHigh, "The adapter's rank is %d, and the model %s takes %d at most. Raise --max-lora-rank in its args.", rank, model.Names[0], model.MaxRank)
 		default:

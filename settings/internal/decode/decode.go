@@ -109,7 +109,7 @@ func (d *Decoder) section(key string, value any, into reflect.Value) {
 			d.Fail(path, "is one key with a dot in its name; remove it, and set it with pulumi config set --path %s VALUE", path)
 		default:
 			nearest, _ := words.Nearest(name, slices.Sorted(maps.Keys(fields)))
-			d.Fail(path, "is not a known key; did you mean %s? docs/config.md lists the keys", nearest)
+			d.Fail(path, "is not a known key; did you mean %s? docs/reference/config.md lists the keys", nearest)
 		}
 	}
 }
