@@ -39,7 +39,12 @@ func TestBenchTeams(t *testing.T) {
 			sandbox.Env = []string{"PULUMI_SKIP_CHECKPOINTS=" + skip}
 			// The small preview runs before and after the large one, so that a busy moment costs both alike.
 			before, many, after := previewAdding(fewTeams), previewAdding(manyTeams), previewAdding(fewTeams)
-			compare(t, fmt.Sprintf("preview of %d new teams and of %d", manyTeams, fewTeams), many, (before+after)/2, 12)
+			what, few := fmt.Sprintf("preview of %d new teams and of %d", manyTeams, fewTeams), (before+after)/2
+			if skip == "true" {
+				compare(t, what, many, few, 12)
+			} else { // This measures Pulumi's own writing of state, so it has no target.
+				t.Logf("%s, %.2f s against %.2f s: %.1f", what, many.Seconds(), few.Seconds(), many.Seconds()/few.Seconds())
+			}
 		})
 	}
 }

@@ -105,15 +105,10 @@ func isStartupTaint(taint corev1.Taint) bool { return taint.Key == startupTaint.
 
 // finishStarting opens a node to other pods once the scheduler has bound GKE's to it.
 func (s *simulator) finishStarting(ctx context.Context, node *corev1.Node, pods []*corev1.Pod) error {
-	// Ask the cluster for its DaemonSets, because a cluster that an older sandbox made has none.
-	sets, err := s.client.AppsV1().DaemonSets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	awaited := slices.ContainsFunc(sets.Items, func(set appsv1.DaemonSet) bool {
-		isFromGKE := slices.ContainsFunc(daemonSets, func(ours *appsv1.DaemonSet) bool { return ours.Name == set.Name })
-		return isFromGKE && runsOn(&set, node) && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-			return pod.Spec.NodeName == node.Name && metav1.IsControlledBy(pod, &set)
+	awaited := slices.ContainsFunc(daemonSets, func(set *appsv1.DaemonSet) bool {
+		return runsOn(set, node) && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+			owner := metav1.GetControllerOfNoCopy(pod)
+			return pod.Spec.NodeName == node.Name && owner != nil && owner.Name == set.Name
 		})
 	})
 	// Do not wait on a machine that is too small for GKE's pods, where they would never be scheduled.
@@ -122,7 +117,7 @@ func (s *simulator) finishStarting(ctx context.Context, node *corev1.Node, pods 
 	}
 	node = node.DeepCopy()
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isStartupTaint)
-	_, err = s.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	_, err := s.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 	if apierrors.IsConflict(err) {
 		return nil // The next round has the node as it is now.
 	}
