@@ -16,7 +16,8 @@ import (
 func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, "pools.train.gpuType", "a100", "pools.train.gpuCount", "2", "pools.train.maxNodes", "1",
-		"teams.research.gpuQuota", "1", "teams.research.members", "user:member@example.com", "teams.vision.gpuQuota", "1")
+		"teams.research.gpuQuota", "1", "teams.research.members", "user:member@example.com", "teams.vision.gpuQuota", "1",
+		"llm.adapters.tickets", "runs/tickets/model")
 	const runs = "mt first second -n research"
 	identities := func() []string {
 		kept := s.get("namespaces,pv,pvc,services,mt -A", ".metadata.uid")
@@ -44,6 +45,7 @@ func TestAStackOfTheReleaseIsTakenOverWithNothingReplaced(t *testing.T) {
 		s.awaitField(runs, ".status.preparation", "<none>", "Done")
 		s.settled()
 		assert.Equal(t, []string{"llm"}, s.get("service llm", `.spec.selector.app\.kubernetes\.io/name`), "it still has all of vLLM's routes")
+		assert.Contains(t, s.kubectl("get", "deployment/llm", "-o", "jsonpath={.metadata.annotations}"), "/models/runs/tickets/model")
 		s.pulumi("preview", "--expect-no-changes")
 	})
 

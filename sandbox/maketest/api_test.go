@@ -47,9 +47,13 @@ func TestServingAPIOnTheStandInAndOnRealVLLM(t *testing.T) {
 			// This is the changelog's step: the application gets its team's token before the upgrade.
 			names := []string{teamsToken, "by-config", "sample", "lasting", "billing"}
 			before := u.client(t, append([]string{"answers"}, names...)...)
+			const runs = shell + "kubectl get mt -A -o custom-columns=:metadata.uid,:status.state,:status.attempts,:status.job"
+			runsBefore := u.sh(t, runs)
+			require.Contains(t, runsBefore, "Running")
 			sandbox.UseToday()
 			upgrade := rollOut("llm", "pulumi up --yes --skip-preview") + "kubectl rollout status deployment/model-tiny --timeout=4m"
 			u.withoutLoss(t, teamsToken+" lasting sample", upgrade)
+			assert.Equal(t, runsBefore, u.sh(t, runs), "a run that was going goes on, and one that waited still waits")
 			// Qwen3's reasoning is no longer a part of the content.
 			before["billing"] = strings.TrimPrefix(before["billing"], "<think>\n\n</think>")
 			assert.Equal(t, before, u.client(t, append([]string{"answers"}, names...)...))

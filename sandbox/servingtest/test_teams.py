@@ -116,7 +116,8 @@ def test_only_a_token_of_the_stacks_for_the_gateway_is_taken(gateway):
 
 
 def test_the_manuals_pod_and_laptop_call_as_their_team():
-    [pod] = re.findall(r"```yaml\n(.*?)```", Path("docs/members/teams-and-names.md").read_text(), re.DOTALL)
+    page = Path("docs/members/teams-and-names.md").read_text()
+    [pod], [script] = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("yaml", "python"))
     # The sandbox runs only the stack's own images. The model's has Python too.
     pod = pod.replace("python:3.13-slim", pods("llm")[0]["spec"]["containers"][0]["image"])
     kubectl("create", "--filename=-", namespace="research", input=pod)
@@ -126,5 +127,7 @@ def test_the_manuals_pod_and_laptop_call_as_their_team():
     finally:
         kubectl("delete", "pod", "app", namespace="research")
     with listening(["proxy", "--port=0", "--as=research@example.com"]) as [proxy]:
-        address = f"{proxy}/api/v1/namespaces/llm/services/gateway:http/proxy/v1/models/lasting"
-        assert httpx.get(address, headers={"X-Api-Key": token_of("research")}).json()["owned_by"] == "research"
+        as_member = "kubectl --namespace research --as research@example.com create"
+        names = {}
+        exec(script.replace("http://localhost:8001", proxy).replace("kubectl create", as_member), names)
+        assert names["client"].completions.create(model="lasting", prompt="Hello", max_tokens=1).model == "lasting"
