@@ -6,35 +6,34 @@ import (
 
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/settings"
+	"gke-gpu-platform/workloads/internal/objects"
 )
 
 const gpuPodApp = contract.GPUPodApp
 
-func (b *builder) gpuPod(listed settings.ListedWorkload) error {
-	p, err := b.newPod(gpuPodApp, *listed.Workload, nil)
+// newGPUPod registers the GPU Pod after the gpuUsers, which are the other workloads.
+func newGPUPod(
+	s objects.Scope, main *objects.Tenant, workload settings.Workload, gpuUsers []pulumi.Resource,
+) (*corev1.Pod, error) {
+	p, err := objects.NewPod(s, main, gpuPodApp, workload, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	spec := b.podSpec(p, gpuPodClass)
+	spec := p.Spec(objects.GPUPodClass)
 	// A bare pod that keeps running stops its node from ever scaling down.
 	spec.RestartPolicy = pulumi.String("Never")
 	// Pulumi chooses the name. With a fixed one, a preview would try the replacement as an edit of the old pod, and fail.
-	meta := objectMeta(b.main.name, "")
-	meta.Labels, meta.Annotations = b.withUsersLabels(appLabels(gpuPodApp)), skipReadyWait()
+	meta := objects.Meta(main.Ref, "")
+	meta.Labels, meta.Annotations = s.WithUsersLabels(objects.AppLabels(gpuPodApp)), objects.SkipReadyWait()
 
-	gpuPod, err := corev1.NewPod(b.ctx, gpuPodApp, &corev1.PodArgs{Metadata: meta, Spec: spec}, b.options,
-		pulumi.DependsOn(b.main.ready),
+	return corev1.NewPod(s.Ctx, gpuPodApp, &corev1.PodArgs{Metadata: meta, Spec: spec}, s.Options,
+		pulumi.DependsOn(main.Ready),
 		// When an update moves GPUs from a Deployment to this pod, the Deployment gives them up first.
-		pulumi.DependsOn(b.gpuUsers),
+		pulumi.DependsOn(gpuUsers),
 		// Little of a pod can be edited, and a finished one may have gone with its node.
 		pulumi.ReplaceOnChanges([]string{"*"}),
 		// The old pod may still hold the GPU that the new one needs.
 		pulumi.DeleteBeforeReplace(true),
-		secretStatusIf(p.workload.HoldsSecret),
+		objects.SecretStatusIf(workload.HoldsSecret),
 	)
-	if err != nil {
-		return err
-	}
-	b.gpuUsers, b.layer.GPUPodName = append(b.gpuUsers, gpuPod), gpuPod.Metadata.Name().Elem()
-	return nil
 }

@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"gke-gpu-platform/internal/stacktest"
 )
 
 func TestOperatorIsToldTheDetailsThatItsOwnTestsRead(t *testing.T) {
@@ -20,6 +18,9 @@ func TestOperatorIsToldTheDetailsThatItsOwnTestsRead(t *testing.T) {
 
 func TestDetailsGiveEachReplicaAndSayWhoseTheTrainerImageIs(t *testing.T) {
 	const config = "gpuCount: 4\nmaxNodes: 4\nllm: {gpus: 2, replicas: 2}\nrl: {gpus: 1}\ntuning: {trainerImage: example.com/ours:1}\n"
-	assert.Contains(t, platformDetails(stacktest.Plan(t, config)), `"ownTrainerImage":true,"replicaGpus":{"gpu":[2,2,1]}`)
-	assert.Contains(t, platformDetails(stacktest.Plan(t, config+"paused: true")), `"replicaGpus":{}`)
+	details := func(config string) any {
+		return graphOf(t, config).Get("Deployment", "operator").Input(container + "env[0].value")
+	}
+	assert.Contains(t, details(config), `"ownTrainerImage":true,"replicaGpus":{"gpu":[2,2,1]}`)
+	assert.Contains(t, details(config+"paused: true"), `"replicaGpus":{}`)
 }

@@ -21,7 +21,7 @@ func TestTheManualsRecipeAddsAWorkload(t *testing.T) {
 		require.NoError(t, err)
 		return string(text)
 	}
-	lineGoesBefore := map[string]string{"settings/config.go": "\tLLM ", "workloads/workloads.go": "\t\"llm\":"}
+	lineGoesBefore := map[string]string{"settings/config.go": "\tLLM ", "workloads/workloads.go": "\t\tcase \"rl\":"}
 	steps := regexp.MustCompile("(?s)`(\\w+/\\w+\\.go)`[^`]*:\n\n```go\n(.*?)```").FindAllStringSubmatch(read("docs/develop/extending.md"), -1)
 	require.Len(t, steps, 4, "a file and a line in each of two packages")
 

@@ -13,6 +13,7 @@ import (
 	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/stacktest"
 	"gke-gpu-platform/settings"
+	"gke-gpu-platform/workloads/internal/objects"
 )
 
 const (
@@ -47,7 +48,7 @@ func TestTheServiceLLMLeadsToTheGatewayWhenItMust(t *testing.T) {
 func TestTheClusterNeverHasAKey(t *testing.T) {
 	graph := graphOf(t, withKey, "gateway")
 	assert.Equal(t, "[secret]", graph.Get("Secret", contract.CallersName).Input("stringData"))
-	assert.NotContains(t, toJSON(graph.Get("Secret", contract.CallersName).Revealed("stringData")), "sk-marker")
+	assert.NotContains(t, objects.ToJSON(graph.Get("Secret", contract.CallersName).Revealed("stringData")), "sk-marker")
 	for _, resource := range graph.Resources {
 		assert.NotContains(t, resource.InTheClear(), "sk-marker")
 	}
@@ -95,7 +96,10 @@ type podAt struct {
 
 // reaches applies Kubernetes' rules for network policies, which the sandbox does not enforce.
 func reaches(t *testing.T, graph *stacktest.Graph, from, to podAt, port int) bool {
-	labels := map[string]string{namespaceNameLabel: from.namespace, tenantLabel: map[string]string{"llm": "true", "a": "true"}[from.namespace]}
+	labels := map[string]string{
+		objects.NamespaceNameLabel: from.namespace,
+		objects.TenantLabel:        map[string]string{"llm": "true", "a": "true"}[from.namespace],
+	}
 	isolated := false
 	for _, policy := range graph.All("NetworkPolicy") {
 		var spec struct {

@@ -3,15 +3,25 @@
 package workloads
 
 import (
-	"maps"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"
-	metav1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/meta/v1"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"gke-gpu-platform/internal/contract"
 	"gke-gpu-platform/internal/layer"
 	"gke-gpu-platform/settings"
+	"gke-gpu-platform/workloads/internal/objects"
+	"gke-gpu-platform/workloads/kueue"
+	"gke-gpu-platform/workloads/policies"
+	"gke-gpu-platform/workloads/rl"
+	"gke-gpu-platform/workloads/serving"
+	"gke-gpu-platform/workloads/tenants"
+	"gke-gpu-platform/workloads/tuning"
 )
 
 // Workloads is the layer. A field is empty when its workload is off.
@@ -46,93 +56,104 @@ type Inputs struct {
 	Public        *PublicAddress // nil unless the gateway is public
 }
 
-// builder holds what every object of the layer shares.
-type builder struct {
-	Inputs
-	ctx     *pulumi.Context
-	plan    *settings.Plan
-	layer   *Workloads
-	options pulumi.ResourceOption
+// PublicAddress is what a public gateway needs of Google Cloud.
+type PublicAddress = serving.PublicAddress
 
-	admission    []pulumi.Resource // the priority classes and policies
-	tenants      []*tenant
-	main         *tenant
-	gpuUsers     []pulumi.Resource // the workloads registered so far
-	gatewayReady []pulumi.Resource // empty without a gateway
-	fixedSecrets []pulumi.Resource // those whose names are not generated
-
-	operatorPullSecret pulumi.StringInput // nil without registryAuth
-}
+// A small model-written dataset.
+//
+//go:embed my-dataset.jsonl
+var sampleDataset string
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
 	none := pulumi.String("")
-	workloads := &Workloads{GPUPodName: none, RLServiceIP: none, GatewayEndpoint: none, GatewayIP: none}
-	return workloads, workloads.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
-		b := &builder{Inputs: inputs, ctx: ctx, plan: plan, layer: workloads, options: pulumi.Composite(parent, pulumi.Provider(inputs.Provider))}
-		for _, step := range []func() error{
-			b.priorityClasses, b.gpuCap, b.podRules, b.priorityRule, b.serviceRule, b.pauseRule, b.restRule,
-			b.capDefaultNamespace, b.namespaces, b.secrets, b.gateway, b.workloads, b.tuning, b.overview,
-		} {
-			if err := step(); err != nil {
-				return err
-			}
-		}
-		return nil
+	w := &Workloads{GPUPodName: none, RLServiceIP: none, GatewayEndpoint: none, GatewayIP: none}
+	return w, w.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {
+		options := pulumi.Composite(parent, pulumi.Provider(inputs.Provider))
+		return w.build(objects.Scope{Ctx: ctx, Plan: plan, Options: options}, inputs)
 	})
 }
 
-// kinds has the function that builds each kind of workload, by its key in the config.
-var kinds = map[string]func(*builder, settings.ListedWorkload) error{
-	"llm":    (*builder).llm,
-	"models": (*builder).namedModel,
-	"rl":     (*builder).rl,
-	"gpuPod": (*builder).gpuPod,
-}
+// build registers the subjects in order. Each takes what it needs of the earlier ones as arguments.
+func (w *Workloads) build(s objects.Scope, inputs Inputs) error {
+	admission, err := policies.New(s)
+	if err != nil {
+		return err
+	}
+	namespaces, err := tenants.New(s, inputs.Buckets, admission)
+	if err != nil {
+		return err
+	}
+	w.MainNamespace = namespaces.Main.Ref
 
-func (b *builder) workloads() error {
-	for _, workload := range b.plan.Workloads() {
-		kind, _, _ := strings.Cut(workload.Key, ".")
-		if err := kinds[kind](b, workload); err != nil {
+	var gateway serving.Gateway
+	if s.Plan.Gateway != nil {
+		if gateway, err = serving.NewGateway(s, namespaces, inputs.OperatorImage, inputs.Public); err != nil {
+			return err
+		}
+		w.GatewayEndpoint, w.GatewayIP = gateway.Endpoint, gateway.IP
+		w.offerMetrics(w.MainNamespace, contract.GatewayName, "metrics")
+	}
+	gpuUsers, err := w.buildListed(s, namespaces, gateway)
+	if err != nil {
+		return err
+	}
+	if err := newOverview(s, namespaces.Main); err != nil || s.Plan.Tuning == nil {
+		return err
+	}
+
+	// The operator cannot start without the CRD. When a stack is unpaused, its own pods get their GPUs before the
+	// operator starts the waiting runs.
+	operator, err := tuning.NewOperator(s, namespaces, inputs.OperatorImage, slices.Concat(inputs.CRDs, gpuUsers))
+	if err != nil {
+		return err
+	}
+	w.offerMetrics(operator.Namespace, contract.OperatorName, "metrics")
+	if s.Plan.Kueue != nil {
+		if err := kueue.New(s, operator.Deployment, operator.PullSecret); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// objectMeta names an object in a namespace. An empty name lets Pulumi choose one.
-func objectMeta(namespace pulumi.StringPtrInput, name string) metav1.ObjectMetaArgs {
-	meta := metav1.ObjectMetaArgs{Namespace: namespace}
-	if name != "" {
-		meta.Name = pulumi.String(name)
+	if s.Plan.Tuning.Sample {
+		w.SampleName = tuning.SampleName
 	}
-	return meta
+	return tuning.NewSample(s, namespaces, operator, sampleDataset)
 }
 
-// withUsersLabels adds the config's labels to an object's own.
-func (b *builder) withUsersLabels(own pulumi.StringMap) pulumi.StringMap {
-	maps.Copy(own, pulumi.ToStringMap(b.plan.Labels))
-	return own
+// buildListed registers the workloads that the plan lists, and returns the Deployment or the pod of each.
+func (w *Workloads) buildListed(
+	s objects.Scope, namespaces tenants.Tenants, gateway serving.Gateway,
+) (gpuUsers []pulumi.Resource, err error) {
+	main := namespaces.Main
+	for _, listed := range s.Plan.Workloads() {
+		var registered pulumi.Resource
+		switch kind, _, _ := strings.Cut(listed.Key, "."); kind {
+		case "llm", "models":
+			model := listed.Details.(*settings.LLM)
+			if registered, err = serving.NewModel(s, main, gateway, model); err == nil && kind == "llm" {
+				w.LLMEndpoint, err = serving.NewLLMService(s, namespaces, gateway, model)
+			}
+			w.offerMetrics(main.Ref, serving.DeploymentName(model), "http")
+		case "rl":
+			registered, w.RLServiceIP, err = rl.New(s, main)
+			w.offerMetrics(main.Ref, rl.App, "http")
+		case "gpuPod":
+			var pod *corev1.Pod
+			if pod, err = newGPUPod(s, main, *listed.Workload, gpuUsers); err == nil {
+				registered, w.GPUPodName = pod, pod.Metadata.Name().Elem()
+			}
+		default:
+			err = errors.New("workloads/workloads.go has no case for this kind of workload")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("registering %s: %w", listed.Key, err)
+		}
+		gpuUsers = append(gpuUsers, registered)
+	}
+	return gpuUsers, nil
 }
 
-func (b *builder) configMap(resource string, meta metav1.ObjectMetaArgs, data pulumi.StringMap) (*corev1.ConfigMap, error) {
-	return corev1.NewConfigMap(b.ctx, resource, &corev1.ConfigMapArgs{Metadata: meta, Data: data}, b.options)
-}
-
-func waitFor(condition string) pulumi.StringMap {
-	return pulumi.StringMap{"pulumi.com/waitFor": pulumi.String(condition)}
-}
-
-// skipReadyWait keeps pulumi up from waiting for pods, which would exceed its ten-minute timeout when a GPU is out of stock.
-// Unlike skipAwait, it still waits for a deletion.
-func skipReadyWait() pulumi.StringMap { return waitFor("jsonpath={.metadata.uid}") }
-
-// overridingHandEdits lets an update change a field that kubectl has set since, as kubectl scale does. It would otherwise fail on a conflict.
-func overridingHandEdits(annotations pulumi.StringMap) pulumi.StringMap {
-	annotations["pulumi.com/patchForce"] = pulumi.String("true")
-	return annotations
-}
-
-func skipAwait() pulumi.StringMap {
-	return pulumi.StringMap{"pulumi.com/skipAwait": pulumi.String("true")}
+func (w *Workloads) offerMetrics(namespace pulumi.StringPtrOutput, app, port string) {
+	offered := MetricsPort{App: app, Namespace: namespace, Selector: objects.AppLabels(app), Port: port}
+	w.MetricsPorts = append(w.MetricsPorts, offered)
 }

@@ -13,6 +13,7 @@ import (
 
 	"gke-gpu-platform/crds"
 	"gke-gpu-platform/internal/stacktest"
+	"gke-gpu-platform/workloads/internal/objects"
 )
 
 const (
@@ -199,7 +200,7 @@ func TestGPUPodExitsAndNeedsNoRoomInTheQuota(t *testing.T) {
 	assert.True(t, graph.DependsOn(pod, quota))
 	assert.JSONEq(t, `[{"scopeName": "PriorityClass", "operator": "NotIn", "values": [`+pod.JSON("spec.priorityClassName")+`]}]`,
 		quota.JSON("spec.scopeSelector.matchExpressions"))
-	assert.Equal(t, "Never", graph.Get("PriorityClass", gpuPodClass).Input("preemptionPolicy"), "it must not evict a run")
+	assert.Equal(t, "Never", graph.Get("PriorityClass", objects.GPUPodClass).Input("preemptionPolicy"), "it must not evict a run")
 }
 
 func TestOwnRLImageReplacesTheAgent(t *testing.T) {
@@ -244,8 +245,8 @@ func TestNamespaceHasPodSecurityQuotaAndIsolation(t *testing.T) {
 		{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "a"}}},
 		{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "gmp-system"}}}]}]}`,
 		graph.Get("NetworkPolicy", "team-a/isolation").JSON("spec"))
-	assert.Equal(t, "true", graph.Get("NetworkPolicy", "llm").Input(`spec.ingress[0].from[0].namespaceSelector.matchLabels["`+tenantLabel+`"]`))
-	assert.Equal(t, "true", graph.Get("Namespace", "team-a").Input(`metadata.labels["`+tenantLabel+`"]`))
+	assert.Equal(t, "true", graph.Get("NetworkPolicy", "llm").Input(`spec.ingress[0].from[0].namespaceSelector.matchLabels["`+objects.TenantLabel+`"]`))
+	assert.Equal(t, "true", graph.Get("Namespace", "team-a").Input(`metadata.labels["`+objects.TenantLabel+`"]`))
 }
 
 func TestBucketIsMountedForAnyUserAndGoesAfterItsNamespace(t *testing.T) {

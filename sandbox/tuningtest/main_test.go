@@ -68,7 +68,7 @@ func prepare() (err error) {
 	if err := images.BuildOperator(context.Background(), checkout, operatorBinary); err != nil {
 		return err
 	}
-	return readJSON("workloads/operator_rules.json", &rules)
+	return readJSON("workloads/tuning/operator_rules.json", &rules)
 }
 
 func readJSON(path string, into any) error {

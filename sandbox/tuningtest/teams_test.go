@@ -35,7 +35,7 @@ func (w *world) addTeam(s size) *world {
 func (w *world) installKueue(guarantees map[*world]int) {
 	require.NoError(w.t, toolchain.Install(w.t.Context(), toolchain.Kueue))
 	for _, file := range []string{"rights.yaml", "cleanup.yaml", "crds.json", "support.yaml"} {
-		w.inSystem("", "apply", "--server-side", "--validate=false", "-f", filepath.Join(checkout, "addons/kueue", file))
+		w.inSystem("", "apply", "--server-side", "--validate=false", "-f", filepath.Join(checkout, "workloads/kueue", file))
 	}
 	w.inSystem(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: kueue}, spec: {selector: {matchLabels: {app.kubernetes.io/name: kueue}},
 	  template: {metadata: {labels: {app.kubernetes.io/name: kueue}}, spec: {nodeName: `+w.systemNode()+`, serviceAccountName: kueue,

@@ -12,7 +12,7 @@ import (
 	"gke-gpu-platform/settings/pools"
 )
 
-// DefaultKueueImage is the release whose kinds and rights addons/kueue has.
+// DefaultKueueImage is the release whose kinds and rights workloads/kueue has.
 const DefaultKueueImage = "registry.k8s.io/kueue/kueue:v0.19.2"
 
 // Kueue takes at most this many flavors for a resource, and each pool is one.
