@@ -66,6 +66,11 @@ var sampleDataset string
 
 // New builds the layer.
 func New(ctx *pulumi.Context, plan *settings.Plan, inputs Inputs) (*Workloads, error) {
+	if plan.Tuning != nil {
+		if err := tuning.CheckSize(plan); err != nil {
+			return nil, err
+		}
+	}
 	none := pulumi.String("")
 	w := &Workloads{GPUPodName: none, RLServiceIP: none, GatewayEndpoint: none, GatewayIP: none}
 	return w, w.Register(ctx, "gpuplatform:workloads:Workloads", "workloads", func(parent pulumi.ResourceOption) error {

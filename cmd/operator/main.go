@@ -69,9 +69,6 @@ func manage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if stack.Details, err = contract.ParseDetails(os.Getenv(contract.DetailsVariable)); err != nil {
-		return err
-	}
 	source, err := job.TrainerConfigMap(trainer.Source)
 	if err != nil {
 		return err
@@ -91,11 +88,9 @@ func manage(ctx context.Context) error {
 	if stack.Gateway {
 		err = scaler.Setup(mgr, stack)
 	}
-	if stack.MainNamespace != "" {
-		err = errors.Join(err, mgr.Add(&scaler.Rester{Client: mgr.GetClient(), Live: kube.LiveReader(mgr), Namespace: stack.MainNamespace}))
-	}
 	if err := errors.Join(
 		err,
+		mgr.Add(&scaler.Rester{Client: mgr.GetClient(), Live: kube.LiveReader(mgr), Namespace: stack.MainNamespace}),
 		adapters.Setup(ctx, mgr, stack),
 		run.Setup(ctx, mgr, job.Builder{Platform: stack, Trainer: source}, gate),
 		mgr.Add(run.NewHandover(mgr, stack, *leaseNamespace)),

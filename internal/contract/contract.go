@@ -5,7 +5,6 @@ const (
 	OperatorName      = "modeltuning-operator"
 	OperatorNamespace = "modeltuning-system"
 	PlatformFlag      = "platform"
-	DetailsVariable   = "PLATFORM_DETAILS"
 	GPUResource       = "nvidia.com/gpu"
 	QuotaName         = "gpu-quota"
 	ClaimName         = "models"
@@ -37,7 +36,7 @@ const (
 )
 
 // Platform is all that the operator knows about the stack, which passes it as JSON in the flag --platform.
-// A stack may pin an older operator, which refuses unknown fields. So tag a new field omitempty, or put it in Details.
+// An outgoing operator of any release reads the key namespaces from its successor's flag, so both keep their names.
 type Platform struct {
 	Paused         bool                 `json:"paused"`
 	TrainerImage   string               `json:"trainerImage"`
@@ -46,7 +45,28 @@ type Platform struct {
 	Pools          map[string]Pool      `json:"pools"`
 	Namespaces     map[string]Namespace `json:"namespaces"`
 
-	Details `json:"-"`
+	// The one namespace that is not a team's.
+	MainNamespace string `json:"mainNamespace"`
+	// The stack names a trainer image of its own, which may hold models.
+	OwnTrainerImage bool `json:"ownTrainerImage"`
+	// For each pool, how many GPUs each replica of the stack's Deployments has. They add up to the pool's ReservedGPUs.
+	ReplicaGPUs map[string][]int `json:"replicaGpus"`
+	// The values of AppLabel that the stack's Deployments have in the main namespace.
+	Apps []string `json:"apps,omitempty"`
+	// The user's labels, for every pod.
+	Labels map[string]string `json:"labels,omitempty"`
+	// What a node of each pool costs an hour, in US dollars. A pool with no known price is left out.
+	NodeHourly map[string]float64 `json:"nodeHourly,omitempty"`
+	// The stack has a gateway, and has given the operator its rights over the served models.
+	Gateway bool `json:"gateway,omitempty"`
+	// For each pool that has one, where its work goes when no node comes.
+	Fallbacks map[string]Fallback `json:"fallbacks,omitempty"`
+	// The pool for work that names none, unless that is gpu.
+	DefaultPool string `json:"defaultPool,omitempty"`
+	// The teams whose work is to stop.
+	Retired []string `json:"retired,omitempty"`
+	// Nil unless Kueue admits the runs.
+	Kueue *Kueue `json:"kueue,omitempty"`
 }
 
 // Amount is CPU and memory.
@@ -86,33 +106,6 @@ type Namespace struct {
 	ImagePullSecret string `json:"imagePullSecret,omitempty"`
 	// What the stack's Deployments need, whether or not their pods exist just now.
 	ReservedGPUs int `json:"reservedGpus"`
-}
-
-// Details is the part of the platform that an operator can do without. It travels as JSON in DetailsVariable,
-// where an older operator ignores what it does not know.
-type Details struct {
-	// The one namespace that is not a team's.
-	MainNamespace string `json:"mainNamespace"`
-	// The stack names a trainer image of its own, which may hold models.
-	OwnTrainerImage bool `json:"ownTrainerImage"`
-	// For each pool, how many GPUs each replica of the stack's Deployments has. They add up to the pool's ReservedGPUs.
-	ReplicaGPUs map[string][]int `json:"replicaGpus"`
-	// The values of AppLabel that the stack's Deployments have in the main namespace.
-	Apps []string `json:"apps,omitempty"`
-	// The user's labels, for every pod.
-	Labels map[string]string `json:"labels,omitempty"`
-	// What a node of each pool costs an hour, in US dollars. A pool with no known price is left out.
-	NodeHourly map[string]float64 `json:"nodeHourly,omitempty"`
-	// The stack has a gateway, and has given the operator its rights over the served models.
-	Gateway bool `json:"gateway,omitempty"`
-	// For each pool that has one, where its work goes when no node comes.
-	Fallbacks map[string]Fallback `json:"fallbacks,omitempty"`
-	// The pool for work that names none, unless that is gpu.
-	DefaultPool string `json:"defaultPool,omitempty"`
-	// The teams whose work is to stop.
-	Retired []string `json:"retired,omitempty"`
-	// Nil unless Kueue admits the runs.
-	Kueue *Kueue `json:"kueue,omitempty"`
 }
 
 // Fallback is a pool's fallbackPool and fallbackSeconds.

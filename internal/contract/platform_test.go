@@ -13,6 +13,7 @@ func TestEveryFieldThatTheStackWritesIsUnderstood(t *testing.T) {
 	require.NoError(t, err)
 	p, err := Parse(string(golden))
 	require.NoError(t, err)
+	assert.Equal(t, []any{false, true, []int{1}}, []any{p.IsTeam("llm"), p.IsTeam("a"), p.Replicas("gpu")})
 	require.NotEmpty(t, p.Pools)
 	for _, pool := range p.Pools {
 		assert.True(t, pool.sized())
@@ -21,27 +22,12 @@ func TestEveryFieldThatTheStackWritesIsUnderstood(t *testing.T) {
 	}
 }
 
-func TestDetailsAreReadAndMayBeAbsentOrNewer(t *testing.T) {
-	golden, err := os.ReadFile("testdata/platform-details.json")
-	require.NoError(t, err)
-	for document, want := range map[string]Details{
-		string(golden): {
-			MainNamespace: "llm", ReplicaGPUs: map[string][]int{"gpu": {1}}, Apps: []string{"gateway", "llm", "rl"}, Gateway: true, NodeHourly: map[string]float64{"gpu": 0.7239},
-		},
-		``:                                       {},
-		`{"ownTrainerImage": true, "colour": 1}`: {OwnTrainerImage: true},
-	} {
-		details, err := ParseDetails(document)
-		assert.NoError(t, err)
-		assert.Equal(t, want, details)
-	}
-}
-
 func TestBadDocumentsAreRefused(t *testing.T) {
 	for document, cause := range map[string]string{
-		``:                                  "EOF",
-		`{}`:                                "needs a trainerImage",
-		`{"pools": {"gpu": {"colour": 1}}}`: `unknown field "colour"`,
+		``:   "EOF",
+		`{}`: "needs a trainerImage",
+		`{"trainerImage": "a", "namespaces": {"b": {}}}`: "a mainNamespace",
+		`{"pools": {"gpu": {"colour": 1}}}`:              `unknown field "colour"`,
 	} {
 		_, err := Parse(document)
 		assert.ErrorContains(t, err, cause)

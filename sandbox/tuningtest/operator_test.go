@@ -33,11 +33,9 @@ func (w *world) startOperator() {
 	ctx, pods := w.t.Context(), w.core.Pods(operatorNamespace)
 	document, err := json.Marshal(w.platform)
 	require.NoError(w.t, err)
-	details, err := json.Marshal(w.details)
-	require.NoError(w.t, err)
 	pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "operator-"}, Spec: corev1.PodSpec{
 		NodeName: w.systemNode(), ServiceAccountName: operatorName, RestartPolicy: corev1.RestartPolicyNever,
-		Containers: []corev1.Container{{Name: "operator", Image: "operator", Env: []corev1.EnvVar{{Name: "PLATFORM_DETAILS", Value: string(details)}}, Args: []string{
+		Containers: []corev1.Container{{Name: "operator", Image: "operator", Args: []string{
 			"--platform=" + string(document), "--leader-election-namespace=" + operatorNamespace,
 			"--health-probe-bind-address=:8081", "--metrics-bind-address=:8080",
 		}}},

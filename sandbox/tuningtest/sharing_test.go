@@ -112,7 +112,7 @@ func TestTeamsBorrowAndGiveBack(t *testing.T) {
 
 	t.Log("going back to the built-in queue stops no run, and strands no Job")
 	pods := a.kubectl("", "get", "pods", "-oname")
-	delete(a.details, "kueue")
+	delete(a.platform, "kueue")
 	a.startOperator()
 	a.eventually("the operator is ready", func() bool { return page(a.operator.probes, "/readyz") != "" })
 	assert.False(t, b.isSuspended("stranded"))
@@ -195,7 +195,7 @@ func TestRunGetsRoundAStockOut(t *testing.T) {
 		w.addNode(1) // Only one of the two comes.
 		w.addSparePool()
 		// The garbage collector takes up to 30 seconds to learn of a new Kueue's kinds, and to free the first attempt's quota.
-		w.details["fallbacks"] = object{"gpu": object{"pool": "spare", "seconds": 45}}
+		w.platform["fallbacks"] = object{"gpu": object{"pool": "spare", "seconds": 45}}
 		if useKueue {
 			w.installKueue(nil)
 		}

@@ -55,7 +55,7 @@ func (w *world) installKueue(guarantees map[*world]int) {
 	for team, gpus := range guarantees {
 		byNamespace[team.namespace] = object{"gpu": gpus}
 	}
-	w.details["mainNamespace"], w.details["kueue"] = w.namespace, object{"queue": "default", "guarantees": byNamespace}
+	w.platform["mainNamespace"], w.platform["kueue"] = w.namespace, object{"queue": "default", "guarantees": byNamespace}
 }
 
 func (w *world) stopKueue() {

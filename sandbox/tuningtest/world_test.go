@@ -46,7 +46,6 @@ type world struct {
 	core      corev1client.CoreV1Interface
 	namespace string
 	platform  object
-	details   object
 	pool      object // platform's pool gpu
 	operator  *operator
 
@@ -64,7 +63,7 @@ func newWorld(t *testing.T, s size) *world {
 }
 
 func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
-	w := &world{t: t, plane: plane, core: plane.Client.CoreV1(), namespace: fmt.Sprintf("team-%d", worlds.Add(1)), details: object{}}
+	w := &world{t: t, plane: plane, core: plane.Client.CoreV1(), namespace: fmt.Sprintf("team-%d", worlds.Add(1))}
 	require.NoError(t, readJSON("internal/contract/testdata/platform.json", &w.platform))
 	w.pool = w.platform["pools"].(object)["gpu"].(object)
 	for key, value := range (object{
@@ -73,7 +72,11 @@ func worldOn(t *testing.T, plane *controlplane.Plane, s size) *world {
 	}) {
 		w.pool[key] = value
 	}
-	w.platform["namespaces"] = object{}
+	w.platform["namespaces"], w.platform["mainNamespace"] = object{}, w.namespace
+	w.platform["replicaGpus"] = object{"gpu": slices.Repeat([]int{1}, s.reserved)}
+	for _, key := range []string{"gateway", "apps", "nodeHourly"} {
+		delete(w.platform, key)
+	}
 	t.Cleanup(w.clear)
 	w.makeNamespace(s)
 	for i := 0; i < s.maxNodes && !s.noNodes; i++ {

@@ -57,7 +57,7 @@ func NewOperator(
 		return nil, err
 	}
 
-	container := operatorContainer(s, image, platformDocument(s, namespaces))
+	container := operatorContainer(s, image, platformArgument(s, namespaces))
 	volumes := mountLauncherToken(&container)
 	spec := objects.PlacedPodSpec(s.Plan.CPU, pullSecret, container)
 	spec.Volumes = volumes
@@ -82,10 +82,7 @@ func NewOperator(
 	return &Operator{Deployment: deployment, Namespace: name, PullSecret: pullSecret}, err
 }
 
-func operatorContainer(s objects.Scope, image pulumi.StringInput, document pulumi.StringOutput) corev1.ContainerArgs {
-	platformFlag := document.ApplyT(func(document string) string {
-		return "--" + contract.PlatformFlag + "=" + objects.Literal(document)
-	}).(pulumi.StringOutput)
+func operatorContainer(s objects.Scope, image pulumi.StringInput, platform pulumi.StringOutput) corev1.ContainerArgs {
 	// Readiness is probed often, since each update waits for it.
 	readiness := objects.EveryTwoSeconds(objects.HTTPProbe("/readyz", operatorHealthPort, 3))
 	return corev1.ContainerArgs{
@@ -93,12 +90,11 @@ func operatorContainer(s objects.Scope, image pulumi.StringInput, document pulum
 		Image: image,
 		Args: pulumi.StringArray{
 			// The document is an argument and not a ConfigMap, so that a change to it restarts the operator.
-			layer.SecretIf(s.Plan.Tuning.HoldsSecret, platformFlag),
+			layer.SecretIf(s.Plan.Tuning.HoldsSecret, platform),
 			pulumi.String("--leader-election-namespace=" + settings.OperatorNamespace),
 			pulumi.Sprintf("--health-probe-bind-address=:%d", operatorHealthPort),
 			pulumi.String("--metrics-bind-address=:8080"),
 		},
-		Env:             corev1.EnvVarArray{corev1.EnvVarArgs{Name: pulumi.String(contract.DetailsVariable), Value: pulumi.String(platformDetails(s.Plan))}},
 		Ports:           objects.ContainerPort("metrics", 8080),
 		ReadinessProbe:  readiness,
 		LivenessProbe:   objects.HTTPProbe("/healthz", operatorHealthPort, 3),

@@ -14,7 +14,7 @@ import (
 	"gke-gpu-platform/internal/kube"
 )
 
-var stack = &contract.Platform{Details: contract.Details{MainNamespace: "main", Gateway: true}}
+var stack = &contract.Platform{MainNamespace: "main", Gateway: true}
 
 func model(name, base string, live bool) kube.Model {
 	return kube.Model{
@@ -102,7 +102,7 @@ func TestANameIsItsTeamsAndStaysWithItsRun(t *testing.T) {
 }
 
 func TestAMistakeInShareWithIsPointedOut(t *testing.T) {
-	p := &contract.Platform{Details: stack.Details, Namespaces: map[string]contract.Namespace{"main": {}, "b": {}}}
+	p := &contract.Platform{MainNamespace: "main", Gateway: true, Namespaces: map[string]contract.Namespace{"main": {}, "b": {}}}
 	run := finished("a", "run")
 	run.Spec.ShareWith = []string{"*", "main", "b"}
 	assert.Empty(t, sharingNote(p, run))

@@ -61,6 +61,7 @@ func (w *world) reserve(gpus int) {
 	pool := w.Platform.Pools["gpu"]
 	pool.ReservedGPUs = gpus
 	w.Platform.Pools["gpu"], w.Platform.Namespaces["a"] = pool, contract.Namespace{ReservedGPUs: gpus}
+	w.Platform.ReplicaGPUs = map[string][]int{"gpu": slices.Repeat([]int{1}, gpus)}
 }
 
 func (w *world) reserveReplicas(first, second int) {

@@ -67,7 +67,8 @@ func TestGPUPodIsPlacedOnItsPoolWithNoAPIToken(t *testing.T) {
 
 func TestTheStacksAndTheRunsLabelsReachItsPodsExceptThoseThatOthersActOn(t *testing.T) {
 	b, run := builder(), runWith(v1.Spec{Nodes: 2})
-	b.Platform.Details = contract.Details{MainNamespace: "llm", Apps: []string{"llm", "rl"}, Labels: map[string]string{"cost-center": "42", "owner": "platform"}}
+	b.Platform.MainNamespace, b.Platform.Apps = "llm", []string{"llm", "rl"}
+	b.Platform.Labels = map[string]string{"cost-center": "42", "owner": "platform"}
 	run.Labels = map[string]string{
 		"owner": "research", "example.com/ticket": "7", contract.AppLabel: "llm",
 		contract.ReservedLabel: "true", contract.RunLabel: "other", "job-name": "x", "batch.kubernetes.io/controller-uid": "x",
