@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -119,6 +121,11 @@ func startPlane(t *testing.T) *controlplane.Plane {
 		output, err := kubectl(plane, "", args...)
 		require.NoError(t, err, output)
 	}
+	// Discovery lists a kind a moment after it is established. kubectl keeps what it last found for hours.
+	require.Eventually(t, func() bool {
+		kinds, _ := kubectl(plane, "", "api-resources")
+		return strings.Contains(kinds, "modeltunings")
+	}, time.Minute, 200*time.Millisecond)
 	client, named := plane.Client, metav1.ObjectMeta{Name: operatorName}
 	must(t)(client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: operatorNamespace}}, create))
 	must(t)(client.CoreV1().ServiceAccounts(operatorNamespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: named}, create))
