@@ -68,8 +68,9 @@ def test_every_shape_that_a_refusal_names_is_accepted(tmp_path, monkeypatch, con
     assert options
     for option in options:
         spec = settings.document | {"sharding": sharding} | dict(change.split() for change in option.split(", "))
-        ranks, limit = int(spec["gpus"]) * int(spec["nodes"]), limits[spec["pool"]]
-        assert int(spec["gpus"]) <= limit["gpus"] and int(spec["nodes"]) <= limit["nodes"]
+        spec |= {name: int(spec[name]) for name in ("gpus", "nodes")}
+        ranks, limit = spec["gpus"] * spec["nodes"], limits[spec["pool"]]
+        assert spec["gpus"] <= limit["gpus"] and spec["nodes"] <= limit["nodes"]
         monkeypatch.setenv("WORLD_SIZE", str(ranks))
         # A 16 GB T4 gives a program 14.6 GiB, which is the least share of any card.
         fit.choose_way(shape, Settings(spec), spec["sharding"], pools[spec["pool"]] * 14.6 / 16)
