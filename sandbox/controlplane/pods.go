@@ -42,6 +42,12 @@ func (p *Plane) AnnotateNewPods(ctx context.Context, namespace, key, value strin
 			"expression": fmt.Sprintf("Object{metadata: Object.metadata{annotations: {%q: %q}}}", key, value),
 		}}},
 	}
+	// A preparing pod ignores these two, and the benchmarks should not count the API server's work to add them.
+	if key == Manual || key == RunFor {
+		policy["matchConstraints"].(object)["objectSelector"] = object{
+			"matchExpressions": []object{{"key": "myorg.example.com/preparation", "operator": "DoesNotExist"}},
+		}
+	}
 	annotated := func(pod *corev1.Pod) bool { return pod.Annotations[key] == value }
 	return p.MutateNewPods(ctx, namespace+"."+filepath.Base(key), policy, metav1.ObjectMeta{Namespace: namespace}, annotated)
 }

@@ -40,7 +40,9 @@ func (w *world) awaitLeader() {
 
 // timeToSchedule creates the objects one after another, as kubectl apply does.
 func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
-	scheduled, err := w.core.Pods(w.namespace).Watch(w.t.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.nodeName!="})
+	scheduled, err := w.core.Pods(w.namespace).Watch(w.t.Context(), metav1.ListOptions{
+		ResourceVersion: "0", FieldSelector: "spec.nodeName!=", LabelSelector: "!myorg.example.com/preparation",
+	})
 	require.NoError(w.t, err)
 	defer scheduled.Stop()
 	cpu, writes := w.serverMetric("process_cpu_seconds_total"), w.writes()

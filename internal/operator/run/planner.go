@@ -51,6 +51,7 @@ func (p planner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 		Options: p.gate.Options(), Platform: p.builder.Platform, Runs: runs.Items, Jobs: jobs.Items, Pods: pods.Items, Nodes: nodes.Items,
 		Quotas: quotas.Items, Claims: claims.Items, Now: p.clock.Now(),
 	}
+	notePreparedRuns(cluster)
 	var err error
 	if cluster.Awake, err = p.awakeReplicas(ctx); err != nil {
 		return reconcile.Result{}, err

@@ -23,6 +23,30 @@ import (
 // maxPreparationRestarts is how often a preparing pod is made again before the run goes on without it.
 const maxPreparationRestarts = 10
 
+// notePrepared marks the run as prepared if the pod has done that. The mark is not worth a write of its own: it is stored
+// with the queue's first verdict. Until then the pod stays, and each plan and each reconcile reads it again.
+func notePrepared(run *v1.ModelTuning, pod *corev1.Pod, now time.Time) {
+	if pod != nil && run.NeedsPreparing() && attempt.Preparation(pod, nil, now).Phase == attempt.Succeeded {
+		run.Status.Preparation = v1.PreparationDone
+	}
+}
+
+// notePreparedRuns does the same for the planner's own copies of the runs.
+func notePreparedRuns(cluster admission.Cluster) {
+	succeeded := map[string]*corev1.Pod{}
+	for i := range cluster.Pods {
+		if pod := &cluster.Pods[i]; job.IsPreparation(pod) && pod.Status.Phase == corev1.PodSucceeded {
+			succeeded[pod.Labels[job.RunLabel]] = pod
+		}
+	}
+	for i := range cluster.Runs {
+		run := &cluster.Runs[i]
+		if pod := succeeded[string(run.UID)]; pod != nil && pod.Name == job.PreparationName(run) {
+			notePrepared(run, pod, cluster.Now)
+		}
+	}
+}
+
 // prepare takes the next step of a run that needs preparing.
 func (r *runReconciler) prepare(ctx context.Context, owned *objects, verdict admission.Verdict, judged bool) error {
 	pod := r.currentPreparation(owned)
@@ -69,7 +93,7 @@ func (r *runReconciler) currentPreparation(owned *objects) *corev1.Pod {
 func (r *runReconciler) keepsPreparation(pod *corev1.Pod) bool {
 	status := &r.run.Status
 	switch {
-	case pod.Name != job.PreparationName(r.run) || status.Preparation != "" || status.State == v1.Suspended:
+	case pod.Name != job.PreparationName(r.run) || r.preparationIsStored || status.State == v1.Suspended:
 		return false
 	case status.State.Finished():
 		return !attempt.Live(pod, r.now)
@@ -114,8 +138,6 @@ func (r *runReconciler) followPreparation(ctx context.Context, pod *corev1.Pod) 
 		return nil
 	}
 	switch outcome.Phase {
-	case attempt.Succeeded:
-		r.endPreparation(v1.PreparationDone, "Its data is checked and tokenized, and it joins the queue.")
 	case attempt.Failed:
 		r.setState(v1.Failed, outcome.Reason, outcome.Message)
 	case attempt.Errored:
@@ -187,13 +209,8 @@ func (r *runReconciler) restartPreparation(reason, cause string) {
 }
 
 func (r *runReconciler) skipPreparation(cause string) {
-	r.endPreparation(v1.PreparationSkipped,
-		"Its data could not be prepared on CPU, so its first attempt will do that. "+cause)
-}
-
-func (r *runReconciler) endPreparation(how v1.Preparation, message string) {
-	r.run.Status.Preparation, r.wantsSlot = how, false
-	r.setState(v1.Pending, v1.ReasonPreparing, message)
+	r.run.Status.Preparation, r.wantsSlot = v1.PreparationSkipped, false
+	r.setState(v1.Pending, v1.ReasonPreparing, "Its data could not be prepared on CPU, so its first attempt will do that. "+cause)
 }
 
 // volumeAccess finds the node that holds a ReadWriteOnce volume. On any other node, a preparing pod would wait for as

@@ -79,8 +79,7 @@ func TestPreparingIsNoAttemptAndCostsNoGPUTimeOrDeadline(t *testing.T) {
 	r.setPod(r.preparing(), corev1.PodStatus{Phase: corev1.PodSucceeded})
 	status := r.run().Status
 	assert.Equal(t, v1.PreparationDone, status.Preparation)
-	assert.Zero(t, status.GPUSeconds+int64(status.Attempts))
-	assert.Empty(t, r.jobs())
+	assert.Equal(t, []any{v1.ReasonStarting, int32(1), int64(0)}, []any{status.Reason, status.Attempts, status.GPUSeconds})
 
 	assert.Contains(t, r.settings(), `"gpus":1`)
 	assert.Empty(t, r.preparations())
@@ -126,8 +125,15 @@ func TestAQueuedJobOfAnOlderOperatorIsWithdrawnUntilTheRunIsPrepared(t *testing.
 	pod := r.preparing()
 	assert.Equal(t, []batchv1.Job{}, r.jobs())
 	r.setPod(pod, corev1.PodStatus{Phase: corev1.PodSucceeded})
+	r.restart()
 	r.step()
 	assert.Len(t, r.jobs(), 1)
+	assert.Len(t, r.preparations(), 1, "it is the only proof until the status is next written")
+	r.wait(admissionTime)
+	r.step()
+	r.step()
+	assert.Equal(t, v1.PreparationDone, r.run().Status.Preparation)
+	assert.Empty(t, r.preparations())
 }
 
 func TestWhatOnlyTheCPUNodeLacksLeavesTheDataToTheFirstAttempt(t *testing.T) {

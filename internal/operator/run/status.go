@@ -82,6 +82,9 @@ func (r *runReconciler) writeStatus(ctx context.Context, before *v1.Status) erro
 		r.setCondition(string(state), status.State == state)
 	}
 	r.setCondition(v1.Finished, status.State.Finished())
+	if status.Preparation == v1.PreparationDone {
+		before.Preparation = status.Preparation // See notePrepared.
+	}
 	if equality.Semantic.DeepEqual(before, status) && (r.use == nil || !r.use.isDue) {
 		return nil
 	}
