@@ -36,7 +36,7 @@ func notePreparedRuns(cluster admission.Cluster) {
 	succeeded := map[string]*corev1.Pod{}
 	for i := range cluster.Pods {
 		if pod := &cluster.Pods[i]; job.IsPreparation(pod) && pod.Status.Phase == corev1.PodSucceeded {
-			succeeded[pod.Labels[job.RunLabel]] = pod
+			succeeded[pod.Labels[contract.RunLabel]] = pod
 		}
 	}
 	for i := range cluster.Runs {

@@ -126,6 +126,7 @@ func TestAQueuedJobOfAnOlderOperatorIsWithdrawnUntilTheRunIsPrepared(t *testing.
 	assert.Equal(t, []batchv1.Job{}, r.jobs())
 	r.setPod(pod, corev1.PodStatus{Phase: corev1.PodSucceeded})
 	r.restart()
+	r.gate = suspendingGate{}
 	r.step()
 	assert.Len(t, r.jobs(), 1)
 	assert.Len(t, r.preparations(), 1, "it is the only proof until the status is next written")
