@@ -49,8 +49,9 @@ LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix trainer/tests/test_,other_m
 endif
 
 # The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.
+# PyTorch gets one thread there, since its threads spin while they wait for a core.
 e2e: tools ## [QUICK=1]: the tests on the sandbox, and those of the trainer, the RL agent and the LLM's launcher
-	@python=$(PYTHON) || exit; "$$python" -m pytest $(LEFT_OUT_PYTHON) & pytest=$$!; \
+	@python=$(PYTHON) || exit; OMP_NUM_THREADS=1 "$$python" -m pytest $(LEFT_OUT_PYTHON) & pytest=$$!; \
 	go test -C sandbox -tags e2e -vet=off -count=1 -p 2 -timeout 90m $(LEFT_OUT_GO) ./...; go_result=$$?; \
 	wait $$pytest && exit $$go_result
 

@@ -18,7 +18,6 @@ class Settings:
         self.start_from: str = document.get("startFrom", "")
         self.parameters: dict[str, str] = document.get("parameters") or {}
         self.gpus: int = document["gpus"]
-        self.ranks: int = max(self.gpus, 1) * document.get("nodes", 1)
         self.pool: str = document.get("pool", "")
         self.gpu_memory_gib: float = document.get("gpuMemoryGiB", 0)
         self.pool_memory_gib: dict[str, float] = document.get("poolMemoryGiB") or {}
@@ -35,6 +34,11 @@ class Settings:
         # Where a preparing pod works when its node's disk is too small.
         self.scratch_dir = self.output_dir / "scratch"
         self.termination_log = Path(document["terminationLog"])
+
+    @property
+    def ranks(self) -> int:
+        """The number of processes in an attempt."""
+        return max(self.gpus, 1) * int(self.document.get("nodes", 1))
 
     def limits_of(self, pool: str) -> dict[str, int]:
         """Returns the most "gpus" on a node, and "nodes", that a run of this namespace can have in the pool."""

@@ -17,8 +17,9 @@ import (
 	"gke-gpu-platform/internal/operator/job"
 )
 
-// A run's data is checked and tokenized in a pod with no GPU, before the run joins either queue. That only saves time and
-// money: an attempt that finds no tokens on the volume makes them itself. So a run is never failed for what a CPU node lacks.
+// A run's data is checked and tokenized in a pod with no GPU, before the run joins either queue. That only saves time
+// and money: an attempt that finds no tokens on the volume makes them itself. So a run is never failed for what a CPU
+// node lacks.
 
 // maxPreparationRestarts is how often a preparing pod is made again before the run goes on without it.
 const maxPreparationRestarts = 10
@@ -164,7 +165,8 @@ func (r *runReconciler) isOutdated(pod *corev1.Pod, phase attempt.Phase, volume 
 	switch phase {
 	// A failure such as ModelTooLarge is void if the run has since been moved to another pool.
 	case attempt.Starting, attempt.Failed:
-		return pod.Annotations[job.SpecAnnotation] != r.builder.Preparation(r.run, volume, nil).Annotations[job.SpecAnnotation]
+		wanted := r.builder.Preparation(r.run, volume, nil)
+		return pod.Annotations[job.SpecAnnotation] != wanted.Annotations[job.SpecAnnotation]
 	// Otherwise another node, whose GPUs may be paid for, would wait for the volume until this pod ends.
 	case attempt.Training:
 		return volume.Node != "" && volume.Node != pod.Spec.NodeName && mounts(pod, contract.ClaimName)
@@ -210,7 +212,8 @@ func (r *runReconciler) restartPreparation(reason, cause string) {
 
 func (r *runReconciler) skipPreparation(cause string) {
 	r.run.Status.Preparation, r.wantsSlot = v1.PreparationSkipped, false
-	r.setState(v1.Pending, v1.ReasonPreparing, "Its data could not be prepared on CPU, so its first attempt will do that. "+cause)
+	r.setState(v1.Pending, v1.ReasonPreparing,
+		"Its data could not be prepared on CPU, so its first attempt will do that. "+cause)
 }
 
 // volumeAccess finds the node that holds a ReadWriteOnce volume. On any other node, a preparing pod would wait for as

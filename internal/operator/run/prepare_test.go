@@ -23,7 +23,7 @@ import (
 	"gke-gpu-platform/internal/operator/job"
 )
 
-var withData = v1.Spec{GPUs: 1, DataSetName: "queueds", Retries: 1}
+var withData = v1.Spec{GPUs: 1, DataSetName: "tickets", Retries: 1}
 
 func (r *rig) preparations() []corev1.Pod {
 	var pods corev1.PodList
@@ -77,6 +77,7 @@ func TestPreparingIsNoAttemptAndCostsNoGPUTimeOrDeadline(t *testing.T) {
 	r.wait(time.Hour)
 	r.restart()
 	r.setPod(r.preparing(), corev1.PodStatus{Phase: corev1.PodSucceeded})
+	r.step() // The first step has created the Job, and this one begins the attempt.
 	status := r.run().Status
 	assert.Equal(t, v1.PreparationDone, status.Preparation)
 	assert.Equal(t, []any{v1.ReasonStarting, int32(1), int64(0)}, []any{status.Reason, status.Attempts, status.GPUSeconds})
@@ -87,9 +88,9 @@ func TestPreparingIsNoAttemptAndCostsNoGPUTimeOrDeadline(t *testing.T) {
 
 func TestOnlyNewRunsOfTheBuiltInTrainerOnGPUsArePrepared(t *testing.T) {
 	for name, spec := range map[string]v1.Spec{
-		"its own image":     {GPUs: 1, DataSetName: "queueds", Image: "own"},
+		"its own image":     {GPUs: 1, DataSetName: "tickets", Image: "own"},
 		"its own command":   {GPUs: 1, Command: []string{"own"}},
-		"on CPU":            {DataSetName: "queueds"},
+		"on CPU":            {DataSetName: "tickets"},
 		"only startFrom":    {GPUs: 1, StartFrom: "runs/earlier"},
 		"begun before this": withData,
 	} {
@@ -279,7 +280,8 @@ func TestSweepTakesFewSlotsInItsOrderAndHoldsUpNoOtherTeam(t *testing.T) {
 		require.NoError(t, err)
 	}
 	add := func(namespace, name, priority string) *v1.ModelTuning {
-		run := &v1.ModelTuning{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)}, Spec: r.run().Spec}
+		run := &v1.ModelTuning{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)}}
+		run.Spec = r.run().Spec
 		run.Spec.Priority = priority
 		r.wait(time.Second)
 		require.NoError(t, r.api.Create(t.Context(), run))
