@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -137,6 +138,10 @@ func (r *runReconciler) followPreparation(ctx context.Context, pod *corev1.Pod) 
 	if r.isOutdated(pod, outcome.Phase, volume) {
 		r.restartPreparation(v1.ReasonPlatformChanged, "The stack, the run or the volume's node has changed.")
 		return nil
+	}
+	// The pod saw an empty folder in the volume's place, and a volume that was made beforehand may not be empty.
+	if outcome.Phase == attempt.Failed && volume.Unbound && strings.Contains(outcome.Message, "the volume") {
+		outcome.Phase, outcome.Message = attempt.Incomplete, "It needs a file on the volume, which no pod has mounted yet."
 	}
 	switch outcome.Phase {
 	case attempt.Failed:

@@ -244,6 +244,18 @@ func TestPauseAndRetirementStopThePreparingPod(t *testing.T) {
 	}
 }
 
+func TestAFileThatMayBeOnAnUnboundVolumeIsLeftToTheFirstAttempt(t *testing.T) {
+	for message, want := range map[string]v1.Preparation{"tickets is not on the volume": v1.PreparationSkipped, "row 3 is empty": ""} {
+		r := newRig(t, withData)
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: contract.ClaimName}}
+		require.NoError(t, r.api.Create(t.Context(), claim))
+		report := `{"reason":"BadDataset","message":"` + message + `"}`
+		r.setPod(r.preparing(), failedWith(corev1.ContainerStateTerminated{ExitCode: 1, Message: report}))
+		status := r.run().Status
+		assert.Equal(t, []any{want, want == ""}, []any{status.Preparation, status.State == v1.Failed}, message)
+	}
+}
+
 func TestPreparingPodFollowsAReadWriteOnceVolumeAndNeverBindsIt(t *testing.T) {
 	r := newRig(t, withData)
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: contract.ClaimName}}
