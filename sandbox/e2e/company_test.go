@@ -94,7 +94,7 @@ func TestACompanysStack(t *testing.T) {
 		s.settled()
 		// The Kubernetes provider may pass on a pod's wait for its node as a warning, so only the program's own count.
 		assert.NotRegexp(t, `pulumi:pulumi:Stack .*warning`, output)
-		assert.Len(t, s.cloudIDs(cloud.AlertPolicy), 5)
+		assert.Len(t, s.cloudIDs(cloud.AlertPolicy), 7)
 		assert.Len(t, s.cloudIDs(cloud.Budget, cloud.Dashboard, cloud.NotificationChannel), 3)
 		assert.Equal(t, []string{"gateway", "llm", "modeltuning-operator", "rl"}, s.get("podmonitorings -A", ".metadata.name"))
 		assert.Regexp(t, `/monitoring/dashboards/builder/\d+\?project=`, s.Outputs()["dashboard_url"])

@@ -171,7 +171,8 @@ def test_a_new_replica_is_not_ready_without_what_the_old_one_serves(tmp_path, cl
     old.start()
     for _ in range(1800):
         with suppress(httpx.TransportError):
-            if old.is_ready():
+            # A pod waits only so long for an adapter that no other replica is known to serve.
+            if old.is_ready() and old.answer("id") != 503:
                 break
         time.sleep(0.1)
     assert old.answer("id") == new.answer("id")
