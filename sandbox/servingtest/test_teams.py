@@ -77,8 +77,12 @@ def test_each_caller_gets_its_own_teams_adapter_and_no_other(gateway, direct, sa
     vllm_names = json.loads(pod["metadata"]["annotations"]["myorg.example.com/adapters"])["loaded"]
     assert direct.first_token(vllm_names[same_name[0].uid()])[0] == tokens[0][0]
     for name in ("triage", "research/triage", ours, same_name[0].uid()):
-        for path, body in [*routes(), ("/invocations", CHAT)]:
+        for path, body in routes():
             assert direct.http.post(path, json=body | {"model": name}).status_code == 404, (name, path)
+        # On this route, vLLM takes the adapter from a header, and without one answers with the model itself.
+        for headers in ({}, {"X-Amzn-SageMaker-Adapter-Identifier": name}):
+            reply = direct.http.post("/invocations", json=CHAT | {"model": name}, headers=headers)
+            assert reply.status_code == 404 or (not headers and reply.json()["model"] == SMOL), reply.text
     assert "vllm:prompt_tokens" in direct.http.get("/metrics").text
     for page in ("/v1/models", "/metrics", "/metrics/", "/metrics?name[]=vllm:lora_requests_info"):
         text = direct.http.get(page).text
