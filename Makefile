@@ -42,10 +42,10 @@ test: ## [RACE=1]: every test that needs only Go
 	$(if $(RACE),CGO_ENABLED=1 go test -vet=off -race ./internal/operator/... ./internal/gateway/...)
 	go test -C sandbox -vet=off ./...
 
-# With QUICK=1, as in CI, e2e leaves out the slowest tests: the chaos, a second kind of Kueue, and the longest trainings.
+# With QUICK=1, as in CI, e2e leaves out the slowest tests: the chaos, a second kind of Kueue, changes on real pods, and the longest trainings.
 ifdef QUICK
-LEFT_OUT_GO := -skip 'Chaos|WithItsOwnKueue|TestRealPods/(examples|borrowed)'
-LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix trainer/tests/test_,other_models.py rewards.py trackers.py) workloads/rl/tests/test_learning.py)
+LEFT_OUT_GO := -skip 'Chaos|WithItsOwnKueue|TestDayTwoOnRealPods|TestRealPods/(examples|borrowed)'
+LEFT_OUT_PYTHON := $(addprefix --ignore=,$(addprefix trainer/tests/test_,other_models.py rewards.py sharding.py trackers.py) workloads/rl/tests/test_learning.py)
 endif
 
 # The tests on the sandbox often wait for a timer, so two packages run at once, and the Python tests beside them.

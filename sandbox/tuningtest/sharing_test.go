@@ -5,6 +5,7 @@ package tuningtest
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -93,11 +94,20 @@ func TestTeamsBorrowAndGiveBack(t *testing.T) {
 	b.eventually("the Job is admitted", func() bool { return !b.isSuspended("plain") })
 	b.kubectl("", "delete", "job", "plain")
 
-	t.Log("the borrowers go on before a younger run, and have used no retry")
+	t.Log("the borrowers rank above a younger run, and go on with no retry used")
+	a.eventually("Kueue has four borrowers above the younger run", func() bool {
+		ranks := a.kubectl("", "get", "workloads", `-ojsonpath={range .items[*]}{.metadata.name}={.spec.priority}{"\n"}{end}`)
+		return strings.Count(ranks, "=1") == 4 && regexp.MustCompile(`(?m)later.*=0$`).MatchString(ranks)
+	})
+	// Kueue sets aside a Job that does not fit, and tries the next. If a GPU comes free between the two, the next one
+	// gets it whatever its rank, so the younger run is out of the line while the GPUs come back.
+	a.kubectl("", "delete", "mt", "later")
+	a.eventually("the younger run has left the line", func() bool { return !strings.Contains(a.kubectl("", "get", "workloads", "-oname"), "later") })
 	owner.kubectl("", "delete", "mt", "--all")
 	for i := range 6 {
 		assert.Zero(t, a.await(fmt.Sprint("run-", i), "Running", "Training").Status.RetriesUsed)
 	}
+	a.submit("later", nil)
 	a.await("later", "Queued", "WaitingForQuota")
 
 	t.Log("while Kueue is down, only a member's new Job with GPUs is refused")
