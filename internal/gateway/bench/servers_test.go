@@ -79,7 +79,7 @@ func runGateway(address string, replicas []string) error {
 	if file, err := os.Create(os.Getenv("GATEWAY_PROFILE")); err == nil && pprof.StartCPUProfile(file) == nil {
 		time.AfterFunc(30*time.Second, pprof.StopCPUProfile)
 	}
-	g, err := gateway.New(contract.Gateway{HoldSeconds: 10}, prometheus.DefaultRegisterer, slog.NewJSONHandler(os.Stdout, nil))
+	g, err := gateway.New(contract.Gateway{HoldSeconds: 10}, prometheus.DefaultRegisterer, slog.NewJSONHandler(&gateway.LogWriter{To: os.Stdout}, nil))
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,9 @@ func Run(ctx context.Context) error {
 		return fmt.Errorf("%s takes the JSON that the stack writes: %w", contract.GatewayVariable, err)
 	}
 	// The requests go to stdout, since GKE marks every line of stderr as an error.
-	g, err := gateway.New(settings, prometheus.DefaultRegisterer, slog.NewJSONHandler(os.Stdout, nil))
+	requestLog := &gateway.LogWriter{To: os.Stdout}
+	defer requestLog.Flush()
+	g, err := gateway.New(settings, prometheus.DefaultRegisterer, slog.NewJSONHandler(requestLog, nil))
 	if err != nil {
 		return err
 	}
