@@ -53,8 +53,7 @@ def first_step(model: str, folder: Path) -> list[bool]:
             f"({after.clock / before.clock:.3f}); of CPU, {after.cpu:.1f} s and {before.cpu:.1f} s "
             f"({after.cpu / before.cpu:.3f})"
         )
-    # The clock depends on how many cores tokenize side by side, and on what else the machine is doing.
-    return [judge("CPU time to the first step, prepared against not", prepared[1].cpu / unprepared[1].cpu, most=0.1)]
+    return [judge("time to the first step, prepared against not", prepared[1].clock / unprepared[1].clock, most=0.1)]
 
 
 def main() -> int:
