@@ -58,7 +58,6 @@ type (
 	Storage         = workload.Storage
 	LLM             = serving.LLM
 	Gateway         = serving.Gateway
-	TeamAccess      = serving.TeamAccess
 	Exposure        = serving.Exposure
 	Namespace       = teams.Namespace
 	Member          = teams.Member
