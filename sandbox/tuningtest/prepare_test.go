@@ -71,10 +71,14 @@ func TestBadDataFailsWithNoGPUAndNoWaitInLine(t *testing.T) {
 		t.Log("a later attempt is not prepared again")
 		w.exit(pod, 0, `{"reason":"Succeeded"}`)
 		w.await("good", "Queued", "WaitingForQuota")
-		w.awaitGone(pod)
 		w.exit(holder, 0, success)
 		w.kubectl("", "delete", "pod", w.running("good", 1)[0].Name)
 		w.running("good", 2)
+
+		t.Log("the pod stays for its log, and goes with its run")
+		w.kubectl("", "get", "pod", pod.Name)
+		w.kubectl("", "delete", "mt", "good")
+		w.awaitGone(pod)
 	})
 }
 

@@ -31,7 +31,7 @@ func (p planner) releaseClaims(ctx context.Context, cluster admission.Cluster) (
 			}
 			at := slices.IndexFunc(cluster.Runs, func(run v1.ModelTuning) bool { return string(run.UID) == pod.Labels[contract.RunLabel] })
 			switch {
-			case at >= 0 && !cluster.Runs[at].Status.State.Finished() && cluster.Runs[at].Status.Job != "":
+			case at >= 0 && !cluster.Runs[at].Status.State.Finished() && cluster.Runs[at].Status.Job != "" && !job.IsPreparation(pod):
 				err = errors.Join(err, job.Preempt(ctx, p.client, &cluster.Runs[at], volumeChanged))
 			case at >= 0 && cluster.Runs[at].Status.State.Finished(), pod.Labels[contract.ExportLabel] != "", kube.IsTheStacks(pod),
 				job.IsPreparation(pod), pod.Labels[contract.VolumeLabel] != "":

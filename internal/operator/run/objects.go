@@ -119,7 +119,7 @@ func (r *runReconciler) create(ctx context.Context, wanted *batchv1.Job) error {
 	return client.IgnoreAlreadyExists(r.client.Create(ctx, wanted))
 }
 
-// deleteLeftovers deletes the Jobs of earlier attempts, the pods that have lost their Job, and spent preparing pods.
+// deleteLeftovers deletes the Jobs of earlier attempts, the pods that have lost their Job, and preparing pods of no use.
 func (r *runReconciler) deleteLeftovers(ctx context.Context, owned *objects) (err error) {
 	for i := range owned.jobs.Items {
 		if earlier := &owned.jobs.Items[i]; earlier.Name != r.run.Status.Job && !r.isNextJob(earlier) && earlier.DeletionTimestamp == nil {

@@ -25,7 +25,7 @@ import (
 const maxPreparationRestarts = 10
 
 // notePrepared marks the run as prepared if the pod has done that. The mark is not worth a write of its own: it is stored
-// with the queue's first verdict. Until then the pod stays, and each plan and each reconcile reads it again.
+// with the queue's first verdict. Until then, each plan and each reconcile reads it from the pod again.
 func notePrepared(run *v1.ModelTuning, pod *corev1.Pod, now time.Time) {
 	if pod != nil && run.NeedsPreparing() && attempt.Preparation(pod, nil, now).Phase == attempt.Succeeded {
 		run.Status.Preparation = v1.PreparationDone
@@ -90,16 +90,17 @@ func (r *runReconciler) currentPreparation(owned *objects) *corev1.Pod {
 	return nil
 }
 
-// keepsPreparation reports whether a preparing pod is still of use: to do its work, or for the log of a failure.
+// keepsPreparation reports whether a preparing pod is still of use: to do its work or, once it has ended, for its log.
+// An ended pod holds nothing. It goes with its run, which also spares the API server two deletions while runs wait to start.
 func (r *runReconciler) keepsPreparation(pod *corev1.Pod) bool {
 	status := &r.run.Status
 	switch {
-	case pod.Name != job.PreparationName(r.run) || r.preparationIsStored || status.State == v1.Suspended:
+	case pod.Name != job.PreparationName(r.run):
 		return false
-	case status.State.Finished():
+	case status.Preparation != "" || status.State.Finished():
 		return !attempt.Live(pod, r.now)
 	}
-	return true
+	return status.State != v1.Suspended
 }
 
 func (r *runReconciler) startPreparation(ctx context.Context) error {

@@ -84,7 +84,7 @@ func TestPreparingIsNoAttemptAndCostsNoGPUTimeOrDeadline(t *testing.T) {
 	assert.Equal(t, []any{v1.ReasonStarting, int32(1), int64(0)}, []any{status.Reason, status.Attempts, status.GPUSeconds})
 
 	assert.Contains(t, r.settings(), `"gpus":1`)
-	assert.Empty(t, r.preparations())
+	assert.Len(t, r.preparations(), 1, "its log stays")
 }
 
 func TestOnlyNewRunsOfTheBuiltInTrainerOnGPUsArePrepared(t *testing.T) {
@@ -131,12 +131,10 @@ func TestAQueuedJobOfAnOlderOperatorIsWithdrawnUntilTheRunIsPrepared(t *testing.
 	r.gate = suspendingGate{}
 	r.step()
 	assert.Len(t, r.jobs(), 1)
-	assert.Len(t, r.preparations(), 1, "it is the only proof until the status is next written")
 	r.wait(admissionTime)
 	r.step()
 	r.step()
 	assert.Equal(t, v1.PreparationDone, r.run().Status.Preparation)
-	assert.Empty(t, r.preparations())
 }
 
 func TestWhatOnlyTheCPUNodeLacksLeavesTheDataToTheFirstAttempt(t *testing.T) {
@@ -174,7 +172,7 @@ func TestWhatOnlyTheCPUNodeLacksLeavesTheDataToTheFirstAttempt(t *testing.T) {
 		assert.Equal(t, v1.PreparationSkipped, r.run().Status.Preparation, cause)
 		assert.Contains(t, r.run().Status.Message, cause)
 		r.settings()
-		assert.Empty(t, r.preparations(), cause)
+		assert.Equal(t, c.status.Phase == corev1.PodFailed, len(r.preparations()) == 1, "%s: only a pod that has ended stays", cause)
 		assert.Zero(t, r.run().Status.RetriesUsed, cause)
 	}
 }
@@ -320,4 +318,23 @@ func TestSweepTakesFewSlotsInItsOrderAndHoldsUpNoOtherTeam(t *testing.T) {
 	require.NoError(t, r.api.Delete(t.Context(), last))
 	look(client.ObjectKeyFromObject(last))
 	assert.Equal(t, []string{"older"}, r.woken)
+}
+
+func TestAnEndedPreparingPodDoesNotHoldBackAChangeOfBucket(t *testing.T) {
+	r := newRig(t, withData)
+	pod := r.preparing()
+	pod.Spec.NodeName = "cpu"
+	require.NoError(t, r.api.Update(t.Context(), pod))
+	r.setPod(pod, corev1.PodStatus{Phase: corev1.PodSucceeded})
+	r.step()
+	require.NotEmpty(t, r.run().Status.Job)
+
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
+		Namespace: key.Namespace, Name: contract.ClaimName, Finalizers: []string{"kubernetes.io/pvc-protection"},
+		Annotations: map[string]string{contract.OnBucketAnnotation: "true"},
+	}}
+	require.NoError(t, errors.Join(r.api.Create(t.Context(), claim), r.api.Delete(t.Context(), claim)))
+	r.plan()
+	assert.Empty(t, r.preparations())
+	assert.NotContains(t, r.jobs()[0].Annotations, job.PreemptionAnnotation, "no pod of the attempt has the claim")
 }

@@ -77,8 +77,6 @@ type runReconciler struct {
 	use    *reading // nil if the run has used nothing since the last count
 	// The run has a preparing pod, or waits to get one.
 	wantsSlot bool
-	// The run had status.preparation when it was read.
-	preparationIsStored bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -132,7 +130,7 @@ func (r *runReconciler) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.use, r.preparationIsStored = r.readMeter(owned), r.run.Status.Preparation != ""
+	r.use = r.readMeter(owned)
 	notePrepared(r.run, r.currentPreparation(owned), r.now)
 	if err := r.deleteLeftovers(ctx, owned); err != nil {
 		return err
