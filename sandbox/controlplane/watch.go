@@ -13,9 +13,15 @@ import (
 // Watched is a cache of one resource, in all namespaces.
 type Watched[T runtime.Object] struct{ informer cache.SharedInformer }
 
+// inProtobuf asks for what a real kubelet and autoscaler ask for. Decoding JSON costs several times the CPU.
+type inProtobuf struct{ client rest.Interface }
+
+func (p inProtobuf) Get() *rest.Request { return p.client.Get().UseProtobufAsDefault() }
+
 // Watch returns once the cache is filled, and keeps it current until ctx ends.
 func Watch[T runtime.Object](ctx context.Context, client rest.Interface, resource string, kind T) Watched[T] {
-	informer := cache.NewSharedInformer(cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()), kind, 0)
+	source := cache.NewListWatchFromClient(inProtobuf{client}, resource, metav1.NamespaceAll, fields.Everything())
+	informer := cache.NewSharedInformer(source, kind, 0)
 	go informer.RunWithContext(ctx)
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 	return Watched[T]{informer}
