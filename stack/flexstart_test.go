@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,8 +25,12 @@ func TestAFlexStartPoolIsAClassThatNeverOutlastsItsBounds(t *testing.T) {
 	assert.Contains(t, graph.Get("Deployment", "operator").InTheClear(), class.Input("metadata.name"))
 }
 
-func TestKueueLetsAJobWaitInGooglesQueue(t *testing.T) {
-	for config, timeout := range map[string]string{prebuilt + "queue: kueue": "1h", withFlexStart: "8760h"} {
+func TestKueueLetsAJobWaitInGooglesQueueAndUntilItFallsBack(t *testing.T) {
+	const withFallback = prebuilt + "queue: kueue\npools: {a: {fallbackPool: gpu, fallbackSeconds: %d}}"
+	for config, timeout := range map[string]string{
+		prebuilt + "queue: kueue": "1h", withFlexStart: "8760h",
+		fmt.Sprintf(withFallback, 600): "1h", fmt.Sprintf(withFallback, 3600): "2h", fmt.Sprintf(withFallback, 86400): "25h",
+	} {
 		graph, _ := mustRun(t, config, false)
 		assert.Contains(t, graph.Get("ConfigMap", "kueue/kueue").InTheClear(), "waitForPodsReady: {timeout: "+timeout+"}")
 	}

@@ -243,3 +243,14 @@ func TestRunGetsRoundAStockOut(t *testing.T) {
 		assert.Equal(t, []any{"gpu", 0}, []any{status.Pool, status.RetriesUsed})
 	})
 }
+
+func TestKueuesLimitOnAStartDoesNotCountAgainstARunWithNoNode(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t, size{quota: 4, maxNodes: 4, gpusPerNode: 1, noNodes: true})
+	w.installKueue(nil, "{timeout: 1h}", "{timeout: 4s}")
+	w.startOperator()
+	w.submit("patient", nil)
+	w.until("patient", "has been taken back twice", func(r run) bool { return r.Status.Attempts >= 3 })
+	assert.Empty(t, w.kubectl("", "get", "mt/patient", "-ojsonpath={.status.restartsWithoutProgress}"))
+	assert.NotContains(t, w.kubectl("", "events", "--for=mt/patient"), "Preempted")
+}

@@ -4,8 +4,10 @@ package tuningtest
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,10 +34,13 @@ func (w *world) addTeam(s size) *world {
 }
 
 // installKueue runs the real Kueue from the stack's manifests. An operator that starts afterwards uses it.
-func (w *world) installKueue(guarantees map[*world]int) {
+// The edits are pairs of a text in the manifests and its replacement.
+func (w *world) installKueue(guarantees map[*world]int, edits ...string) {
 	require.NoError(w.t, toolchain.Install(w.t.Context(), toolchain.Kueue))
 	for _, file := range []string{"rights.yaml", "cleanup.yaml", "crds.json", "support.yaml"} {
-		w.inSystem("", "apply", "--server-side", "--validate=false", "-f", filepath.Join(checkout, "workloads/kueue", file))
+		manifest, err := os.ReadFile(filepath.Join(checkout, "workloads/kueue", file))
+		require.NoError(w.t, err)
+		w.inSystem(strings.NewReplacer(edits...).Replace(string(manifest)), "apply", "--server-side", "--validate=false", "-f-")
 	}
 	w.inSystem(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: kueue}, spec: {selector: {matchLabels: {app.kubernetes.io/name: kueue}},
 	  template: {metadata: {labels: {app.kubernetes.io/name: kueue}}, spec: {nodeName: `+w.systemNode()+`, serviceAccountName: kueue,

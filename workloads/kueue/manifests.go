@@ -27,15 +27,24 @@ const (
 	healthPort            = 8081
 )
 
-// readManifest gives a Job a year to start its pods on a stack with a flex-start pool. Kueue has one such limit for all
-// Jobs, and would otherwise take a Job out of Google's queue every hour.
 func readManifest(s objects.Scope, file string) ([]byte, error) {
+	const limit = "waitForPodsReady: {timeout: %dh}"
 	text, err := manifests.ReadFile(file)
+	return bytes.Replace(text, fmt.Appendf(nil, limit, 1), fmt.Appendf(nil, limit, hoursToStart(s)), 1), err
+}
+
+// hoursToStart is how long Kueue lets an admitted Job wait for its pods. It has one such limit for all Jobs. That must
+// outlast a run's wait before it falls back, and a wait in Google's queue for a flex-start node.
+func hoursToStart(s objects.Scope) int {
 	if len(s.Plan.FlexStartPools()) > 0 {
-		const limit = "waitForPodsReady: {timeout: "
-		text = bytes.Replace(text, []byte(limit+"1h}"), []byte(limit+"8760h}"), 1)
+		return 365 * 24
 	}
-	return text, err
+	const marginSeconds = 600
+	hours := 1
+	for _, pool := range s.Plan.Pools {
+		hours = max(hours, (pool.Fallback.Seconds+marginSeconds)/3600+1)
+	}
+	return hours
 }
 
 // configDigest changes with Kueue's config, which it reads only when it starts.

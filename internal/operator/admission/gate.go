@@ -39,6 +39,8 @@ type Options struct {
 type Suspension struct {
 	// Reclaimed says that the Job's GPUs were borrowed, and have gone to another team.
 	Reclaimed bool
+	// Unstarted says that the queue has taken back its admission, since the Job's pods did not start in its time.
+	Unstarted bool
 	Message   string
 }
 

@@ -62,7 +62,7 @@ func (r *runReconciler) follow(ctx context.Context, a attempt.Attempt) error {
 	case a.Job != nil && a.Job.Annotations[job.PreemptionAnnotation] != "":
 		r.preempt(admission.Verdict{State: v1.Pending, Reason: v1.ReasonPreempted, Message: a.Job.Annotations[job.PreemptionAnnotation]})
 	case job.IsSuspended(a.Job):
-		return r.endSuspendedAttempt(ctx, a.Job)
+		return r.endSuspendedAttempt(ctx, a)
 	case outcome.Phase == attempt.Preempted:
 		r.restartAfterPreemption(outcome.Message)
 	case outcome.Phase == attempt.Incomplete:

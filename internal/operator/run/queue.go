@@ -11,6 +11,7 @@ import (
 
 	v1 "gke-gpu-platform/api/v1"
 	"gke-gpu-platform/internal/operator/admission"
+	"gke-gpu-platform/internal/operator/attempt"
 	"gke-gpu-platform/internal/operator/job"
 )
 
@@ -151,14 +152,17 @@ func (r *runReconciler) beginAttempt(started *batchv1.Job) {
 }
 
 // endSuspendedAttempt is for an attempt whose Job has been suspended since it began.
-func (r *runReconciler) endSuspendedAttempt(ctx context.Context, suspended *batchv1.Job) error {
-	why, err := r.gate.ExplainSuspension(ctx, suspended)
+func (r *runReconciler) endSuspendedAttempt(ctx context.Context, a attempt.Attempt) error {
+	why, err := r.gate.ExplainSuspension(ctx, a.Job)
 	switch {
 	case err != nil:
 		return err
 	case why.Reclaimed:
 		const goesOn = " The run goes on from its last checkpoint when there is room, and no retry is used."
 		r.preempt(admission.Verdict{State: v1.Queued, Reason: v1.ReasonReclaimed, Message: why.Message + goesOn})
+	// The operator's own limits end any other slow start. The wait for a first node has none, so it must not add up to NoProgress.
+	case why.Unstarted && !slices.ContainsFunc(a.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }):
+		r.preempt(admission.Verdict{State: v1.Pending, Reason: v1.ReasonWaitingForNode, Message: why.Message + " The run goes on waiting for a node."})
 	default:
 		r.restartAfterPreemption(why.Message)
 	}

@@ -68,7 +68,7 @@ func (g Gate) ExplainSuspension(ctx context.Context, suspended *batchv1.Job) (ad
 	if err != nil && !apierrors.IsForbidden(err) && !isUnknownKind(err) {
 		return admission.Suspension{}, err
 	}
-	cause := "Kueue gives no cause"
+	cause, unstarted := "Kueue gives no cause", false
 	for _, workload := range workloads.Items {
 		conditions := workload.Status.Conditions
 		if preempted := meta.FindStatusCondition(conditions, kueuev1.WorkloadPreempted); preempted != nil && reclaims[preempted.Reason] != "" {
@@ -76,9 +76,10 @@ func (g Gate) ExplainSuspension(ctx context.Context, suspended *batchv1.Job) (ad
 		}
 		if evicted := meta.FindStatusCondition(conditions, kueuev1.WorkloadEvicted); evicted != nil {
 			cause = "Kueue says: " + strings.TrimSuffix(evicted.Message, ".")
+			unstarted = evicted.Reason == kueuev1.WorkloadEvictedByPodsReadyTimeout
 		}
 	}
-	return admission.Suspension{Message: fmt.Sprintf("Job %s was suspended (%s).", suspended.Name, cause)}, nil
+	return admission.Suspension{Unstarted: unstarted, Message: fmt.Sprintf("Job %s was suspended (%s).", suspended.Name, cause)}, nil
 }
 
 var reclaims = map[string]string{
