@@ -103,13 +103,17 @@ func (w *Workloads) build(s objects.Scope, inputs Inputs) error {
 	if err != nil {
 		return err
 	}
-	if err := newOverview(s, namespaces.Main); err != nil || s.Plan.Tuning == nil {
+	if err := newOverview(s, namespaces.Main); err != nil {
+		return err
+	}
+	system, err := tuning.NewNamespace(s)
+	if err != nil || s.Plan.Tuning == nil {
 		return err
 	}
 
 	// The operator cannot start without the CRD. When a stack is unpaused, its own pods get their GPUs before the
 	// operator starts the waiting runs.
-	operator, err := tuning.NewOperator(s, namespaces, inputs.OperatorImage, slices.Concat(inputs.CRDs, gpuUsers))
+	operator, err := tuning.NewOperator(s, system, namespaces, inputs.OperatorImage, slices.Concat(inputs.CRDs, gpuUsers))
 	if err != nil {
 		return err
 	}

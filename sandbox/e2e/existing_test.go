@@ -71,9 +71,11 @@ func TestExistingCluster(t *testing.T) {
 		require.NoError(t, plane.AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))
 		s.mustCreate(tuningRun("long", ""), "-n", "research")
 		s.awaitField(teamRun, ".status.state", "Running")
+		s.awaitField("configmap usage -n modeltuning-system", ".metadata.name", "usage")
 		s.up("tuning.enabled", "false", "rl.allowedCidrs", "203.0.113.0/24, 198.51.100.7")
 		assert.Equal(t, []string{"Suspended"}, s.get(teamRun, ".status.state"))
 		s.awaitField(teamPods, ".metadata.name")
+		s.kubectl("get", "configmap", "usage", "-n", "modeltuning-system") // The record of usage stays.
 		assert.Equal(t, []string{s.Outputs()["rl_service_ip"].(string)}, s.get("service rl", ".status.loadBalancer.ingress[0].ip"))
 	})
 

@@ -34,16 +34,17 @@ type Operator struct {
 	PullSecret pulumi.StringInput // nil without registryAuth
 }
 
-// NewOperator registers the operator in a namespace of its own. The operator starts after the given resources.
-func NewOperator(
-	s objects.Scope, namespaces tenants.Tenants, image pulumi.StringInput, after []pulumi.Resource,
-) (*Operator, error) {
-	namespace, err := corev1.NewNamespace(s.Ctx, "operator", &corev1.NamespaceArgs{
+// NewNamespace registers the operator's namespace. A stack has it even with tuning off, since it holds the record of usage.
+func NewNamespace(s objects.Scope) (*corev1.Namespace, error) {
+	return corev1.NewNamespace(s.Ctx, "operator", &corev1.NamespaceArgs{
 		Metadata: metav1.ObjectMetaArgs{Name: pulumi.String(settings.OperatorNamespace), Labels: s.WithUsersLabels(objects.PodSecurity("restricted"))},
 	}, s.Options)
-	if err != nil {
-		return nil, err
-	}
+}
+
+// NewOperator registers the operator in that namespace. The operator starts after the given resources.
+func NewOperator(
+	s objects.Scope, namespace *corev1.Namespace, namespaces tenants.Tenants, image pulumi.StringInput, after []pulumi.Resource,
+) (*Operator, error) {
 	name := namespace.Metadata.Name()
 	if err := s.IsolateNamespace("operator/isolation", name, metav1.LabelSelectorArgs{}); err != nil {
 		return nil, err

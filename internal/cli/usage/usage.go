@@ -20,7 +20,7 @@ import (
 
 type options struct {
 	connect      cluster.Connector
-	out          io.Writer
+	out, notes   io.Writer
 	format       *output.Format
 	since, until string
 	// oneTeam limits an administrator's view to the chosen namespace.
@@ -34,7 +34,7 @@ func NewCommand(connect cluster.Connector) *cobra.Command {
 		Use: "usage", Short: "Show GPU hours, tokens and dollars by team, and tokens by key", Args: cobra.NoArgs,
 		Example: "  gpuctl usage --since 30d\n  gpuctl usage --since 2026-11 --until 2026-12 -o json",
 		RunE: func(command *cobra.Command, _ []string) error {
-			o.out, o.oneTeam = command.OutOrStdout(), command.Flags().Changed("namespace")
+			o.out, o.notes, o.oneTeam = command.OutOrStdout(), command.ErrOrStderr(), command.Flags().Changed("namespace")
 			return o.run(command.Context(), time.Now())
 		},
 	}
@@ -60,13 +60,15 @@ func (o options) run(ctx context.Context, now time.Time) error {
 		return err
 	}
 	// The operator writes nothing until something has been used, so look for another cause before showing zeros.
-	if record.IsEmpty() {
-		if directions, err := c.Directions(ctx); err != nil {
-			return err
-		} else if !directions.Operator {
-			return errors.New("this stack keeps no record of usage, since it has no operator; " +
-				"an administrator can set tuning.enabled to true and, on an existing cluster, tuning.imageRepository")
-		}
+	switch directions, err := c.Directions(ctx); {
+	case err != nil && record.IsEmpty():
+		return err
+	case err != nil || directions.Operator:
+	case record.IsEmpty():
+		return errors.New("this stack keeps no record of usage, since it has no operator; " +
+			"an administrator can set tuning.enabled to true and, on an existing cluster, tuning.imageRepository")
+	default:
+		_, _ = fmt.Fprintln(o.notes, "This stack has no operator now, so nothing has been recorded since tuning was turned off.")
 	}
 	summed := sum(record, team, since, until, now)
 	if o.format.IsJSON() {

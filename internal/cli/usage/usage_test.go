@@ -150,6 +150,12 @@ func TestNoUsageIsToldFromNoRecord(t *testing.T) {
 		_, err = show(t, api, "a", options{since: "7d"})
 		assert.ErrorContains(t, err, "keeps no record of usage, since it has no operator")
 	}
+
+	var notes strings.Builder
+	text, err = show(t, stackWith(busyLedger(), "{}"), "a", options{since: "7d", notes: &notes})
+	require.NoError(t, err)
+	assert.Regexp(t, `\na +[1-9]`, text, "what was recorded before tuning was turned off is still shown")
+	assert.Contains(t, notes.String(), "nothing has been recorded since")
 }
 
 func TestAnUnknownPriceIsNotShownAsZero(t *testing.T) {
