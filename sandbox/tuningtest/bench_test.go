@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,15 +74,17 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 	room := size{quota: *runs, maxNodes: (*runs + 7) / 8, gpusPerNode: 8}
 	var made batchv1.Job
-	seconds := map[string]float64{}
-	tunings := func(w *world) {
-		seconds[w.t.Name()] = w.timeToSchedule(func(name string) { w.submit(name, nil) }).Seconds()
+	const rounds = 3
+	var builtin, underKueue, baseline []float64
+	tunings := func(w *world) float64 {
+		seconds := w.timeToSchedule(func(name string) { w.submit(name, nil) }).Seconds()
 		w.t.Logf("operator: %.1f s of CPU", w.metric("process_cpu_seconds_total"))
+		return seconds
 	}
-	jobs := func(w *world) {
+	jobs := func(w *world) float64 {
 		pod := made.Spec.Template
 		pod.Labels, pod.Spec.NodeSelector = nil, w.pool["nodeSelector"].(map[string]string)
-		seconds[w.t.Name()] = w.timeToSchedule(func(name string) {
+		return w.timeToSchedule(func(name string) {
 			must(w.t)(w.plane.Client.BatchV1().Jobs(w.namespace).Create(w.t.Context(), &batchv1.Job{
 				ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{Template: pod, BackoffLimit: made.Spec.BackoffLimit},
 			}, create))
@@ -93,23 +96,28 @@ func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 		w.awaitQueue()
 		return w
 	}
-	measure(t, "runs", room, func(w *world) {
-		w.awaitLeader()
-		tunings(w)
-		list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
-		require.NoError(w.t, err)
-		made = list.Items[0]
+	// One timing can be a tenth off, so the cases take turns, and the median counts.
+	for range rounds {
+		measure(t, "runs", room, func(w *world) {
+			w.awaitLeader()
+			builtin = append(builtin, tunings(w))
+			list, err := w.plane.Client.BatchV1().Jobs(w.namespace).List(w.t.Context(), metav1.ListOptions{Limit: 1})
+			require.NoError(w.t, err)
+			made = list.Items[0]
+		})
+		measure(t, "jobs-kueue", room, func(w *world) {
+			withKueue(w).stopOperator(syscall.SIGTERM) // It has made the queue, and should cost the baseline nothing.
+			baseline = append(baseline, jobs(w))
+		})
+		measure(t, "runs-kueue", room, func(w *world) { underKueue = append(underKueue, tunings(withKueue(w))) })
+	}
+	median := func(seconds []float64) float64 { return slices.Sorted(slices.Values(seconds))[rounds/2] }
+	measure(t, "jobs", room, func(w *world) {
+		bare := jobs(w)
+		t.Logf("%d runs until every pod is scheduled: %.1f s against %.1f s for bare Jobs, a ratio of %.2f", *runs, median(builtin), bare, median(builtin)/bare)
 	})
-	measure(t, "runs-kueue", room, func(w *world) { tunings(withKueue(w)) })
-	measure(t, "jobs", room, jobs)
-	measure(t, "jobs-kueue", room, func(w *world) {
-		withKueue(w).stopOperator(syscall.SIGTERM) // It has made the queue, and should cost the baseline nothing.
-		jobs(w)
-	})
-	of := func(name string) float64 { return seconds[t.Name()+"/"+name] }
-	t.Logf("%d runs until every pod is scheduled: %.1f s against %.1f s for bare Jobs, a ratio of %.2f", *runs, of("runs"), of("jobs"), of("runs")/of("jobs"))
-	harness.AtMost(t, fmt.Sprintf("with the built-in queue, %.1f s against %.1f s for Jobs under Kueue", of("runs"), of("jobs-kueue")), of("runs")/of("jobs-kueue"), 0.8)
-	harness.AtMost(t, fmt.Sprintf("with Kueue, %.1f s against the same", of("runs-kueue")), of("runs-kueue")/of("jobs-kueue"), 1.5)
+	harness.AtMost(t, fmt.Sprintf("with the built-in queue, %.1f s against %.1f s for Jobs under Kueue", builtin, baseline), median(builtin)/median(baseline), 0.8)
+	harness.AtMost(t, fmt.Sprintf("with Kueue, %.1f s against the same", underKueue), median(underKueue)/median(baseline), 1.5)
 }
 
 func TestBenchOperatorWithALongQueue(t *testing.T) {
