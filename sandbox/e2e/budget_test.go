@@ -52,7 +52,7 @@ func TestABudgetHoldsAndUsageOutlastsItsTeamNightly(t *testing.T) {
 		s.mustCreate(tuningRun("large", "pool: big, gpus: 8, retries: 0"), "-n", "research", asMember)
 		s.awaitField("mt large -n research", ".status.state", "Running")
 		s.awaitField("mt large -n research", ".status.reason", "OverBudget")
-		s.awaitField("pods -n research", ".metadata.name")
+		s.awaitField(livePods+" -n research", ".metadata.name")
 	})
 
 	s.step("the team gets no GPU pod, whatever a member deletes or writes, and others do", func(t *testing.T) {

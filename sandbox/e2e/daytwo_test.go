@@ -114,7 +114,7 @@ func TestDayTwoOnABusyProtectedStack(t *testing.T) {
 		s.Set("maxMonthlyCost", "1000")
 		assert.Contains(t, s.refused("preview"), "maxMonthlyCost: $1000 is less than")
 		assert.Contains(t, s.up("paused", "true"), "can't be unpaused")
-		s.awaitField("pods -n research", ".metadata.name", "notebook")
+		s.awaitField(livePods+" -n research", ".metadata.name", "notebook")
 		s.awaitField("mt first -n research", ".status.meter.pods", "<none>")
 		paused := s.gpuSeconds("first -n research")
 		assert.Greater(t, paused, 5, "it ran during the whole update")
@@ -129,7 +129,7 @@ func TestDayTwoOnABusyProtectedStack(t *testing.T) {
 		bucket := s.Outputs()["model_buckets"].(map[string]any)["research"].(string)
 		assert.Contains(t, follow(removal[:2]), "teams.research: is retired")
 		s.awaitField("mt -n research", ".status.reason", "Retired", "Retired", "Retired")
-		s.awaitField("pods -n research", ".metadata.name")
+		s.awaitField(livePods+" -n research", ".metadata.name")
 		output, _ := s.create(pod("late", "gpu", 1), "-n", "research", "--as="+member)
 		assert.Contains(t, output, "exceeded quota")
 

@@ -65,7 +65,7 @@ func TestExistingCluster(t *testing.T) {
 		assert.Contains(t, output, "outranks the work of other teams")
 	})
 
-	const teamRun, teamPods = "mt long -n research", "pods -n research"
+	const teamRun, teamPods = "mt long -n research", livePods + " -n research"
 
 	s.step("turning tuning off stops a run, and allowed ranges make the RL Service a load balancer", func(t *testing.T) {
 		require.NoError(t, plane.AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))

@@ -75,7 +75,7 @@ func TestDefaultsLoseNoWorkAndWasteNoGPU(t *testing.T) {
 		s.awaitField(llmPods, ".status.phase", "Running")
 		s.awaitField("mt first -n research", ".status.state", "Queued")
 		assert.Equal(t, []string{"<none>"}, s.get("mt first -n research", ".status.restartsWithoutProgress"))
-		assert.Equal(t, []string{"Running", "Running"}, s.get("pods -n research", ".status.phase"))
+		assert.Equal(t, []string{"Running", "Running"}, s.get(livePods+" -n research", ".status.phase"))
 		s.awaitField("pdb llm", ".status.disruptionsAllowed", "1")
 	})
 

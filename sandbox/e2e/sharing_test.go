@@ -106,7 +106,7 @@ func TestTeamsShareGPUsAndGetRoundAStockOut(t *testing.T) {
 		s.mustCreate(gpuJob("left", ""), "-n", "search")
 		s.awaitField("pods -l batch.kubernetes.io/job-name=left -n search", ".status.phase", "Running")
 		s.up("teams.search.retired", "true")
-		s.awaitField("pods -n search", ".metadata.name")
+		s.awaitField(livePods+" -n search", ".metadata.name")
 		s.awaitField("clusterqueue gpu-platform-search", ".status.admittedWorkloads", "0")
 		s.kubectl("delete", "job", "left", "-n", "search")
 		s.up("teams.search.retired", "false")
@@ -187,7 +187,7 @@ func TestExistingClusterWithItsOwnKueue(t *testing.T) {
 		require.NoError(t, plane.AnnotateNewPods(t.Context(), "research", controlplane.RunFor, "1h"))
 		s.mustCreate(gpuJob("plain", "kueue.x-k8s.io/queue-name: gpu-platform"), "-n", "research")
 		s.awaitField("mt borrower", ".status.reason", "Reclaimed")
-		s.awaitField("pods -n research", ".status.phase", "Running")
+		s.awaitField(livePods+" -n research", ".status.phase", "Running")
 		assert.NotContains(t, s.kubectl("get", "workloads", "-o", "name"), "pod-")
 	})
 

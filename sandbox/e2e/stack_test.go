@@ -146,6 +146,8 @@ const (
 	llmPods = "pods -l app.kubernetes.io/name=llm"
 	gpuPod  = "pods -l app.kubernetes.io/name=gpu-pod"
 	sample  = "mt example-model-tuning"
+	// A run keeps the pod that prepared its data, which has ended and holds nothing.
+	livePods = "pods --field-selector=status.phase!=Succeeded"
 )
 
 // settled waits for the default workloads to have run.
