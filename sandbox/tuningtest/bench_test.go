@@ -67,7 +67,8 @@ func (w *world) timeToSchedule(createOne func(name string)) time.Duration {
 	defer time.AfterFunc(3*patience, scheduled.Stop).Stop()
 	duration, all := <-took
 	require.True(w.t, all, "not every pod was scheduled")
-	w.t.Logf("API server: %.1f s of CPU; %.1f writes a run, pods aside", w.serverMetric("process_cpu_seconds_total")-cpu, float64(w.writes()-writes)/float64(*runs))
+	w.t.Logf("%.1f s; API server: %.1f s of CPU; %.1f writes a run, pods aside",
+		duration.Seconds(), w.serverMetric("process_cpu_seconds_total")-cpu, float64(w.writes()-writes)/float64(*runs))
 	return duration
 }
 
@@ -96,7 +97,7 @@ func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 		w.awaitQueue()
 		return w
 	}
-	// One timing can be a tenth off, so the cases take turns, and the median counts.
+	// One timing can be a tenth off, so the cases take turns, and the median of the rounds' ratios counts.
 	for range rounds {
 		measure(t, "runs", room, func(w *world) {
 			w.awaitLeader()
@@ -111,13 +112,19 @@ func TestBenchTimeUntilEveryPodIsScheduled(t *testing.T) {
 		})
 		measure(t, "runs-kueue", room, func(w *world) { underKueue = append(underKueue, tunings(withKueue(w))) })
 	}
-	median := func(seconds []float64) float64 { return slices.Sorted(slices.Values(seconds))[rounds/2] }
+	medianRatio := func(seconds []float64) float64 {
+		var ratios []float64
+		for round := range rounds {
+			ratios = append(ratios, seconds[round]/baseline[round])
+		}
+		return slices.Sorted(slices.Values(ratios))[rounds/2]
+	}
 	measure(t, "jobs", room, func(w *world) {
 		bare := jobs(w)
-		t.Logf("%d runs until every pod is scheduled: %.1f s against %.1f s for bare Jobs, a ratio of %.2f", *runs, median(builtin), bare, median(builtin)/bare)
+		t.Logf("%d runs until every pod is scheduled: %.1f s against %.1f s for bare Jobs, a ratio of %.2f", *runs, builtin[rounds-1], bare, builtin[rounds-1]/bare)
 	})
-	harness.AtMost(t, fmt.Sprintf("with the built-in queue, %.1f s against %.1f s for Jobs under Kueue", builtin, baseline), median(builtin)/median(baseline), 0.8)
-	harness.AtMost(t, fmt.Sprintf("with Kueue, %.1f s against the same", underKueue), median(underKueue)/median(baseline), 1.5)
+	harness.AtMost(t, fmt.Sprintf("with the built-in queue, %.1f s against %.1f s for Jobs under Kueue", builtin, baseline), medianRatio(builtin), 0.8)
+	harness.AtMost(t, fmt.Sprintf("with Kueue, %.1f s against the same", underKueue), medianRatio(underKueue), 1.5)
 }
 
 func TestBenchOperatorWithALongQueue(t *testing.T) {
