@@ -95,15 +95,19 @@ func (r *runReconciler) eventsAbout(ctx context.Context, a attempt.Attempt) (eve
 // createTrainer creates the ConfigMap with the trainer's files.
 func (r *runReconciler) createTrainer(ctx context.Context) error {
 	// The operator may not read ConfigMaps, so it can't check for this one. It creates it again, unless it just did.
-	if last, found := r.trainerCreatedAt.Load(r.run.Namespace); !found || r.now.Sub(last.(time.Time)) > recheckInterval {
-		trainer := r.builder.Trainer.DeepCopy()
-		trainer.Namespace = r.run.Namespace
-		if err := r.client.Create(ctx, trainer); client.IgnoreAlreadyExists(err) != nil {
-			return err
+	// The ConfigMap is large, so runs that start together share one request.
+	_, err, _ := r.trainerCreations.Do(r.run.Namespace, func() (any, error) {
+		if last, found := r.trainerCreatedAt.Load(r.run.Namespace); !found || r.now.Sub(last.(time.Time)) > recheckInterval {
+			trainer := r.builder.Trainer.DeepCopy()
+			trainer.Namespace = r.run.Namespace
+			if err := r.client.Create(ctx, trainer); client.IgnoreAlreadyExists(err) != nil {
+				return nil, err
+			}
+			r.trainerCreatedAt.Store(r.run.Namespace, r.now)
 		}
-		r.trainerCreatedAt.Store(r.run.Namespace, r.now)
-	}
-	return nil
+		return nil, nil
+	})
+	return err
 }
 
 // create creates the ConfigMap and the Service that the Job's pods need, and then the Job.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +51,7 @@ type reconciler struct {
 	caughtUp         atomic.Bool // every run has been reconciled once
 	timers           sync.Map    // types.NamespacedName to *runTimers
 	trainerCreatedAt sync.Map    // namespace to time.Time
+	trainerCreations singleflight.Group
 }
 
 // runTimers is what the operator keeps in memory about a run between reconciles. Losing it does no harm.
