@@ -748,6 +748,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

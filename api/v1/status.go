@@ -7,6 +7,10 @@ import (
 )
 
 // Status is where a run stands. It is also all that the operator remembers about it.
+// ---
+// Only the operator writes it. Were it not atomic, the API server would store each field's owner, which nearly doubles
+// the size of a run.
+// +structType=atomic
 type Status struct {
 	// +optional
 	State State `json:"state,omitempty"`

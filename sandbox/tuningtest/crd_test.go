@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -89,6 +90,25 @@ func TestOnlyARunThatIsRunningMustKeepItsPool(t *testing.T) {
 		}
 	}
 	assert.NoError(t, w.edit("run", `{"pool":"b","suspend":true}`))
+}
+
+// openai-api dates a job's events by the time of that entry.
+func TestStatusHasOneOwnerEntryWhichFollowsItsLastWrite(t *testing.T) {
+	w := worldWithoutOperator(t)
+	w.kubectl("", "apply", "--server-side", "-f", testdata("modeltuning-minimal.yaml"))
+	writeProgress := func(progress string) (at, fields string) {
+		const entry = `.metadata.managedFields[?(@.subresource=="status")]`
+		at, fields, _ = strings.Cut(w.kubectl("", "patch", "mt", "example-model-tuning", "--subresource=status", "--type=merge",
+			"-p", `{"status":{"progress":"`+progress+`"}}`, "-o", "jsonpath={"+entry+".time} {"+entry+".fieldsV1}"), " ")
+		return at, fields
+	}
+	first, _ := writeProgress("1/2")
+	time.Sleep(time.Second)
+	second, fields := writeProgress("2/2")
+	assert.Greater(t, second, first)
+	assert.JSONEq(t, `{"f:status":{}}`, fields)
+	w.kubectl("", "apply", "--server-side", "-f", testdata("modeltuning-minimal.yaml"))
+	assert.Equal(t, "2/2", w.kubectl("", "get", "mt", "example-model-tuning", "-o", "jsonpath={.status.progress}"))
 }
 
 func TestSavedRunIsStillAcceptedWhole(t *testing.T) {
