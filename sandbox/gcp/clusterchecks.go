@@ -7,13 +7,15 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"gke-gpu-platform/sandbox/cloud"
 )
 
 var (
-	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	// These leave the length to checkLabels. Counting Unicode letters in a pattern takes 8 MB to compile, each time a stand-in starts.
+	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	weekly     = regexp.MustCompile(`^FREQ=WEEKLY;BYDAY=((?:MO|TU|WE|TH|FR|SA|SU),?)+$`)
 )
 
@@ -22,7 +24,8 @@ func checkLabels(labels cloud.Props) error {
 		return errors.New("error 400: a resource takes 64 labels at most")
 	}
 	for key, value := range labels {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(fmt.Sprint(value)) {
+		text := fmt.Sprint(value)
+		if !labelKey.MatchString(key) || !labelValue.MatchString(text) || max(utf8.RuneCountInString(key), utf8.RuneCountInString(text)) > 63 {
 			return fmt.Errorf("error 400: invalid label %q: %q", key, value)
 		}
 	}

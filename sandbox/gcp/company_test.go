@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"strings"
 	"testing"
 
 	rpc "github.com/pulumi/pulumi/sdk/v3/proto/go"
@@ -39,6 +40,8 @@ func TestWhatGoogleRefusesIsRefused(t *testing.T) {
 		{cloud.Budget, "billingAccount: a, amount: {specifiedAmount: {units: '1'}}", "userProjectOverride"},
 		{cloud.Dashboard, "dashboardJson: '{}'", "displayName"},
 		{cloud.Bucket, "name: b, labels: {Owner: a}", "invalid label"},
+		{cloud.Bucket, "name: b, labels: {" + strings.Repeat("k", 64) + ": a}", "invalid label"},
+		{cloud.Bucket, "name: b, labels: {owner: " + strings.Repeat("v", 64) + "}", "invalid label"},
 		{cloud.Subnetwork, "ipCidrRange: 10.0.0.0/8, secondaryIpRanges: [{rangeName: a, ipCidrRange: 10.1.0.0/16}]", "overlap"},
 
 		{cloud.Cluster, "authenticatorGroupsConfig: {securityGroup: admins@example.com}", "not named gke-security-groups"},
