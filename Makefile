@@ -90,4 +90,4 @@ tools:
 
 bin/sandbox:
 	@test -e $@ || echo 'Compiling the sandbox' >&2
-	@go build -C sandbox -o ../$@ ./cmd/sandbox
+	@go build -C sandbox -o ../bin/ ./cmd/sandbox ./cmd/pulumi-language-go

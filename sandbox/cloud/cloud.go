@@ -15,6 +15,9 @@ import (
 	"gke-gpu-platform/sandbox/process"
 )
 
+// MonitoringHost is where Cloud Monitoring's API is.
+const MonitoringHost = "monitoring.googleapis.com"
+
 // The resource types that the stand-in knows.
 const (
 	Service        = "gcp:projects/service:Service"

@@ -33,7 +33,7 @@ type kind struct {
 }
 
 const (
-	computeAPI, containerAPI, monitoringAPI = "compute.googleapis.com", "container.googleapis.com", MonitoringHost
+	computeAPI, containerAPI, monitoringAPI = "compute.googleapis.com", "container.googleapis.com", cloud.MonitoringHost
 	selfLinkPrefix                          = "https://www.googleapis.com/compute/v1/"
 )
 

@@ -18,9 +18,6 @@ import (
 	"gke-gpu-platform/sandbox/workspace"
 )
 
-// MonitoringHost is where Cloud Monitoring's API is.
-const MonitoringHost = "monitoring.googleapis.com"
-
 var (
 	// What is left of a query without its matchers, ranges, texts, groupings and functions is its metrics.
 	notAMetric = regexp.MustCompile(`\{[^}]*\}|\[[^\]]*\]|"[^"]*"|\b(by|without|on|ignoring|group_left|group_right) *\([^)]*\)|\w+ *(by *\([^)]*\) *)?\(|\b(and|or|unless|bool)\b`)

@@ -66,7 +66,7 @@ func buildAndCopy(ctx context.Context, checkout, to string) error {
 		return err
 	}
 	defer unlock()
-	for _, args := range [][]string{{"-C", "sandbox", "-o", "../bin/sandbox", "./cmd/sandbox"}, {"-o", "bin/program.exe"}} {
+	for _, args := range [][]string{{"-C", "sandbox", "-o", "../bin/", "./cmd/sandbox", "./cmd/pulumi-language-go"}, {"-o", "bin/program.exe"}} {
 		if err := toolchain.Go(ctx, checkout, append([]string{"build"}, args...)...); err != nil {
 			return err
 		}

@@ -12,16 +12,14 @@ import (
 
 	"gke-gpu-platform/sandbox/cloud"
 	"gke-gpu-platform/sandbox/toolchain"
+	"gke-gpu-platform/sandbox/workspace/layout"
 )
-
-const projectVariable = "GPU_PLATFORM_SANDBOX"
 
 // The sandbox command is also each of these programs, by the name it is called under.
 const (
-	GCPProvider  = "pulumi-resource-gcp"
-	LanguageHost = "pulumi-language-go"
-	AuthPlugin   = "gke-gcloud-auth-plugin"
-	GCloud       = "gcloud"
+	GCPProvider = "pulumi-resource-gcp"
+	AuthPlugin  = "gke-gcloud-auth-plugin"
+	GCloud      = "gcloud"
 )
 
 // GCPVersion is the version of pulumi-gcp whose behaviour the stand-in follows.
@@ -32,20 +30,15 @@ type Workspace struct{ Project string }
 
 // FromEnv returns the workspace whose Env this process has.
 func FromEnv() (Workspace, error) {
-	project := os.Getenv(projectVariable)
-	if project == "" {
-		return Workspace{}, errors.New(`this is a stand-in that works only in the sandbox; run eval "$(make -s env)"`)
-	}
-	return Workspace{Project: project}, nil
+	project, err := layout.ProjectFromEnv()
+	return Workspace{Project: project}, err
 }
 
 // Path joins names onto the state folder.
-func (w Workspace) Path(names ...string) string {
-	return filepath.Join(w.Project, toolchain.StateFolder, filepath.Join(names...))
-}
+func (w Workspace) Path(names ...string) string { return layout.Path(w.Project, names...) }
 
 // Cloud is the stand-in for the Google Cloud account.
-func (w Workspace) Cloud() cloud.Cloud { return cloud.Cloud{Dir: w.Path("cloud")} }
+func (w Workspace) Cloud() cloud.Cloud { return layout.Cloud(w.Project) }
 
 // StackVariable has to be unset: even when empty, it overrides `pulumi stack select`.
 const StackVariable = "PULUMI_STACK"
@@ -60,7 +53,7 @@ func (w Workspace) Env() []string {
 		path = w.Path("bin") + string(filepath.ListSeparator) + path
 	}
 	return []string{
-		projectVariable + "=" + w.Project,
+		layout.ProjectVariable + "=" + w.Project,
 		toolchain.CacheVariable + "=" + toolchain.Cache(),
 		toolchain.OwnHomeVariable + "=" + toolchain.OwnHome(),
 		"PATH=" + path,
@@ -77,9 +70,9 @@ func (w Workspace) Env() []string {
 	}
 }
 
-// Prepare lays the folder out, with links to the tools and to self, the sandbox command.
+// Prepare lays the folder out, with links to the tools and to self, the sandbox command, and to the language host beside it.
 func (w Workspace) Prepare(self string) error {
-	const kubernetesProvider = "pulumi-resource-kubernetes"
+	const kubernetesProvider, languageHost = "pulumi-resource-kubernetes", "pulumi-language-go"
 	plugin := func(kind, version, program string) string {
 		return w.Path("pulumi", "plugins", kind+"-v"+version, program)
 	}
@@ -96,7 +89,7 @@ func (w Workspace) Prepare(self string) error {
 		w.Path("bin", GCloud):     self,
 
 		plugin("resource-gcp", GCPVersion, GCPProvider):                                         self,
-		plugin("language-go", toolchain.LanguageHost.Version, LanguageHost):                     self,
+		plugin("language-go", toolchain.LanguageHost.Version, languageHost):                     filepath.Join(filepath.Dir(self), languageHost),
 		plugin("resource-kubernetes", toolchain.KubernetesProvider.Version, kubernetesProvider): provider.Path,
 	} {
 		if current, _ := os.Readlink(link); current == target {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/cgi"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,12 +39,13 @@ func run(ctx context.Context, name string, args []string) error {
 		return err
 	case name == workspace.GCPProvider:
 		return gcp.Serve(w)
-	case name == workspace.LanguageHost:
-		return hostLanguage(w, args)
 	case name == workspace.GCloud:
 		return gcloud(w, args)
 	case name == workspace.AuthPlugin:
 		return printCredential(w)
+	// The language host runs this for each request to Cloud Monitoring.
+	case slices.Equal(args, []string{"serve", "monitoring"}):
+		return cgi.Serve(gcp.MonitoringAPI(w))
 	// A daemon's third argument is the cluster's folder, by which the process is recognised.
 	case len(args) == 3 && args[0] == "simulator":
 		return simulator.Run(ctx, w, args[1])

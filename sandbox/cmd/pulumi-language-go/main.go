@@ -1,3 +1,7 @@
+// Command pulumi-language-go runs Pulumi's real Go language host, such that whatever the program sends to a registry or to
+// Cloud Monitoring ends in a stand-in. Only its questions to Hugging Face, about a model's size, are passed on.
+//
+// Pulumi starts it twice for a preview, so it is apart from the sandbox command, which is large and slow to start.
 package main
 
 import (
@@ -7,6 +11,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/cgi"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -18,26 +23,36 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gke-gpu-platform/sandbox/cloud"
-	"gke-gpu-platform/sandbox/gcp"
 	"gke-gpu-platform/sandbox/registry"
 	"gke-gpu-platform/sandbox/toolchain"
-	"gke-gpu-platform/sandbox/workspace"
+	"gke-gpu-platform/sandbox/workspace/layout"
 )
 
-// hostLanguage runs Pulumi's real Go language host, such that whatever the program sends to a
-// registry or to Cloud Monitoring ends in a stand-in. Only its questions to Hugging Face, about a model's size, are passed on.
-func hostLanguage(w workspace.Workspace, args []string) error {
+func main() {
+	if err := hostLanguage(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func hostLanguage(args []string) error {
+	root, rootErr := layout.ProjectFromEnv()
+	self, selfErr := os.Executable()
+	if err := errors.Join(rootErr, selfErr); err != nil {
+		return err
+	}
+	monitoring := &cgi.Handler{Path: filepath.Join(filepath.Dir(self), "sandbox"), Args: []string{"serve", "monitoring"}, Env: os.Environ()}
 	hub, err := url.Parse(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"))
 	if err != nil {
 		return fmt.Errorf("HF_ENDPOINT: %w", err)
 	}
 	toHub := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = hub.Scheme, hub.Host }, ErrorLog: log.New(io.Discard, "", 0)}
-	proxy, err := registry.Registry{Cloud: w.Cloud()}.Proxy(map[string]http.Handler{gcp.MonitoringHost: gcp.MonitoringAPI(w), hub.Host: toHub})
+	proxy, err := registry.Registry{Cloud: layout.Cloud(root)}.Proxy(map[string]http.Handler{cloud.MonitoringHost: monitoring, hub.Host: toHub})
 	if err != nil {
 		return err
 	}
-	shims, err := writeGoShim(w, proxy)
-	if err != nil {
+	shims := layout.Path(root, "go-shim")
+	if err := writeGoShim(shims, proxy); err != nil {
 		return err
 	}
 	program, err := toolchain.LanguageHost.Program()
@@ -63,12 +78,12 @@ func hostLanguage(w workspace.Workspace, args []string) error {
 		host.Env = append(host.Env, variable, "OUTER_"+name+"="+os.Getenv(name))
 	}
 	// The user's Docker config is hidden, since it may name Google's credential helper.
-	host.Env = append(host.Env, "DOCKER_CONFIG="+w.Path("docker"), "PATH="+shims+":"+os.Getenv("PATH"))
+	host.Env = append(host.Env, "DOCKER_CONFIG="+layout.Path(root, "docker"), "PATH="+shims+":"+os.Getenv("PATH"))
 	return host.Run()
 }
 
 // writeGoShim makes a `go` that gets the user's own proxy settings back, to download modules with.
-func writeGoShim(w workspace.Workspace, proxy []string) (dir string, err error) {
+func writeGoShim(dir string, proxy []string) error {
 	// The host runs this `go list` to find plugins to download, which would add to go.sum. Failing it is safe, since the plugins are installed.
 	script := "#!/bin/sh\n" + `case "$*" in "list -m -json -mod=mod all") exit 1 ;; esac` + "\n"
 	for _, variable := range proxy {
@@ -77,9 +92,8 @@ func writeGoShim(w workspace.Workspace, proxy []string) (dir string, err error) 
 	}
 	// Most calls only check that the program is current, and would spend a fifth of that time collecting garbage.
 	script += "GOGC=400 PATH=\"${PATH#*:}\" exec go \"$@\"\n"
-	dir = w.Path("go-shim")
 	if current, _ := os.ReadFile(filepath.Join(dir, "go")); string(current) == script {
-		return dir, nil
+		return nil
 	}
-	return dir, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "go"), []byte(script), 0o700))
+	return errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "go"), []byte(script), 0o700))
 }
